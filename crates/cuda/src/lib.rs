@@ -1,0 +1,1 @@
+//! Toolkits, NVRTC and the CUDA driver.

@@ -1,0 +1,1 @@
+//! The repro format, its expressions and inputs, the report and the judge.

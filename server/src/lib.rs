@@ -1,0 +1,1 @@
+//! Pages, API, queue and storage.
