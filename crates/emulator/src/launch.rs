@@ -1,0 +1,78 @@
+//! What a caller asks for.
+
+use serde::{Deserialize, Serialize};
+
+/// One launch of one kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Launch {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// The bytes of each parameter, in the kernel's order.
+    pub params: Vec<Vec<u8>>,
+    pub dynamic_shared: u32,
+    /// Keeps every block resident and provides the workspace that `grid.sync()` needs.
+    pub cooperative: bool,
+    pub cluster: Option<[u32; 3]>,
+    pub schedule: Schedule,
+    /// The budget, in warp instructions. Slow instructions cost more than one.
+    pub fuel: u64,
+    /// Runs the checkers. Accesses outside any allocation, and misaligned ones, stop the kernel even without them.
+    pub checks: bool,
+    /// Threads in a warp, 1 to 64.
+    pub warp_size: u32,
+    /// Fills [`Outcome::counts`](crate::Outcome::counts).
+    pub count: bool,
+    pub injection: Option<Injection>,
+}
+
+impl Launch {
+    /// About ten seconds of one core.
+    pub const DEFAULT_FUEL: u64 = 600_000_000;
+
+    pub fn new(grid: [u32; 3], block: [u32; 3], params: Vec<Vec<u8>>) -> Self {
+        Self {
+            grid,
+            block,
+            params,
+            dynamic_shared: 0,
+            cooperative: false,
+            cluster: None,
+            schedule: Schedule::Forward,
+            fuel: Self::DEFAULT_FUEL,
+            checks: false,
+            warp_size: 32,
+            count: false,
+            injection: None,
+        }
+    }
+}
+
+/// The order in which blocks, warps and the lanes of an atomic take their turns. Each is deterministic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Schedule {
+    #[default]
+    Forward,
+    /// As opposed to `Forward` as is legal.
+    Reverse,
+    Seeded(u64),
+}
+
+/// Corrupts the destination of one dynamic thread instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Injection {
+    /// An index below [`Counts::injectable`](crate::Counts::injectable) of the same launch.
+    pub site: u64,
+    pub model: Model,
+    pub seed: u64,
+}
+
+/// How an injected value is corrupted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Model {
+    OneBit,
+    /// Two adjacent bits; a predicate has only one.
+    TwoBits,
+    Random,
+    Zero,
+}

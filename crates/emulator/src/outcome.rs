@@ -1,0 +1,143 @@
+//! What a launch did.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why the kernel did not run to its end.
+    pub stop: Option<Stop>,
+    /// The first MiB of what `printf` wrote.
+    pub printed: String,
+    /// An instruction ran whose result the PTX manual only bounds, so a card may differ in the last bits.
+    pub used_approximate: bool,
+    pub used_clock: bool,
+    /// Warp instructions executed.
+    pub instructions: u64,
+    pub findings: Vec<Finding>,
+    pub counts: Option<Counts>,
+    pub injected: Option<Injected>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub kind: StopKind,
+    pub message: String,
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum StopKind {
+    IllegalAddress,
+    Misaligned,
+    Trap,
+    Assert,
+    StackOverflow,
+    IllegalInstruction,
+    Deadlock,
+    EndlessLoop,
+    /// The kernel is too heavy for the emulator's budget of time or memory. It says nothing against the kernel.
+    OutOfFuel,
+    Unsupported,
+    InvalidLaunch,
+}
+
+impl StopKind {
+    /// What the driver would answer, where a card would fail too.
+    pub fn cuda_error(self) -> Option<&'static str> {
+        match self {
+            Self::IllegalAddress | Self::StackOverflow => Some("CUDA_ERROR_ILLEGAL_ADDRESS"),
+            Self::Misaligned => Some("CUDA_ERROR_MISALIGNED_ADDRESS"),
+            Self::Trap => Some("CUDA_ERROR_LAUNCH_FAILED"),
+            Self::Assert => Some("CUDA_ERROR_ASSERT"),
+            Self::IllegalInstruction => Some("CUDA_ERROR_ILLEGAL_INSTRUCTION"),
+            Self::InvalidLaunch => Some("CUDA_ERROR_INVALID_VALUE"),
+            Self::Deadlock | Self::EndlessLoop | Self::OutOfFuel | Self::Unsupported => None,
+        }
+    }
+}
+
+/// A line of the user's source. PTX without line information gives an empty `file` and the line of the PTX.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file.as_str() {
+            "" => write!(f, "PTX line {}", self.line),
+            file => write!(f, "{file}:{}", self.line),
+        }
+    }
+}
+
+/// One fault, with its repeats on the same lines folded in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub message: String,
+    pub mend: String,
+    /// The demangled variable, or the name of the allocation.
+    pub variable: Option<String>,
+    /// Bytes from the start of `variable`.
+    pub offset: Option<i64>,
+    /// Where it shows first; then the other access of a race, or where an unset value came from.
+    pub sites: Vec<Site>,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum FindingKind {
+    Race,
+    OutOfBounds,
+    Misaligned,
+    Uninitialized,
+    BarrierDivergence,
+    BadMask,
+    WarpSynchronous,
+    SameValueWrite,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub location: Option<Location>,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    /// What the thread does there: "writes", "reads", "waits"...
+    pub action: String,
+}
+
+/// Thread instructions executed. A thread whose guard predicate is false does not count.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub by_group: Vec<(Group, u64)>,
+    pub by_line: Vec<(Location, u64)>,
+    /// Those with a destination register.
+    pub injectable: u64,
+}
+
+/// The instruction groups of NVBitFI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Group {
+    Fp32,
+    Fp64,
+    Load,
+    Predicate,
+    NoDestination,
+    Other,
+}
+
+/// The corruption that an [`Injection`](crate::Injection) made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Injected {
+    pub location: Option<Location>,
+    pub opcode: String,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    pub before: u64,
+    pub after: u64,
+}
