@@ -1,0 +1,359 @@
+//! The report: what `--json` prints and what the server stores. Fields are only ever added, each with a default,
+//! so that every stored report still opens.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Element};
+
+/// An enum whose variants are written by name, in JSON and in text alike.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(format!("`{text}` is not one of {}", [$($text),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+named_enum! {
+    #[derive(Default)]
+    Verdict {
+        Reproduced = "reproduced",
+        NotReproduced = "not_reproduced",
+        #[default]
+        Inconclusive = "inconclusive",
+    }
+}
+
+impl Verdict {
+    /// As `git bisect run` reads it.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::NotReproduced => 0,
+            Self::Reproduced => 1,
+            Self::Inconclusive => 125,
+        }
+    }
+}
+
+named_enum! {
+    /// The layer at fault, in the order in which the judge tries them.
+    Cause {
+        Compile = "compile",
+        Launch = "launch",
+        Source = "source",
+        FloatMode = "float_mode",
+        Optimizer = "optimizer",
+        Assembler = "assembler",
+        Unknown = "unknown",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    Engine {
+        Gpu = "gpu",
+        #[default]
+        Emulator = "emulator",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    Binary {
+        /// The toolkit's assembler made it.
+        Cubin = "cubin",
+        /// The driver's did.
+        Jit = "jit",
+        /// Emulated, or never run.
+        #[default]
+        Ptx = "ptx",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    Status {
+        Match = "match",
+        Mismatch = "mismatch",
+        Flaky = "flaky",
+        CompileError = "compile_error",
+        LaunchError = "launch_error",
+        Fault = "fault",
+        Timeout = "timeout",
+        Unsupported = "unsupported",
+        #[default]
+        Skipped = "skipped",
+    }
+}
+
+impl Status {
+    /// Whether the cell says anything about the kernel.
+    pub fn counts(self) -> bool {
+        !matches!(self, Self::Unsupported | Self::Skipped)
+    }
+
+    pub fn is_failure(self) -> bool {
+        self.counts() && self != Self::Match
+    }
+}
+
+named_enum! {
+    /// What a buffer was compared with.
+    Basis {
+        Expect = "expect",
+        Check = "check",
+        /// The repro's `reference` function, on the host.
+        Function = "function",
+        /// The kernel's own unoptimised build, on the emulator.
+        Automatic = "automatic",
+        /// Another cell, for want of a CPU reference.
+        Peer = "peer",
+        /// It was not compared.
+        None = "none",
+    }
+}
+
+named_enum! {
+    Level {
+        Error = "error",
+        Warning = "warning",
+    }
+}
+
+named_enum! {
+    #[non_exhaustive]
+    FindingKind {
+        Race = "race",
+        OutOfBounds = "out_of_bounds",
+        Misaligned = "misaligned",
+        Uninitialized = "uninitialized",
+        BarrierDivergence = "barrier_divergence",
+        BadMask = "bad_mask",
+        WarpSynchronous = "warp_synchronous",
+        SameValueWrite = "same_value_write",
+        AssumesBlock = "assumes_block",
+        VariesWithBlock = "varies_with_block",
+        OrderDependent = "order_dependent",
+    }
+}
+
+impl FindingKind {
+    pub fn level(self) -> Level {
+        if self <= Self::BadMask { Level::Error } else { Level::Warning }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// What fails and where it does not, in a sentence or two.
+    pub summary: String,
+    pub depends_on: Vec<String>,
+    pub cause: Option<Cause>,
+    /// Why that is the cause, and what to do next.
+    pub explanation: Option<String>,
+    pub cells: Vec<Cell>,
+    pub findings: Vec<Finding>,
+    /// Extra runs behind the cause. They have no part in the verdict.
+    pub evidence: Vec<Evidence>,
+    /// What the buffers were compared with, a sentence each.
+    pub references: Vec<String>,
+    /// What this run says nothing about, a sentence each.
+    pub not_tested: Vec<String>,
+}
+
+/// One point of the sweep, on one engine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cell {
+    /// The exact version, unless it could not be had.
+    pub toolkit: String,
+    pub arch: String,
+    /// As the repro writes them.
+    pub flags: String,
+    pub block: [u32; 3],
+    /// The params that are swept.
+    pub params: BTreeMap<String, i64>,
+    /// Only where the repro sweeps it.
+    pub warp_size: Option<u32>,
+    /// The seed of the emulator's interleaving, where it is not the usual one.
+    pub schedule: Option<u64>,
+    pub grid: Option<[u32; 3]>,
+    pub engine: Engine,
+    pub device: Option<String>,
+    pub driver: Option<String>,
+    pub binary: Binary,
+    pub status: Status,
+    /// What went wrong or why it was skipped, starting with CUDA's name for the error if there is one.
+    pub error: Option<String>,
+    /// That name alone.
+    pub cuda_error: Option<String>,
+    /// It failed, but at a block shape that the repro never asked for, so it does not count.
+    pub excused: bool,
+    pub run_ms: Option<f64>,
+    pub repeats: u32,
+    pub failed_repeats: u32,
+    /// Cells with the same number gave the same bytes.
+    pub group: Option<u32>,
+    pub outputs: Vec<Output>,
+    /// From `printf` and `assert`.
+    pub printed: String,
+    /// The compiler's.
+    pub log: String,
+    pub ptx: Option<Digest>,
+    pub registers: Option<u32>,
+    pub static_shared: Option<u32>,
+    /// The emulator ran an instruction whose last bits may differ from a card's.
+    pub approximate: bool,
+    pub instructions: Option<InstructionCounts>,
+}
+
+/// One buffer after one cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub element: Element,
+    pub len: u64,
+    pub mismatched: u64,
+    /// The first 64 values.
+    pub head: Vec<serde_json::Value>,
+    /// Of the whole contents.
+    pub digest: Digest,
+    pub reference: Basis,
+    /// Of the contents it was compared with.
+    pub expected: Option<Digest>,
+    /// How, in words: `exact`, `unordered`, `rtol 1e-5`.
+    pub compare: String,
+    /// Elements that still hold poison.
+    pub unwritten: u64,
+    /// Elements that differ, but by no more than is allowed.
+    pub within_tolerance: u64,
+    /// The first mismatches or, without any, the first differences within the tolerance.
+    pub differences: Vec<Difference>,
+    /// What the mismatches have in common: "twice too high", "never written".
+    pub pattern: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub index: u64,
+    /// Null under a `check`, and `"unwritten"` for poison.
+    pub expected: serde_json::Value,
+    pub actual: serde_json::Value,
+}
+
+/// Executed PTX instructions, counted once a thread.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InstructionCounts {
+    pub total: u64,
+    pub by_group: BTreeMap<String, u64>,
+    pub by_line: Vec<LineCount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LineCount {
+    pub file: String,
+    pub line: u32,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub level: Level,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub message: String,
+    pub mend: String,
+    /// The variable or argument, and the byte offset into it.
+    pub variable: Option<String>,
+    pub offset: Option<i64>,
+    /// Who did what where: both sides of a race.
+    pub sites: Vec<Site>,
+    /// Occurrences over all its cells.
+    pub count: u64,
+    /// Indices into [`Report::cells`].
+    pub cells: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    /// "writes", "reads".
+    pub action: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// What sets this run apart from the failing cell.
+    pub purpose: String,
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Every stored output, expected output and PTX that the report points at.
+    pub fn digests(&self) -> impl Iterator<Item = Digest> {
+        self.cells.iter().chain(self.evidence.iter().map(|evidence| &evidence.cell)).flat_map(Cell::digests)
+    }
+}
+
+impl Cell {
+    pub fn digests(&self) -> impl Iterator<Item = Digest> {
+        self.outputs.iter().flat_map(|output| [Some(output.digest), output.expected]).chain([self.ptx]).flatten()
+    }
+
+    /// The build and params, which with the block shape place the cell in a matrix: `13.0.88 sm_90 -G n=255`.
+    pub fn row_label(&self) -> String {
+        let mut words = vec![self.toolkit.clone(), self.arch.clone(), self.flags.clone()];
+        words.extend(self.params.iter().map(|(name, value)| format!("{name}={value}")));
+        words.extend(self.warp_size.map(|size| format!("warp_size={size}")));
+        words.retain(|word| !word.is_empty());
+        words.join(" ")
+    }
+}
+
+/// `256`, `16x16` or `8x8x4`.
+pub fn shape_label(shape: [u32; 3]) -> String {
+    match shape {
+        [x, 1, 1] => x.to_string(),
+        [x, y, 1] => format!("{x}x{y}"),
+        [x, y, z] => format!("{x}x{y}x{z}"),
+    }
+}
