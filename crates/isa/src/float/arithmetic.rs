@@ -1,0 +1,150 @@
+//! Correctly rounded arithmetic: `add`, `sub`, `mul`, `fma`, `div`, `rcp` and `sqrt`.
+
+use super::{Format, Rounding, Value};
+use crate::opcode::Opcode;
+use crate::operation::Family;
+use crate::{Operation, Type, Type::*};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Arithmetic {
+    function: Function,
+    ty: Type,
+    format: Format,
+    /// In mixed precision, the 16-bit format of every source but the last.
+    narrow: Option<Format>,
+    rounding: Rounding,
+    flush: bool,
+    saturate: bool,
+    relu: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Function {
+    Add,
+    Sub,
+    Mul,
+    Fma,
+    Div,
+    Rcp,
+    Sqrt,
+}
+
+use Function::*;
+
+/// What f64 arithmetic gives for an invalid operation.
+pub(super) const F64_INVALID: u64 = 0xfff8 << 48;
+
+/// The host's own arithmetic, which rounds to nearest as the card does.
+macro_rules! natively {
+    ($function:expr, $sources:expr) => {{
+        let [a, b, c] = $sources;
+        match $function {
+            Add => a + b,
+            Sub => a - b,
+            Mul => a * b,
+            Fma => a.mul_add(b, c),
+            Div => a / b,
+            Rcp => 1.0 / a,
+            Sqrt => a.sqrt(),
+        }
+    }};
+}
+
+impl Arithmetic {
+    pub(crate) fn decode(opcode: &mut Opcode) -> Option<Operation> {
+        let (ty, narrow) = match opcode.types[..] {
+            [ty @ (F16 | F16x2 | Bf16 | Bf16x2 | F32 | F32x2 | F64)] => (ty, None),
+            [F32, narrow @ (F16 | Bf16)] if matches!(opcode.name, "add" | "sub" | "fma") => (F32, Some(narrow)),
+            _ => return None,
+        };
+        let (function, arity) = match (opcode.name, ty) {
+            ("add", _) => (Add, 2),
+            ("sub", _) => (Sub, 2),
+            ("mul", _) => (Mul, 2),
+            ("fma", _) | ("mad", F32 | F64) => (Fma, 3),
+            ("div", F32 | F64) => (Div, 2),
+            ("rcp", F32 | F64) => (Rcp, 1),
+            ("sqrt", F32 | F64) => (Sqrt, 1),
+            _ => return None,
+        };
+        let half = ty.element().bits() == 16;
+        let rounding = opcode.choice(&Rounding::TO_FLOAT[..if half { 1 } else { 4 }]);
+        let saturate =
+            matches!(ty, F16 | F16x2 | F32) && matches!(function, Add | Sub | Mul | Fma) && opcode.flag("sat");
+        let arithmetic = Arithmetic {
+            function,
+            ty,
+            format: Format::of(ty)?,
+            narrow: narrow.and_then(Format::of),
+            rounding: rounding.or(matches!(function, Add | Sub | Mul).then_some(Rounding::NearestEven))?,
+            flush: matches!(ty.element(), F16 | F32) && narrow.is_none() && opcode.flag("ftz"),
+            saturate,
+            relu: half && function == Fma && !saturate && opcode.flag("relu"),
+        };
+        let mut sources = [narrow.unwrap_or(ty); 3];
+        sources[arity - 1] = ty;
+        Some(Operation::new(Family::Arithmetic(arithmetic), ty, &sources[..arity]))
+    }
+
+    #[inline]
+    pub(crate) fn eval(&self, mut a: u64, mut b: u64, c: u64) -> u64 {
+        if let Some(narrow) = self.narrow {
+            let widen = |raw| Format::F32.pack(narrow.unpack(raw), Rounding::NearestEven);
+            a = widen(a);
+            b = if self.function == Fma { widen(b) } else { b };
+        }
+        self.ty.each_lane([a, b, c], |sources| {
+            let result = self.rounded(sources.map(|raw| self.format.flush_if(self.flush, raw)));
+            match result {
+                _ if self.saturate => self.format.clamp_to_unit(result),
+                _ if self.format.is_nan(result) => self.nan(sources),
+                _ if self.relu => self.format.relu(result),
+                _ => result,
+            }
+        })
+    }
+
+    #[inline]
+    fn rounded(&self, sources: [u64; 3]) -> u64 {
+        match (self.format, self.rounding) {
+            (Format::F64, Rounding::NearestEven) => natively!(self.function, sources.map(f64::from_bits)).to_bits(),
+            (Format::F32, Rounding::NearestEven) => {
+                let result = natively!(self.function, sources.map(|raw| f32::from_bits(raw as u32)));
+                let may_flush = self.flush && result != 0.0 && result.abs() <= f32::MIN_POSITIVE;
+                if may_flush { self.in_software(sources) } else { result.to_bits().into() }
+            }
+            _ => self.in_software(sources),
+        }
+    }
+
+    fn in_software(&self, [a, b, c]: [u64; 3]) -> u64 {
+        let (format, rounding) = (self.format, self.rounding);
+        let x = format.unpack(a);
+        let exact: Value = match self.function {
+            Add => x.add(format.unpack(b), rounding),
+            Sub => x.add(format.unpack(b ^ format.sign_bit()), rounding),
+            Mul => x.mul(format.unpack(b)),
+            Fma => x.mul(format.unpack(b)).add(format.unpack(c), rounding),
+            Div => x.div(format.unpack(b)),
+            Rcp => format.unpack(format.one()).div(x),
+            Sqrt => x.sqrt(),
+        };
+        if self.flush { format.pack_flushing(exact, rounding) } else { format.pack(exact, rounding) }
+    }
+
+    /// Only f64 passes a source's payload on.
+    #[cold]
+    fn nan(&self, [a, b, c]: [u64; 3]) -> u64 {
+        let format = self.format;
+        if format != Format::F64 {
+            return format.canonical_nan();
+        }
+        let by_priority: &[u64] = match self.function {
+            Add | Sub | Mul => &[b, a],
+            Fma => &[b, c, a],
+            Div => &[a, b],
+            Rcp | Sqrt => &[a],
+        };
+        by_priority.iter().find(|&&raw| format.is_nan(raw)).map_or(F64_INVALID, |nan| nan | format.quiet_bit())
+    }
+}

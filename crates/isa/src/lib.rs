@@ -1,0 +1,20 @@
+//! What each PTX register-to-register instruction computes, as pure functions over raw bits.
+//!
+//! Nothing here knows of threads, memory or PTX source beyond a dotted opcode. Where the PTX manual leaves a result
+//! open (NaN payloads, division by zero), it is the one that an H100 gives; see `docs/conformance.md`.
+
+mod atomic;
+mod bits;
+mod compare;
+mod convert;
+mod float;
+mod integer;
+mod opcode;
+mod operation;
+mod types;
+mod video;
+
+pub use atomic::Atomic;
+pub use operation::{Evaluated, Operation};
+pub use types::Type;
+pub use video::Selector;
