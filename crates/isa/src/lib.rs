@@ -9,6 +9,7 @@ mod compare;
 mod convert;
 mod float;
 mod integer;
+pub mod matrix;
 mod opcode;
 mod operation;
 mod types;

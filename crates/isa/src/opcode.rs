@@ -11,15 +11,16 @@ pub(crate) struct Opcode<'a> {
 
 impl<'a> Opcode<'a> {
     pub(crate) fn split(text: &'a str) -> Self {
-        let mut words = text.split('.');
-        let mut opcode = Opcode { name: words.next().unwrap_or_default(), types: Vec::new(), unclaimed: Vec::new() };
-        for word in words {
-            match Type::parse(word) {
-                Some(ty) => opcode.types.push(ty),
-                None => opcode.unclaimed.push(word),
-            }
-        }
+        let mut opcode = Self::untyped(text);
+        opcode.types = std::iter::from_fn(|| opcode.parsed(Type::parse)).collect();
         opcode
+    }
+
+    /// Leaves the types to be claimed like any other modifier.
+    pub(crate) fn untyped(text: &'a str) -> Self {
+        let mut words = text.split('.');
+        // No opcode comes near this length, so what is kept of a longer one is never understood.
+        Opcode { name: words.next().unwrap_or_default(), types: Vec::new(), unclaimed: words.take(32).collect() }
     }
 
     /// The opcode's type, if it has exactly one.
@@ -34,10 +35,14 @@ impl<'a> Opcode<'a> {
 
     /// Claims the first modifier that `choices` names.
     pub(crate) fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        let (at, chosen) =
-            self.unclaimed.iter().enumerate().find_map(|(at, word)| Some((at, lookup(choices, word)?)))?;
+        self.parsed(|word| lookup(choices, word))
+    }
+
+    /// Claims the first modifier that `parse` can read.
+    pub(crate) fn parsed<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let (at, value) = self.unclaimed.iter().enumerate().find_map(|(at, word)| Some((at, parse(word)?)))?;
         self.unclaimed.remove(at);
-        Some(chosen)
+        Some(value)
     }
 
     /// A modifier that nobody claimed may change the meaning, so the instruction is then not understood.
