@@ -1,0 +1,266 @@
+//! The parent's handle on a child. Every wait has a deadline, and meanwhile drains its output and checks its usage.
+
+use std::fmt;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Policy, usage};
+
+const USAGE_INTERVAL: Duration = Duration::from_millis(20);
+const EXIT_INTERVAL: Duration = Duration::from_millis(1);
+const PIPE_CAPACITY: usize = 64 << 10;
+
+/// Why a conversation ended. After any of these the child is dead.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("could not start {}: {source}", program.display())]
+    Spawn { program: PathBuf, source: io::Error },
+    #[error("ran past its time limit")]
+    TimedOut,
+    #[error("used more than its {} MiB of memory", .0 >> 20)]
+    OutOfMemory(u64),
+    #[error("started more than its {0} threads and processes")]
+    TooManyThreads(u32),
+    #[error("sent {size} bytes at once, where the limit is {limit}")]
+    FrameTooLarge { size: u64, limit: usize },
+    #[error("sent a malformed message: {0}")]
+    Malformed(String),
+    #[error("{0}")]
+    Exited(Exit),
+    #[error("could not be reached: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Exit(pub ExitStatus);
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0.code(), self.0.signal()) {
+            (Some(code), _) => write!(f, "exited with status {code}"),
+            (_, Some(libc::SIGKILL)) => write!(f, "was killed"),
+            _ => write!(f, "crashed ({})", self.0),
+        }
+    }
+}
+
+/// A running child. Dropping it kills it and all its descendants.
+pub struct Child {
+    /// `None` once it has been killed.
+    process: Option<std::process::Child>,
+    channel: UnixStream,
+    /// `None` once every writer has closed it.
+    output_pipe: Option<PipeReader>,
+    output: Vec<u8>,
+    output_cut: bool,
+    usage_checked: Instant,
+    policy: Policy,
+    _lifeline: [OwnedFd; 2],
+}
+
+impl Child {
+    pub(crate) fn new(
+        process: std::process::Child,
+        channel: UnixStream,
+        output_pipe: PipeReader,
+        lifeline: [OwnedFd; 2],
+        policy: Policy,
+    ) -> io::Result<Self> {
+        channel.set_nonblocking(true)?;
+        rustix::io::ioctl_fionbio(&output_pipe, true)?;
+        Ok(Self {
+            process: Some(process),
+            channel,
+            output_pipe: Some(output_pipe),
+            output: Vec::new(),
+            output_cut: false,
+            usage_checked: Instant::now(),
+            policy,
+            _lifeline: lifeline,
+        })
+    }
+
+    /// Sends one request and waits for one reply.
+    pub fn call<R: DeserializeOwned>(&mut self, request: &impl Serialize, limit: Duration) -> Result<R, Error> {
+        let start = Instant::now();
+        self.send(request, limit)?;
+        self.receive(limit.saturating_sub(start.elapsed()))
+    }
+
+    pub fn send(&mut self, message: &impl Serialize, limit: Duration) -> Result<(), Error> {
+        self.send_bytes(&postcard::to_stdvec(message).map_err(io::Error::other)?, limit)
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self, limit: Duration) -> Result<T, Error> {
+        let frame = self.receive_bytes(limit)?;
+        self.fatal(limit, |_, _| postcard::from_bytes(&frame).map_err(|error| Error::Malformed(error.to_string())))
+    }
+
+    /// Sends a frame as it is, for a child that does not speak postcard.
+    pub fn send_bytes(&mut self, frame: &[u8], limit: Duration) -> Result<(), Error> {
+        self.fatal(limit, |child, deadline| {
+            let length = (frame.len() as u64).to_le_bytes();
+            for part in [&length, frame] {
+                child
+                    .transfer(part.len(), PollFlags::OUT, deadline, |mut channel, done| channel.write(&part[done..]))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn receive_bytes(&mut self, limit: Duration) -> Result<Vec<u8>, Error> {
+        self.fatal(limit, |child, deadline| {
+            let mut length = [0; 8];
+            child.read(&mut length, deadline)?;
+            let (size, limit) = (u64::from_le_bytes(length), child.policy.frame);
+            if size > limit as u64 {
+                return Err(Error::FrameTooLarge { size, limit });
+            }
+            let mut frame = vec![0; size as usize];
+            child.read(&mut frame, deadline)?;
+            Ok(frame)
+        })
+    }
+
+    /// Waits for the child to end by itself.
+    pub fn wait(&mut self, limit: Duration) -> Result<Exit, Error> {
+        self.fatal(limit, Self::wait_until)
+    }
+
+    /// What it has written to stdout and stderr since the last call, up to the policy's cap.
+    pub fn take_output(&mut self) -> String {
+        self.drain_output();
+        let mut text = String::from_utf8_lossy(&std::mem::take(&mut self.output)).into_owned();
+        if std::mem::take(&mut self.output_cut) {
+            text.push_str("\n[further output was discarded]\n");
+        }
+        text
+    }
+
+    /// Runs a step whose failure is the end of the child.
+    fn fatal<T>(
+        &mut self,
+        limit: Duration,
+        step: impl FnOnce(&mut Self, Instant) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let deadline = Instant::now() + limit.min(Duration::from_secs(u32::MAX.into()));
+        step(self, deadline).inspect_err(|_| self.kill())
+    }
+
+    fn read(&mut self, into: &mut [u8], deadline: Instant) -> Result<(), Error> {
+        self.transfer(into.len(), PollFlags::IN, deadline, |mut channel, done| channel.read(&mut into[done..]))
+    }
+
+    fn transfer(
+        &mut self,
+        total: usize,
+        ready: PollFlags,
+        deadline: Instant,
+        mut step: impl FnMut(&UnixStream, usize) -> io::Result<usize>,
+    ) -> Result<(), Error> {
+        let mut done = 0;
+        while done < total {
+            match step(&self.channel, done) {
+                Ok(count @ 1..) => done += count,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.supervise(Some(ready), deadline)?,
+                _ => return Err(Error::Exited(self.wait_until(deadline)?)),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_until(&mut self, deadline: Instant) -> Result<Exit, Error> {
+        // It stays unreaped until its group is killed, so that its id cannot have passed to another process.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        while rustix::process::waitid(WaitId::Pid(Pid::from_child(self.process()?)), peek)
+            .map_err(io::Error::from)?
+            .is_none()
+        {
+            self.supervise(None, deadline)?;
+        }
+        let process = self.process()?;
+        kill_group(process);
+        let status = process.wait()?;
+        self.process = None;
+        Ok(Exit(status))
+    }
+
+    /// Enforces the limits, then sleeps briefly or until the channel is ready.
+    fn supervise(&mut self, ready: Option<PollFlags>, deadline: Instant) -> Result<(), Error> {
+        let left = deadline.checked_duration_since(Instant::now()).ok_or(Error::TimedOut)?;
+        self.check_usage()?;
+        let channel = ready.map(|ready| PollFd::new(&self.channel, ready));
+        let output = self.output_pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN));
+        let pause = left.min(if ready.is_some() { USAGE_INTERVAL } else { EXIT_INTERVAL });
+        let pause = Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
+        match rustix::event::poll(&mut channel.into_iter().chain(output).collect::<Vec<_>>(), Some(&pause)) {
+            Ok(0) | Err(rustix::io::Errno::INTR) => {}
+            Ok(_) => self.drain_output(),
+            Err(error) => return Err(Error::Io(error.into())),
+        }
+        Ok(())
+    }
+
+    fn check_usage(&mut self) -> Result<(), Error> {
+        if self.usage_checked.elapsed() < USAGE_INTERVAL {
+            return Ok(());
+        }
+        let usage = usage::of_group(self.process()?.id(), self.policy.fork);
+        self.usage_checked = Instant::now();
+        if usage.threads > self.policy.threads.into() {
+            return Err(Error::TooManyThreads(self.policy.threads));
+        }
+        if usage.memory > self.policy.memory {
+            return Err(Error::OutOfMemory(self.policy.memory));
+        }
+        Ok(())
+    }
+
+    /// Reads one pipeful: all that was written so far, and no endless loop when the child floods.
+    fn drain_output(&mut self) {
+        let Some(pipe) = &mut self.output_pipe else { return };
+        let mut chunk = [0; PIPE_CAPACITY];
+        match pipe.read(&mut chunk) {
+            Ok(0) => self.output_pipe = None,
+            Ok(count) => {
+                let kept = count.min(self.policy.output - self.output.len());
+                self.output.extend_from_slice(&chunk[..kept]);
+                self.output_cut |= kept < count;
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn process(&mut self) -> io::Result<&mut std::process::Child> {
+        self.process.as_mut().ok_or_else(|| io::Error::other("it has already ended"))
+    }
+
+    fn kill(&mut self) {
+        let Some(mut process) = self.process.take() else { return };
+        kill_group(&process);
+        // Tearing down a GPU context takes a while, and nobody needs to wait for it.
+        let _ = std::thread::Builder::new().name("reaper".into()).spawn(move || process.wait());
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn kill_group(leader: &std::process::Child) {
+    let _ = rustix::process::kill_process_group(Pid::from_child(leader), Signal::KILL);
+}

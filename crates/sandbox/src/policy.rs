@@ -1,0 +1,59 @@
+//! What a child runs, what it may touch and how much it may take.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// A program and its allowance. A new policy grants nothing but the program and the system's shared libraries.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Policy {
+    /// An absolute path.
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    /// The child's whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    pub directory: PathBuf,
+    /// Files and folders that it may read and execute. Paths that do not exist are ignored, here and below.
+    pub read: Vec<PathBuf>,
+    /// Folders in which it may also create, change and remove regular files.
+    pub write: Vec<PathBuf>,
+    /// Device nodes that it may drive. Naming any also grants what a GPU driver needs around them: `ioctl`, the
+    /// child's own `/proc` entry, and Unix sockets that cannot connect.
+    pub devices: Vec<PathBuf>,
+    /// Bytes of resident memory over all its processes and, without devices, of address space in each.
+    pub memory: u64,
+    /// Threads over all its processes. At 1 it can start none.
+    pub threads: u32,
+    /// Whether it may start other processes.
+    pub fork: bool,
+    /// Bytes in any one file that it writes.
+    pub file_size: u64,
+    /// Bytes of stdout and stderr that are kept; the rest is discarded.
+    pub output: usize,
+    /// Bytes in one frame from the child.
+    pub frame: usize,
+}
+
+impl Policy {
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            directory: PathBuf::from("/"),
+            read: Vec::new(),
+            write: Vec::new(),
+            devices: Vec::new(),
+            memory: 4 << 30,
+            threads: 1,
+            fork: false,
+            file_size: 256 << 20,
+            output: 64 << 10,
+            frame: 64 << 20,
+        }
+    }
+
+    pub(crate) fn drives_devices(&self) -> bool {
+        !self.devices.is_empty()
+    }
+}
