@@ -2,7 +2,13 @@
 #![allow(dead_code, unused_imports)]
 
 mod bytes;
+mod data;
 mod element;
+mod error;
+mod expression;
+mod format;
+pub mod inject;
+mod inputs;
 mod invocation;
 mod number;
 pub mod report;
@@ -10,6 +16,10 @@ mod signature;
 
 pub use bytes::{Blob, Bytes, Digest};
 pub use element::Element;
+pub use error::ReproError;
+pub use expression::mix;
+pub use format::{Axes, Files, MAX_FILES_BYTES, MAX_POINTS, Param, Repro, Selection, arch_number, toml_to_json};
+pub use inputs::{Inputs, MAX_BUFFER_BYTES, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};
 pub use number::Number;
 pub use report::Report;

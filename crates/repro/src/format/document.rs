@@ -1,0 +1,57 @@
+//! TOML to and from JSON, the one form in which a repro is validated and stored.
+
+use serde_json::{Map, Value};
+
+use crate::ReproError;
+
+pub fn toml_to_json(text: &str) -> Result<Value, ReproError> {
+    let table: toml::Table = text.trim_start_matches('\u{feff}').parse().map_err(|error: toml::de::Error| {
+        let too_wide = error.message().contains("integer") || error.message().contains("u64");
+        let hint = if too_wide { "\nIntegers past 63 bits go in quotes." } else { "" };
+        ReproError::new("repro.toml", format!("{}{hint}", error.to_string().trim_end()))
+    })?;
+    Ok(to_json(toml::Value::Table(table)))
+}
+
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) if number.is_finite() => number.into(),
+        // JSON has no such numbers; as text they are expressions with the same value.
+        toml::Value::Float(number) => number.to_string().to_lowercase().into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+    }
+}
+
+/// A field a line, and an argument a line, as people write it.
+pub(super) fn json_to_toml(document: &Map<String, Value>) -> String {
+    let line = |(key, value): (&String, &Value)| match to_toml(value)? {
+        toml::Value::Array(items) if items.iter().any(toml::Value::is_table) => {
+            Some(format!("{key} = [\n{}]\n", items.iter().map(|item| format!("  {item},\n")).collect::<String>()))
+        }
+        value => Some(format!("{key} = {value}\n")),
+    };
+    document.iter().filter_map(line).collect()
+}
+
+fn to_toml(value: &Value) -> Option<toml::Value> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) if number.is_f64() => number.as_f64()?.into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.to_string().into(), toml::Value::from),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => toml::Value::Array(items.iter().filter_map(to_toml).collect()),
+        Value::Object(table) => {
+            let entry = |(key, value): (&String, &Value)| match value {
+                Value::Null if key == "value" && !table.contains_key("len") => Some((key.clone(), "null".into())),
+                _ => Some((key.clone(), to_toml(value)?)),
+            };
+            toml::Value::Table(table.iter().filter_map(entry).collect())
+        }
+    })
+}

@@ -1,0 +1,147 @@
+//! Reads a repro from disk, with the files that it names and those that they include.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::document::toml_to_json;
+use super::files::{self, Files, MAX_FILES, MAX_FILES_BYTES};
+use super::{Repro, field::Field};
+use crate::{Bytes, ReproError};
+
+impl Repro {
+    /// `path` is a `repro.toml`, its folder, or a lone source file.
+    pub fn load(path: &Path) -> Result<Self, ReproError> {
+        let path = if path.is_dir() { path.join("repro.toml") } else { path.to_owned() };
+        let error = |why: String| ReproError::new(path.display().to_string(), why);
+        let bytes = read(&path).map_err(error)?;
+        let document = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("cu" | "ptx") => json!({ "source": path.file_name().unwrap_or_default().to_string_lossy() }),
+            _ => toml_to_json(&bytes.text())?,
+        };
+        let folder = Path::new(".").join(&path).with_file_name("").canonicalize();
+        let mut folder = Folder { root: folder.map_err(|why| error(why.to_string()))?, files: Files::new() };
+        folder.gather(&document)?;
+        Self::new(document, folder.files)
+    }
+}
+
+fn read(path: &Path) -> Result<Bytes, String> {
+    let unreadable = |why: std::io::Error| format!("cannot be read: {why}");
+    if !path.metadata().map_err(unreadable)?.is_file() {
+        return Err("is not a plain file".to_owned());
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILES_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(unreadable)?;
+    if bytes.len() > MAX_FILES_BYTES { Err(format!("is too large: {}", files::too_large())) } else { Ok(bytes.into()) }
+}
+
+struct Folder {
+    root: PathBuf,
+    files: Files,
+}
+
+impl Folder {
+    fn gather(&mut self, document: &Value) -> Result<(), ReproError> {
+        let table = Field { path: String::new(), value: document }.open_table()?;
+        let mut unscanned = Vec::new();
+        for field in ["source", "reference"].into_iter().filter_map(|key| table.get(key)) {
+            unscanned.push(self.add_named(&field)?);
+        }
+        for field in table.get("data_files").iter().flat_map(Field::items) {
+            self.add_named(&field)?;
+        }
+        for field in ["args", "symbols"].into_iter().filter_map(|key| table.get(key)) {
+            self.add_data_files(&field)?;
+        }
+        let search_path = include_folders(table.get("flags"));
+        while let Some(name) = unscanned.pop() {
+            let beside = name.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let contents = self.files[&name].clone();
+            for included in includes(&contents.text()) {
+                let folders = [beside, ""].into_iter().chain(search_path.iter().map(String::as_str));
+                for candidate in folders.filter_map(|folder| resolve(folder, included)) {
+                    if !self.files.contains_key(&candidate) && self.root.join(&candidate).is_file() {
+                        self.add(&candidate).map_err(|why| ReproError::new(&name, why))?;
+                        unscanned.push(candidate);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Every `file` at any depth: a buffer's own, its `expect`'s, and those of a struct's fields.
+    fn add_data_files(&mut self, field: &Field) -> Result<(), ReproError> {
+        if let Some(list) = field.value.as_array() {
+            let has_tables = list.iter().any(Value::is_object);
+            return if has_tables {
+                field.items().iter().try_for_each(|item| self.add_data_files(item))
+            } else {
+                Ok(())
+            };
+        }
+        let Ok(table) = field.open_table() else { return Ok(()) };
+        table.entries().try_for_each(|(key, field)| match key {
+            "file" if field.value.is_string() => self.add_named(&field).map(drop),
+            _ => self.add_data_files(&field),
+        })
+    }
+
+    fn add_named(&mut self, field: &Field) -> Result<String, ReproError> {
+        let name = files::plain_name(field.text()?);
+        self.add(name).map_err(|why| field.error(why))?;
+        Ok(name.to_owned())
+    }
+
+    fn add(&mut self, name: &str) -> Result<(), String> {
+        files::check_name(name)?;
+        let path = self.root.join(name);
+        // A stranger's folder could link to a secret, which `submit` would then publish.
+        if path.canonicalize().is_ok_and(|real| !real.starts_with(&self.root)) {
+            return Err(format!("`{name}` links out of the repro's folder; copy the file in"));
+        }
+        self.files.insert(name.to_owned(), read(&path).map_err(|why| format!("`{name}` {why}"))?);
+        let size: usize = self.files.values().map(|bytes| bytes.len()).sum();
+        match (size > MAX_FILES_BYTES, self.files.len() > MAX_FILES) {
+            (true, _) => Err(files::too_large()),
+            (_, true) => Err(format!("a repro may have {MAX_FILES} files")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Conditions are not followed: a header that any branch includes is taken if it exists.
+fn includes(source: &str) -> impl Iterator<Item = &str> {
+    source.split(['\n', '\r']).filter_map(|line| {
+        let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start();
+        Some(rest.strip_prefix(['"', '<'])?.split_once(['"', '>'])?.0)
+    })
+}
+
+fn include_folders(flags: Option<Field>) -> Vec<String> {
+    let sets = flags.iter().flat_map(Field::items).filter_map(|set| shlex::split(set.value.as_str()?));
+    let words: Vec<String> = sets.flatten().collect();
+    let folder = |(at, word): (usize, &String)| match word.as_str() {
+        "-I" | "--include-path" => words.get(at + 1).cloned(),
+        _ => word.strip_prefix("-I").or(word.strip_prefix("--include-path=")).map(str::to_owned),
+    };
+    words.iter().enumerate().filter_map(folder).collect()
+}
+
+/// Joins two paths, unless the result leaves the repro's folder.
+fn resolve(folder: &str, name: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(name.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            _ => parts.push(part),
+        }
+    }
+    (!folder.starts_with('/') && !name.starts_with('/')).then(|| parts.join("/"))
+}

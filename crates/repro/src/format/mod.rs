@@ -1,0 +1,252 @@
+//! The repro format. TOML and JSON go through the same validation, which is all that can be done without compiling.
+
+pub(crate) mod argument;
+mod axes;
+mod document;
+mod field;
+mod files;
+mod launch;
+mod load;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::ReproError;
+use crate::error::suggest;
+use crate::expression::Place;
+use argument::{Arg, ArgKind, BufferSpec, Reader};
+pub use axes::{Axes, MAX_POINTS, Param, Selection, arch_number};
+pub use document::toml_to_json;
+use field::{Field, Table};
+pub use files::{Files, MAX_FILES_BYTES};
+use launch::Geometry;
+pub(crate) use launch::whole_number;
+
+const FIELDS: [&str; 28] = [
+    "title",
+    "notes",
+    "link",
+    "reported_on",
+    "source",
+    "kernel",
+    "reference",
+    "params",
+    "block",
+    "threads",
+    "grid",
+    "shared",
+    "args",
+    "symbols",
+    "arch",
+    "toolkit",
+    "flags",
+    "warp_size",
+    "schedules",
+    "shared_opt_in",
+    "cooperative",
+    "cluster",
+    "repeat",
+    "timeout",
+    "argv",
+    "stdin",
+    "data_files",
+    "ignore_lines",
+];
+
+/// A valid repro. It never changes.
+#[derive(Clone, Debug)]
+pub struct Repro {
+    /// As it was given, less the files.
+    document: Map<String, Value>,
+    files: Arc<Files>,
+    source: String,
+    reference: Option<String>,
+    kernel: Option<String>,
+    reported_on: Option<String>,
+    axes: Axes,
+    repeat: u32,
+    timeout: Duration,
+    pub(crate) geometry: Geometry,
+    pub(crate) args: Vec<Arg>,
+    pub(crate) symbols: Vec<Arg>,
+}
+
+impl Repro {
+    /// The fields of a `repro.toml`, with the files' contents in `files`.
+    pub fn from_json(document: Value) -> Result<Self, ReproError> {
+        Self::new(document, Files::new())
+    }
+
+    pub fn from_toml(text: &str, files: Files) -> Result<Self, ReproError> {
+        Self::new(toml_to_json(text)?, files)
+    }
+
+    fn new(mut document: Value, mut files: Files) -> Result<Self, ReproError> {
+        let inline = document.as_object_mut().and_then(|fields| fields.shift_remove("files"));
+        if let Some(value) = inline.as_ref().filter(|value| !value.is_null()) {
+            files.extend(files::from_json(&Field { path: "files".to_owned(), value })?);
+        }
+        files::check(&files)?;
+        let table = Field { path: String::new(), value: &document }.table(&FIELDS)?;
+        ["title", "notes", "link"].into_iter().try_for_each(|key| table.text(key).map(drop))?;
+        let file_name = |field: &Field| files::named(field, &files).map(|(name, _)| name.clone());
+        let source = table.read("source", file_name)?;
+        let source =
+            source.ok_or_else(|| ReproError::new("source", r#"name the kernel's file: source = "kernel.cu""#))?;
+        let extent = table.one_of(&["threads", "grid"])?;
+        let axes = Axes::read(&table, Geometry::dimensions(extent.as_ref()))?;
+        let params: Vec<&str> = axes.params.iter().map(|param| param.name.as_str()).collect();
+        let reader = Reader { params: &params, files: &files };
+        let repro = Self {
+            source,
+            reference: table.read("reference", file_name)?,
+            kernel: table.text("kernel")?.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()),
+            reported_on: table.read("reported_on", environment)?,
+            repeat: table.read("repeat", |field| field.integer(1, 100_000))?.unwrap_or(5),
+            timeout: timeout(&table)?,
+            geometry: Geometry {
+                extent: Geometry::read_extent(extent.as_ref(), &params)?,
+                shared: table.read("shared", |field| field.expression(Place::Launch, &params))?,
+                shared_opt_in: table.flag("shared_opt_in")?,
+                cooperative: table.flag("cooperative")?,
+                cluster: table.read("cluster", axes::shape)?,
+            },
+            args: table.read("args", |field| reader.args(field, ""))?.unwrap_or_default(),
+            symbols: table.read("symbols", |field| reader.symbols(field))?.unwrap_or_default(),
+            axes,
+            files: Arc::new(files),
+            document: if let Value::Object(fields) = document { fields } else { Map::new() },
+        };
+        repro.check_names()?;
+        repro.check_launches()?;
+        Ok(repro)
+    }
+
+    /// Outputs and pointers find buffers by name.
+    fn check_names(&self) -> Result<(), ReproError> {
+        let mut buffers = HashSet::new();
+        for (arg, _) in self.buffers() {
+            if !buffers.insert(arg.name.as_str()) {
+                return Err(arg.error("name", "another buffer has this name; rename one"));
+            }
+        }
+        for arg in self.all_args() {
+            if let ArgKind::Into { buffer, .. } = &arg.kind
+                && !buffers.contains(buffer.as_str())
+            {
+                let mut known: Vec<&str> = buffers.iter().copied().collect();
+                known.sort_unstable();
+                return Err(arg.error("into", format!("no buffer has that name; {}", suggest(buffer, &known))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Arguments, the fields inside them, and symbols.
+    pub(crate) fn all_args(&self) -> impl Iterator<Item = &Arg> {
+        self.args.iter().chain(&self.symbols).flat_map(Arg::flattened)
+    }
+
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = (&Arg, &BufferSpec)> {
+        self.all_args()
+            .filter_map(|arg| if let ArgKind::Buffer(spec) = &arg.kind { Some((arg, &**spec)) } else { None })
+    }
+
+    /// As it was given, files included: [`Self::from_json`] reads it back.
+    pub fn to_json(&self) -> Value {
+        let mut document = self.document.clone();
+        document.insert("files".to_owned(), files::to_json(&self.files));
+        document.into()
+    }
+
+    /// The `repro.toml`, without the files.
+    pub fn to_toml(&self) -> String {
+        document::json_to_toml(&self.document)
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.document.get(key)?.as_str().filter(|text| !text.trim().is_empty())
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.text("title")
+    }
+
+    pub fn notes(&self) -> Option<&str> {
+        self.text("notes")
+    }
+
+    pub fn link(&self) -> Option<&str> {
+        self.text("link")
+    }
+
+    pub fn reported_on(&self) -> Option<&str> {
+        self.reported_on.as_deref()
+    }
+
+    pub fn files(&self) -> &Arc<Files> {
+        &self.files
+    }
+
+    pub fn source_name(&self) -> &str {
+        &self.source
+    }
+
+    pub fn is_ptx(&self) -> bool {
+        self.source.to_lowercase().ends_with(".ptx")
+    }
+
+    /// Whether it is to be run from its own `main()`, and not as one kernel.
+    pub fn is_program(&self) -> bool {
+        let launches_a_kernel = ["kernel", "args"].iter().any(|key| self.document.contains_key(*key));
+        let defines_main = |line: &str| {
+            let (before, after) = line.split_once("main").unwrap_or_default();
+            matches!(before.trim(), "int" | "void" | "auto") && after.trim_start().starts_with('(')
+        };
+        !launches_a_kernel && self.files.get(&self.source).is_some_and(|source| source.text().lines().any(defines_main))
+    }
+
+    pub fn reference_name(&self) -> Option<&str> {
+        self.reference.as_deref()
+    }
+
+    pub fn symbol_names(&self) -> Vec<String> {
+        self.symbols.iter().map(|symbol| symbol.name.clone()).collect()
+    }
+
+    pub fn axes(&self) -> &Axes {
+        &self.axes
+    }
+
+    /// Launches per GPU cell.
+    pub fn repeat(&self) -> u32 {
+        self.repeat
+    }
+
+    /// Per GPU cell, without compiling.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+}
+
+/// Text, or a table such as `{ card = "RTX 3080", toolkit = "12.1" }`.
+fn environment(field: &Field) -> Result<String, ReproError> {
+    match field.open_table() {
+        Ok(table) => {
+            let parts: Result<Vec<&str>, _> = table.entries().map(|(_, part)| part.text()).collect();
+            Ok(parts?.join(", "))
+        }
+        Err(_) => field.text().map(str::to_owned),
+    }
+}
+
+fn timeout(table: &Table) -> Result<Duration, ReproError> {
+    let seconds = table.read("timeout", |field| match field.constant()?.as_f64() {
+        seconds if seconds > 0.0 && seconds <= 600.0 => Ok(seconds),
+        _ => Err(field.expected("seconds, more than 0 and at most 600")),
+    })?;
+    Ok(Duration::from_secs_f64(seconds.unwrap_or(10.0)))
+}

@@ -1,0 +1,146 @@
+//! A buffer's length, its bytes before the launch, and those that the repro expects after it.
+
+use std::collections::HashMap;
+
+use crate::data::literals;
+use crate::expression::{Expression, Scope};
+use crate::format::argument::{Arg, BufferSpec, Values};
+use crate::format::whole_number;
+use crate::{Blob, Digest, Element, Repro, ReproError};
+
+/// Of all the buffers of one launch.
+pub const MAX_BUFFER_BYTES: usize = 512 << 20;
+/// Of all the distinct buffers of a sweep, which are held together.
+const MAX_SWEEP_BYTES: usize = 4 * MAX_BUFFER_BYTES;
+
+/// A description and type, with the values that it may mention.
+type Key = (String, Element, Option<[u32; 3]>, Vec<i64>);
+
+#[derive(Default)]
+pub(super) struct Cache {
+    made: HashMap<Key, (Blob, Option<Blob>)>,
+    distinct: HashMap<Digest, Blob>,
+    size: usize,
+}
+
+impl Cache {
+    /// The initial and the expected contents.
+    pub fn make(
+        &mut self,
+        arg: &Arg,
+        spec: &BufferSpec,
+        element: Element,
+        scope: &Scope,
+    ) -> Result<(Blob, Option<Blob>), ReproError> {
+        let key = (arg.path.clone(), element, spec.mentions_shape().then_some(scope.block), scope.params.to_vec());
+        if let Some(made) = self.made.get(&key) {
+            return Ok(made.clone());
+        }
+        let len = length(arg, spec, Some(element), scope)?.unwrap_or(0);
+        // The name seeds `random`, so that adding or moving another buffer leaves this one as it was.
+        let seed = Digest::of(arg.name.as_bytes()).0.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        let scope = Scope { seed, floats: element.is_float(), ..*scope };
+        let bytes =
+            |values: &Values, key: &str| generate(values, arg, element, len, scope).map_err(|why| arg.error(key, why));
+        let initial = match &spec.contents {
+            Some(values) => bytes(values, key_of(values))?,
+            None => repeated(element, element.poison(), len),
+        };
+        let expect = spec.expect.as_ref().map(|values| bytes(values, "expect")).transpose()?;
+        let made = (self.keep(initial), expect.map(|expect| self.keep(expect)));
+        if self.size > MAX_SWEEP_BYTES {
+            let limit = MAX_SWEEP_BYTES >> 20;
+            return Err(arg.error("len", format!("the sweep's inputs pass {limit} MiB; sweep fewer or smaller sizes")));
+        }
+        self.made.insert(key, made.clone());
+        Ok(made)
+    }
+
+    fn keep(&mut self, bytes: Vec<u8>) -> Blob {
+        let blob = Blob::new(bytes);
+        let kept = self.distinct.entry(blob.digest()).or_insert_with(|| {
+            self.size += blob.bytes().len();
+            blob
+        });
+        kept.clone()
+    }
+}
+
+fn key_of(contents: &Values) -> &'static str {
+    match contents {
+        Values::Each(_) => "fill",
+        Values::Listed(_) => "data",
+        Values::File(_) => "file",
+    }
+}
+
+fn repeated(element: Element, bits: u64, len: usize) -> Vec<u8> {
+    bits.to_le_bytes()[..element.size()].repeat(len)
+}
+
+pub(super) fn listed(element: Element, list: &[Expression], scope: &Scope) -> Result<Vec<u8>, String> {
+    literals(element, list.iter().map(|expression| Ok(expression.evaluate(scope)?)))
+}
+
+fn generate(values: &Values, arg: &Arg, element: Element, len: usize, mut scope: Scope) -> Result<Vec<u8>, String> {
+    match values {
+        Values::File(data) => data.bytes(element, arg.reinterpret),
+        Values::Listed(list) => listed(element, list, &scope),
+        Values::Each(expression) if !expression.uses().element => {
+            Ok(repeated(element, element.literal(expression.evaluate(&scope)?)?, len))
+        }
+        Values::Each(expression) => {
+            let mut bytes = Vec::with_capacity(len * element.size());
+            for index in 0..len as u64 {
+                scope.index = index;
+                let bits = expression.evaluate(&scope).map_err(str::to_owned).and_then(|number| element.cast(number));
+                element
+                    .push(bits.map_err(|why| format!("{why} at i = {index}{}", scope.place(expression)))?, &mut bytes);
+            }
+            Ok(bytes)
+        }
+    }
+}
+
+/// In elements; none for a raw file whose type is not known yet. All that give a length must agree on it.
+fn length(arg: &Arg, spec: &BufferSpec, element: Option<Element>, scope: &Scope) -> Result<Option<usize>, ReproError> {
+    let stated =
+        spec.len.as_ref().map(|len| whole_number(len, scope)).transpose().map_err(|why| arg.error("len", why))?;
+    let mut len = stated.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
+    let contents = spec.contents.iter().map(|values| (key_of(values), values));
+    for (key, values) in contents.chain(spec.expect.iter().map(|values| ("expect", values))) {
+        let count = match values {
+            Values::Each(_) => None,
+            Values::Listed(list) => Some(list.len()),
+            Values::File(data) => data.len(element),
+        };
+        if let (Some(len), Some(count)) = (len, count)
+            && len != count
+        {
+            return Err(arg.error(key, format!("it has {count} values but the buffer has {len}; make them agree")));
+        }
+        len = len.or(count);
+    }
+    Ok(len)
+}
+
+pub(super) fn check_total<'a>(
+    buffers: impl Iterator<Item = (&'a Arg, &'a BufferSpec, Option<Element>)>,
+    scope: &Scope,
+) -> Result<(), ReproError> {
+    let mut total = 0usize;
+    for (arg, spec, element) in buffers {
+        let len = length(arg, spec, element, scope)?.unwrap_or(0);
+        total = total.saturating_add(len.saturating_mul(element.map_or(1, Element::size)));
+        if total > MAX_BUFFER_BYTES {
+            let limit = MAX_BUFFER_BYTES >> 20;
+            return Err(arg.error("len", format!("{len} elements take the buffers past {limit} MiB; use fewer")));
+        }
+    }
+    Ok(())
+}
+
+/// As far as that can be done before the signature is known.
+pub(crate) fn check_lengths(repro: &Repro, scope: &Scope) -> Result<(), ReproError> {
+    check_total(repro.buffers().map(|(arg, spec)| (arg, spec, arg.element)), scope)
+}
