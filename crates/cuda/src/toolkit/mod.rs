@@ -1,0 +1,133 @@
+//! Toolkits: an NVRTC and its headers, found on this machine or fetched into our store.
+
+mod fetch;
+mod layout;
+mod version;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use serde::{Deserialize, Serialize};
+use warpdiff_repro::Digest;
+
+pub use fetch::pip_command;
+use version::Spec;
+pub use version::Version;
+
+/// What a first start fetches.
+pub const DEFAULT_TOOLKIT: &str = "13.0";
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolkitError {
+    #[error("`{0}` is not a toolkit version: write 12.4, 12.4.127, 12 or latest")]
+    BadVersion(String),
+    #[error("toolkit {0} is older than 11.7, the first that NVIDIA publishes as a package")]
+    TooOld(String),
+    #[error("pip is needed to fetch a toolkit: install it (`apt install python3-pip`), or add one with `--path`")]
+    NoPip,
+    #[error("pip could not fetch toolkit {spec}:\n{log}")]
+    Fetch { spec: String, log: String },
+    #[error("{} holds no NVRTC: name a CUDA install or a `pip install --target` folder", .0.display())]
+    NotAToolkit(PathBuf),
+    #[error("there is nowhere to keep toolkits: set WARPDIFF_HOME or HOME")]
+    NoHome,
+    #[error("could not write to {}: {error}", path.display())]
+    Store { path: PathBuf, error: io::Error },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Toolkit {
+    version: Version,
+    root: PathBuf,
+    pub(crate) nvrtc: PathBuf,
+    pub(crate) builtins: PathBuf,
+    pub(crate) includes: Vec<PathBuf>,
+}
+
+impl Toolkit {
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// All that a compile reads of it. The root itself may hold much else, such as a whole Python environment.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.nvrtc, &self.builtins].into_iter().chain(&self.includes).map(PathBuf::as_path)
+    }
+
+    /// Whether it has the CUDA runtime's headers, CUB and libcu++.
+    pub fn has_headers(&self) -> bool {
+        let has = |header: &&str| self.includes.iter().any(|folder| folder.join(header).exists());
+        ["cuda_fp16.h", "crt/mma.h", "cub/version.cuh", "cuda/std/cstdint"].iter().all(has)
+    }
+}
+
+/// The toolkits on this machine, one per version.
+#[derive(Clone, Debug, Default)]
+pub struct Toolkits(Vec<Toolkit>);
+
+impl Toolkits {
+    /// Looks in `WARPDIFF_TOOLKITS`, our store, `CUDA_HOME`, `CUDA_PATH` and `/usr/local/cuda*`, in that order.
+    pub fn discover() -> Self {
+        let named = |variable| env::var_os(variable).iter().flat_map(env::split_paths).collect::<Vec<_>>();
+        let mut roots = named("WARPDIFF_TOOLKITS");
+        roots.extend(store().iter().flat_map(|store| stored(store)));
+        roots.extend(["CUDA_HOME", "CUDA_PATH"].into_iter().flat_map(named));
+        roots.extend(layout::entries(Path::new("/usr/local"), "cuda"));
+        Self::in_folders(roots)
+    }
+
+    /// Where two have the same version, the first wins, unless only a later one has its headers.
+    pub fn in_folders(roots: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let mut found: Vec<_> = roots.into_iter().flat_map(|root| layout::inspect(root.as_ref())).collect();
+        found.sort_by_cached_key(|toolkit| (toolkit.version, !toolkit.has_headers()));
+        found.dedup_by_key(|toolkit| toolkit.version);
+        Self(found)
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> &[Toolkit] {
+        &self.0
+    }
+
+    /// The newest that matches: `12.4` is any 12.4.x.
+    pub fn find(&self, spec: &str) -> Option<&Toolkit> {
+        let spec = Spec::parse(spec)?;
+        self.0.iter().rfind(|toolkit| spec.matches(toolkit.version))
+    }
+
+    /// Fetches the newest match into our store with pip, unless the store has one. `progress` gets a line per step.
+    pub fn fetch(spec: &str, progress: &mut dyn FnMut(&str)) -> Result<Toolkit, ToolkitError> {
+        fetch::fetch(&store()?, spec, progress)
+    }
+
+    /// Makes [`Self::discover`] find the toolkits in this folder from now on.
+    pub fn register(folder: &Path) -> Result<Vec<Toolkit>, ToolkitError> {
+        let found = layout::inspect(folder);
+        let root = &found.first().ok_or_else(|| ToolkitError::NotAToolkit(folder.into()))?.root;
+        let store = store()?;
+        let link = store.join(format!("path-{:.16}", Digest::of(root.as_os_str().as_encoded_bytes()).to_string()));
+        match fs::create_dir_all(&store).and_then(|()| std::os::unix::fs::symlink(root, &link)) {
+            Err(error) if !link.is_symlink() => Err(ToolkitError::Store { path: store, error }),
+            _ => Ok(found),
+        }
+    }
+}
+
+fn store() -> Result<PathBuf, ToolkitError> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let data = variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")));
+    let home = variable("WARPDIFF_HOME").or_else(|| Some(data?.join("warpdiff")));
+    home.map(|home| home.join("toolkits")).ok_or(ToolkitError::NoHome)
+}
+
+/// The store's finished toolkits and links. Unfinished ones have hidden names.
+fn stored(store: &Path) -> Vec<PathBuf> {
+    let mut entries = layout::entries(store, "");
+    entries.retain(|entry| !layout::name(entry).starts_with('.'));
+    entries
+}
