@@ -16,6 +16,8 @@ enum Update {
     Increment,
     Decrement,
     Combine(Operation),
+    /// Memory's own adder does not quiet a NaN.
+    AddF64InGlobal(Operation),
 }
 
 impl Atomic {
@@ -29,6 +31,7 @@ impl Atomic {
             ("inc", U32) => Update::Increment,
             ("dec", U32) => Update::Decrement,
             ("add", F32) if in_global => combine("add.ftz.f32", 2)?,
+            ("add", F64) if in_global => Update::AddF64InGlobal(Operation::decode("add.f64", 2)?),
             ("and" | "or" | "xor", B32 | B64)
             | ("add", F32 | F64)
             | ("add" | "min" | "max", U32 | S32 | U64 | S64 | F16 | F16x2 | Bf16 | Bf16x2) => {
@@ -53,7 +56,11 @@ impl Atomic {
             Update::Increment => old + 1,
             Update::Decrement if old == 0 || old > a => a,
             Update::Decrement => old - 1,
-            Update::Combine(operation) => operation.eval([old, a, a, 0], false).results[0],
+            Update::AddF64InGlobal(_) if f64::from_bits(a).is_nan() => a,
+            Update::AddF64InGlobal(_) if f64::from_bits(old).is_nan() => old,
+            Update::Combine(operation) | Update::AddF64InGlobal(operation) => {
+                operation.eval([a, old, a, 0], false).results[0]
+            }
         }
     }
 }

@@ -142,6 +142,8 @@ fn nth_set_bit(mask: u32, base: u32, offset: i32) -> u32 {
     let skip = offset.unsigned_abs().saturating_sub(1) as usize;
     let found = match offset {
         _ if base > 31 => None,
+        // Not in the manual, but what the card gives.
+        i32::MIN => Some(0),
         0 => Some(base).filter(is_set),
         1.. => (base..32).filter(is_set).nth(skip),
         _ => (0..=base).rev().filter(is_set).nth(skip),

@@ -50,12 +50,17 @@ impl Convert {
             (false, false) => None,
             (true, false) => Some(opcode.choice(&Rounding::TO_INTEGER)?),
             _ if to == from => opcode.choice(&Rounding::TO_INTEGER),
-            (true, true) if to.bits() >= from.bits() => opcode.choice(&Rounding::TO_FLOAT),
+            (true, true) if from == Bf16 || (to, from) == (Bf16, F16) => opcode.choice(&Rounding::TO_FLOAT),
+            (true, true) if to.bits() > from.bits() => None,
             _ => Some(opcode.choice(&Rounding::TO_FLOAT)?),
         };
         self.flush = (to == F32 || from == F32) && opcode.flag("ftz");
-        self.saturate = to != Bf16 && from != Bf16 && opcode.flag("sat");
-        Some(())
+        let bf16 = to == Bf16 || from == Bf16;
+        let always_fits = to.is_integer()
+            && from.is_integer()
+            && (to == from || to.bits() > from.bits() && (to.is_signed() || !from.is_signed()));
+        self.saturate = !bf16 && !always_fits && opcode.flag("sat");
+        (!bf16 || to.bits().min(from.bits()) > 8).then_some(())
     }
 
     #[inline]
@@ -78,13 +83,15 @@ impl Convert {
             (None, None) => self.from.value(raw) as u64,
             (None, Some(format)) => self.finish(format, from_integer(self.from.value(raw), format, rounding)),
             (Some(from), None) => self.to_integer(from, self.flush_source(raw), rounding),
+            (Some(_), Some(_)) if rounding == Rounding::NearestAway => to_tf32_away(raw, self.finite),
             (Some(from), Some(format)) => self.finish(format, self.between_floats(from, format, raw, rounding)),
         }
     }
 
     #[inline]
     fn flush_source(&self, raw: u64) -> u64 {
-        Format::F32.flush_if(self.flush && self.from == F32, raw)
+        // The card ignores `.ftz` on the way to f16.
+        Format::F32.flush_if(self.flush && self.from == F32 && self.to != F16, raw)
     }
 
     #[inline]
@@ -114,9 +121,12 @@ impl Convert {
     /// A payload survives where f64 is involved, and where the conversion is a mere move.
     #[cold]
     fn nan(&self, from: Format, to: Format, raw: u64) -> u64 {
+        // Flushing is arithmetic in f32, which loses the payload first.
+        let raw = if self.flush && from == Format::F32 { from.canonical_nan() } else { raw };
         let sign = if raw & from.sign_bit() != 0 { to.sign_bit() } else { 0 };
         let payload = raw << (64 - from.fraction_bits()) >> (64 - to.fraction_bits());
-        let moved = !self.flush && (from == to && self.rounding.is_none() || (from, to) == (Format::BF16, Format::F32));
+        let copied = from == to && self.rounding.is_none() && self.to.bits() >= 32;
+        let moved = !self.flush && (copied || (from, to) == (Format::BF16, Format::F32));
         match () {
             _ if moved => sign | to.infinity() | payload,
             _ if from == Format::F64 || to == Format::F64 => sign | to.infinity() | to.quiet_bit() | payload,
@@ -149,6 +159,14 @@ impl Convert {
         let up = self.rounding == Some(Rounding::Up) && magnitude > exact;
         (exponent + u64::from(up)).min(if self.finite { 0xfe } else { 0xff })
     }
+}
+
+/// The card does this on the bits, so a NaN keeps the top of its payload, if it has any.
+fn to_tf32_away(raw: u64, finite: bool) -> u64 {
+    const UNIT: u64 = 1 << 13;
+    let is_finite = |raw| Format::F32.abs(raw) < Format::F32.infinity();
+    let rounded = if is_finite(raw) { raw + UNIT / 2 } else { raw } & !(UNIT - 1);
+    if finite && !is_finite(rounded) { rounded - UNIT } else { rounded }
 }
 
 fn scale_to_bf16(scale: u64) -> u64 {

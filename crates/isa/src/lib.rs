@@ -1,7 +1,7 @@
 //! What each PTX register-to-register instruction computes, as pure functions over raw bits.
 //!
 //! Nothing here knows of threads, memory or PTX source beyond a dotted opcode. Where the PTX manual leaves a result
-//! open (NaN payloads, division by zero), it is the one that an H100 gives; see `docs/conformance.md`.
+//! open (approximations, NaN payloads, division by zero), it is the one that an H100 gives; see `docs/conformance.md`.
 
 mod atomic;
 mod bits;

@@ -12,7 +12,7 @@ use crate::{Selector, Type};
 /// A register-to-register instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operation {
-    family: Family,
+    pub(crate) family: Family,
     sources: [Type; 4],
     source_count: usize,
     results: [Type; 2],

@@ -1,4 +1,7 @@
 //! The video instructions, scalar and SIMD.
+//!
+//! Since Volta the assembler builds the scalar ones out of other instructions, and in corners not as the manual says.
+//! They are given here as the card then computes them.
 
 use crate::bits::{CLAMP_OR_WRAP, shift_count};
 use crate::compare::Relation;
@@ -148,12 +151,31 @@ pub(crate) struct ScalarVideo {
 impl ScalarVideo {
     pub(crate) fn eval(&self, a: u64, b: u64, c: u64) -> u64 {
         let [result, a_field, b_field] = self.fields;
-        // The manual gives the intermediate 34 bits, which only a left shift can overflow.
-        let value = extend(self.function.apply(a_field.read(a), b_field.read(b)) as u64, 34, true);
-        let value = if self.saturating { result.clamp(value) } else { value };
+        let value = self.narrowed(self.function.apply(a_field.read(a), b_field.read(b)));
         match self.secondary {
-            Some(secondary) => secondary.apply(value, result.read(c)) as u64,
+            Some(secondary) => {
+                let signed = if matches!(self.function, Function::Set(_)) { a_field.signed } else { result.signed };
+                secondary.apply(extend(value as u64, 64, signed), extend(c, 32, signed)) as u64
+            }
+            // `.h1` takes the value's upper half, where the manual has its lower.
+            None if (result.shift, result.width) == (16, 16) => result.merge(value >> 16, c),
             None => result.merge(value, c),
+        }
+    }
+
+    /// What is left of the exact `value` for the secondary operation or the merge.
+    fn narrowed(&self, value: i128) -> i128 {
+        let result = self.fields[0];
+        let word = |value: i128| extend(value as u64, 32, true);
+        match self.function {
+            Function::Add | Function::Sub if !self.saturating => word(value),
+            _ if !self.saturating => value,
+            Function::Shl { .. } => word(saturate(extend(value as u64, 34, true), 32, result.signed)),
+            Function::Shr { .. } => word(saturate(value, 32, result.signed)),
+            _ if result.width < 32 => result.clamp(extend(value as u64, 64, false)),
+            _ if result.signed => result.clamp(value),
+            Function::Add | Function::Sub => word(value.max(0)),
+            _ => value.max(0),
         }
     }
 }
@@ -240,10 +262,11 @@ impl VideoMad {
 
     pub(crate) fn eval(&self, a: u64, b: u64, c: u64) -> u64 {
         let signed = self.a.signed || self.b.signed || self.negates_product || self.negates_addend;
-        let product = self.a.read(a) * self.b.read(b);
-        let product = if self.negates_product { -product } else { product };
-        let addend = if self.negates_addend { -extend(c, 32, signed) } else { extend(c, 32, signed) };
-        let sum = (product + addend + i128::from(self.plus_one)) >> self.shift;
-        (if self.saturating { saturate(sum, 32, signed) } else { sum }) as u64
+        // Every operand is taken as a signed word, whatever its type.
+        let [a, b, c] = [self.a.read(a) as u64, self.b.read(b) as u64, c].map(|raw| extend(raw, 32, true));
+        let product = if self.negates_product { -a * b } else { a * b };
+        let sum = product + if self.negates_addend { -c } else { c } + i128::from(self.plus_one);
+        let scaled = extend(sum as u64, 64, signed || self.shift == 0) >> self.shift;
+        (if self.saturating { saturate(scaled, 32, signed) } else { scaled }) as u64
     }
 }

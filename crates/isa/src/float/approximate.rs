@@ -57,13 +57,15 @@ impl Approximate {
     #[inline]
     pub(crate) fn eval(&self, a: u64, b: u64) -> u64 {
         let format = self.format;
-        let convert = |raw, from: Format, to: Format| to.pack(from.unpack(raw), Rounding::NearestEven);
         match format {
-            Format::F64 => self.double(a),
+            Format::F64 if self.flush => self.upper_word(a),
+            Format::F64 => self.refined_rsqrt(a),
             Format::F32 => self.single(a, b),
             _ => self.ty.each_lane([a], |[a]| {
-                format
-                    .flush_if(self.flush, convert(self.single(convert(a, format, Format::F32), 0), Format::F32, format))
+                let wide = self.single(Format::F32.convert(format, a), 0);
+                let nearest = format.convert(Format::F32, wide);
+                let truncated = format.pack(Format::F32.unpack(wide), Rounding::TowardZero);
+                if format.abs(nearest) == format.infinity() { nearest } else { truncated }
             }),
         }
     }
@@ -73,8 +75,8 @@ impl Approximate {
         let [a, b] = [a, b].map(|raw| f32::from_bits(Format::F32.flush_if(self.flush, raw) as u32));
         let tiny = a.is_subnormal();
         let result = match self.function {
-            Div { full } => divide(a, b, full),
-            Rcp => divide(1.0, a, !self.flush),
+            Div { full } => divide(a, b, full, self.flush),
+            Rcp => divide(1.0, a, !self.flush, self.flush),
             Rsqrt if tiny => unit::rsqrt(a * TWO_TO_24) * 4096.0,
             Rsqrt => unit::rsqrt(a),
             Sqrt if tiny => unit::sqrt(a * TWO_TO_24) / 4096.0,
@@ -94,28 +96,58 @@ impl Approximate {
         }
     }
 
-    /// With `.ftz`, these read and write only the upper 32 bits.
-    fn double(&self, raw: u64) -> u64 {
+    /// The unit reads and writes only the upper word of an f64, whose fraction it takes as an f32's.
+    fn upper_word(&self, raw: u64) -> u64 {
         const UPPER: u64 = !0 << 32;
-        let format = Format::F64;
-        let x = f64::from_bits(if self.flush { format.flush_if(true, raw & UPPER) } else { raw });
-        let result = (if self.function == Rcp { 1.0 / x } else { 1.0 / x.sqrt() }).to_bits();
-        match (self.flush, format.is_nan(result)) {
-            (true, true) => format.canonical_nan() & UPPER,
-            (true, false) => format.flush_if(true, result & UPPER),
-            (false, true) if x.is_nan() => raw | format.quiet_bit(),
-            (false, true) => F64_INVALID,
-            (false, false) => result,
+        let x = f64::from_bits(Format::F64.flush_if(true, raw & UPPER));
+        let exact = if self.function == Rcp { 1.0 / x } else { 1.0 / x.sqrt() };
+        if exact.is_nan() {
+            return Format::F64.canonical_nan() & UPPER;
+        }
+        if !x.is_normal() {
+            return exact.to_bits();
+        }
+        let power = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
+        let half_exponent = ((raw >> 52 & 0x7ff) as i64 - 1023) >> 1;
+        let scale = power(-half_exponent);
+        let near_one = (x * scale * scale) as f32;
+        let result = match self.function {
+            Rcp => f64::from(unit::rcp(near_one)) * scale * scale,
+            _ => f64::from(unit::rsqrt(near_one)) * scale,
+        };
+        Format::F64.flush_if(true, result.to_bits() & UPPER)
+    }
+
+    /// One step of third order from the unit's estimate.
+    fn refined_rsqrt(&self, raw: u64) -> u64 {
+        const TWO_TO_27: f64 = 134_217_728.0;
+        let refine = |x: f64| {
+            let estimate = f64::from_bits(self.upper_word(x.to_bits()));
+            let error = x.mul_add(-(estimate * estimate), 1.0);
+            error.mul_add(0.375, 0.5).mul_add(estimate * error, estimate)
+        };
+        match f64::from_bits(raw) {
+            x if x.is_nan() => raw | Format::F64.quiet_bit(),
+            x if x < 0.0 => F64_INVALID,
+            x if x.is_normal() => refine(x).to_bits(),
+            x if x.is_subnormal() => (refine(x * TWO_TO_27 * TWO_TO_27) * TWO_TO_27).to_bits(),
+            x => (1.0 / x).to_bits(),
         }
     }
 }
 
 /// Unless `full`, a divisor whose reciprocal is subnormal gives zero.
-fn divide(a: f32, b: f32, full: bool) -> f32 {
+fn divide(a: f32, b: f32, full: bool, flush: bool) -> f32 {
     let scale = match b.abs() {
         size if size < f32::MIN_POSITIVE => TWO_TO_24,
         size if full && size > TWO_TO_126 => 0.25,
         _ => 1.0,
     };
-    unit::rcp(b * scale) * (a * scale)
+    let (reciprocal, a) = (unit::rcp(b * scale), a * scale);
+    let quotient = reciprocal * a;
+    if flush && quotient.abs() == f32::MIN_POSITIVE {
+        let [x, y] = [reciprocal, a].map(|factor| Format::F32.unpack(factor.to_bits().into()));
+        return f32::from_bits(Format::F32.pack_flushing(x.mul(y), Rounding::NearestEven) as u32);
+    }
+    quotient
 }

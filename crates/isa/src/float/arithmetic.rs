@@ -89,7 +89,7 @@ impl Arithmetic {
     #[inline]
     pub(crate) fn eval(&self, mut a: u64, mut b: u64, c: u64) -> u64 {
         if let Some(narrow) = self.narrow {
-            let widen = |raw| Format::F32.pack(narrow.unpack(raw), Rounding::NearestEven);
+            let widen = |raw| Format::F32.convert(narrow, raw);
             a = widen(a);
             b = if self.function == Fma { widen(b) } else { b };
         }
@@ -146,5 +146,37 @@ impl Arithmetic {
             Rcp | Sqrt => &[a],
         };
         by_priority.iter().find(|&&raw| format.is_nan(raw)).map_or(F64_INVALID, |nan| nan | format.quiet_bit())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn check(opcode: &str, sources: [u64; 3]) {
+        let arity = |count| Operation::decode(opcode, count);
+        let Family::Arithmetic(arithmetic) = (1..=3).find_map(arity).unwrap().family else { panic!("{opcode}") };
+        let (native, software) = (arithmetic.rounded(sources), arithmetic.in_software(sources));
+        let both_nan = arithmetic.format.is_nan(native) && arithmetic.format.is_nan(software);
+        assert!(native == software || both_nan, "{opcode} {sources:x?}: {software:x}, not {native:x}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(2000))]
+
+        #[test]
+        fn software_rounds_to_nearest_as_the_host_does(
+            singles in prop::array::uniform3(prop::num::f32::ANY),
+            doubles in prop::array::uniform3(prop::num::f64::ANY),
+        ) {
+            for name in ["add", "sub", "mul", "fma", "div", "rcp", "sqrt"] {
+                check(&format!("{name}.rn.f32"), singles.map(|single| single.to_bits().into()));
+                check(&format!("{name}.rn.f64"), doubles.map(f64::to_bits));
+            }
+            let [a, b, _] = doubles;
+            check("fma.rn.f64", [a, b, -(a * b)].map(f64::to_bits));
+        }
     }
 }

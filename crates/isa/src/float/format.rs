@@ -177,6 +177,12 @@ impl Format {
         magnitude | if value.is_negative() { self.sign_bit() } else { 0 }
     }
 
+    /// The nearest value to `raw`, which is in the format `from`.
+    #[inline]
+    pub(crate) fn convert(self, from: Format, raw: u64) -> u64 {
+        self.pack(from.unpack(raw), Rounding::NearestEven)
+    }
+
     /// Rounds `value` under `.ftz`. It is tiny if it would be subnormal even with no lower limit to the exponent.
     pub(crate) fn pack_flushing(self, value: Value, rounding: Rounding) -> u64 {
         let raw = self.pack(value, rounding);

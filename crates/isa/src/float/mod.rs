@@ -2,6 +2,7 @@
 
 mod approximate;
 mod arithmetic;
+mod curves;
 mod exact;
 mod extremum;
 mod format;

@@ -1,10 +1,10 @@
 //! `mma.sync` and `wmma.mma`.
 
 use super::Lanes;
-use super::accumulate::{Factor, fused_sum};
+use super::accumulate::Accumulation;
 use super::fragment::{Element, Fragment, Layout, Role, Shape, claim_row_major, claim_sync};
 use crate::Operation;
-use crate::float::{Format, Rounding};
+use crate::float::Rounding;
 use crate::opcode::Opcode;
 use crate::types::{extend, saturate};
 
@@ -26,8 +26,7 @@ enum Method {
     CountDifferingBits,
     /// One `fma.f64` after another.
     Chained(Operation),
-    /// The formats of D, A, B and C.
-    Fused([Format; 4]),
+    Fused(Accumulation),
 }
 
 impl Mma {
@@ -54,7 +53,7 @@ impl Mma {
             && [a, b].iter().all(|factor| factor.sums_in(c) && factor.sums_in(d))
             && (c == d || wmma || quad_pairs && d == Element::F32)
             && (any_order || row_major == [true, false]);
-        let method = Method::decode(&mut opcode, [d, a, b, c])?;
+        let method = Method::decode(&mut opcode, [d, a, b, c], shape)?;
         let fragment = |role, element, row_major| {
             let tiled = if wmma { Layout::Wmma } else { Layout::Tiled };
             Fragment { role, shape, element, layout: if quad_pairs { Layout::QuadPairs { row_major } } else { tiled } }
@@ -99,11 +98,9 @@ impl Mma {
             Method::Chained(fma) => self.each_sum(&a, &b, &mut sums, |row, column, c| {
                 row.iter().zip(column).fold(c, |sum, (&x, &y)| fma.eval([x, y, sum, 0], false).results[0])
             }),
-            Method::Fused([to, a_format, b_format, from]) => {
-                let factors = |raw: &[u64], format| raw.iter().map(|&raw| Factor::new(format, raw)).collect::<Vec<_>>();
-                self.each_sum(&factors(&a, a_format), &factors(&b, b_format), &mut sums, |row, column, c| {
-                    fused_sum(row, column, Factor::new(from, c), to)
-                });
+            Method::Fused(accumulation) => {
+                let (a, b) = accumulation.factors(&a, &b);
+                self.each_sum(&a, &b, &mut sums, |row, column, c| accumulation.dot(row, column, c));
             }
         }
         self.d.scatter(&sums)
@@ -124,7 +121,7 @@ fn integers(fragment: Fragment, raw: &[u64]) -> Vec<i32> {
 }
 
 impl Method {
-    fn decode(opcode: &mut Opcode, elements: [Element; 4]) -> Option<Method> {
+    fn decode(opcode: &mut Opcode, elements: [Element; 4], shape: Shape) -> Option<Method> {
         use Element::{Float, Integer};
         match elements {
             [_, Integer { bits: 1, .. }, ..] => {
@@ -136,7 +133,7 @@ impl Method {
                 let rounding = opcode.choice(&Rounding::TO_FLOAT.map(|(name, _)| (name, name))).unwrap_or("rn");
                 Operation::decode(&format!("fma.{rounding}.f64"), 3).map(Method::Chained)
             }
-            [Float(d), Float(a), Float(b), Float(c)] => Some(Method::Fused([d, a, b, c])),
+            [Float(d), Float(a), Float(b), Float(c)] => Some(Method::Fused(Accumulation::new([d, a, b, c], shape))),
             _ => None,
         }
     }
