@@ -1,5 +1,4 @@
 //! The repro format, the report and the judge. Nothing here knows of processes, the network or CUDA.
-#![allow(dead_code, unused_imports)]
 
 mod bytes;
 mod data;
@@ -10,6 +9,7 @@ mod format;
 pub mod inject;
 mod inputs;
 mod invocation;
+pub mod judge;
 mod number;
 pub mod report;
 mod signature;

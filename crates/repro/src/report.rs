@@ -177,8 +177,10 @@ impl FindingKind {
 #[serde(default)]
 pub struct Report {
     pub verdict: Verdict,
-    /// What fails and where it does not, in a sentence or two.
+    /// The headline, the explanation and, unless something is reproduced, what was not tested.
     pub summary: String,
+    /// What fails and where it does not, in one sentence.
+    pub headline: String,
     pub depends_on: Vec<String>,
     pub cause: Option<Cause>,
     /// Why that is the cause, and what to do next.
@@ -189,7 +191,7 @@ pub struct Report {
     pub evidence: Vec<Evidence>,
     /// What the buffers were compared with, a sentence each.
     pub references: Vec<String>,
-    /// What this run says nothing about, a sentence each.
+    /// What this run says nothing about, a phrase each.
     pub not_tested: Vec<String>,
 }
 
@@ -325,6 +327,25 @@ pub struct Evidence {
     #[serde(flatten)]
     pub cell: Cell,
     pub findings: Vec<Finding>,
+}
+
+impl Finding {
+    /// One that is about a buffer or the sweep, and not about a line.
+    pub(crate) fn warning(kind: FindingKind, variable: Option<&str>, message: String, mend: &str) -> Self {
+        Self {
+            kind,
+            level: Level::Warning,
+            file: None,
+            line: None,
+            message,
+            mend: mend.to_owned(),
+            variable: variable.map(str::to_owned),
+            offset: None,
+            sites: Vec::new(),
+            count: 1,
+            cells: Vec::new(),
+        }
+    }
 }
 
 impl Report {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::expression::{Expression, Scope};
 use crate::format::argument::{Arg, BufferSpec, Compare, Values};
-use crate::{Blob, Buffer, BufferRole, Element, Invocation, Repro, ReproError, Signature};
+use crate::{Blob, Buffer, BufferRole, Digest, Element, Invocation, Repro, ReproError, Signature};
 pub use contents::MAX_BUFFER_BYTES;
 pub(crate) use contents::check_lengths;
 
@@ -39,6 +39,18 @@ impl Prepared {
     /// What each buffer holds before the launch.
     pub fn initial(&self) -> impl Iterator<Item = &Blob> {
         self.buffers.iter().map(|buffer| &buffer.initial)
+    }
+
+    /// Equal for two launches that pass the same arguments and contents, whatever their shapes.
+    pub fn inputs_digest(&self) -> Digest {
+        let mut bytes = self.invocation.relocated(&vec![0; self.buffers.len()]).concat();
+        bytes.extend(self.initial().flat_map(|blob| blob.digest().0));
+        Digest::of(&bytes)
+    }
+
+    /// Whether the buffers have the same types, which a `-D` flag or a template may change.
+    pub(crate) fn has_types_of(&self, other: &Self) -> bool {
+        self.buffers.iter().map(|buffer| buffer.element).eq(other.buffers.iter().map(|buffer| buffer.element))
     }
 
     pub(crate) fn scope(&self) -> Scope<'_> {

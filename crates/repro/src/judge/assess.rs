@@ -1,0 +1,134 @@
+//! Turns the observation of one trial into a cell with a status.
+
+use std::rc::Rc;
+
+use super::compare::Comparison;
+use super::disorder::rounding_limit;
+use super::standard::{Standard, Subject};
+use super::{Inquiry, Observation, Pending, Trial, all};
+use crate::report::{Basis, Cell, Finding, Level, Output, Status};
+use crate::{Blob, Prepared};
+
+const HEAD: usize = 64;
+
+#[derive(Clone, Debug)]
+pub(super) struct Assessment {
+    pub trial: Trial,
+    pub cell: Cell,
+    /// The checkers' and the judge's own.
+    pub findings: Vec<Finding>,
+    /// Each buffer's name, and what it was compared with.
+    pub sources: Vec<(String, String)>,
+    /// All that the cell's digests name.
+    pub blobs: Vec<Blob>,
+    /// Its repeats gave different bytes.
+    pub varies: bool,
+    /// It mismatches, but only in floats and by little.
+    pub rounding_only: bool,
+}
+
+impl Assessment {
+    pub fn error_finding(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.level == Level::Error)
+    }
+
+    pub fn fails(&self) -> bool {
+        self.cell.status.is_failure() || self.error_finding().is_some()
+    }
+
+    pub fn passes(&self) -> bool {
+        self.cell.status == Status::Match && !self.fails()
+    }
+}
+
+impl Inquiry<'_> {
+    pub(super) fn assess(&self, trial: &Trial) -> Result<Rc<Assessment>, Pending> {
+        if let Some(known) = self.memory.assessments.borrow().get(trial) {
+            return Ok(known.clone());
+        }
+        let assessment = Rc::new(self.assess_observation(trial, self.observe(trial)?)?);
+        self.memory.assessments.borrow_mut().insert(trial.clone(), assessment.clone());
+        Ok(assessment)
+    }
+
+    fn assess_observation(&self, trial: &Trial, observation: &Observation) -> Result<Assessment, Pending> {
+        let mut cell = trial.label(self.repro, observation.cell.clone());
+        cell.grid = observation.prepared.as_ref().map(|prepared| prepared.invocation.grid);
+        cell.ptx = observation.ptx.as_ref().map(Blob::digest);
+        cell.failed_repeats = u32::from(matches!(cell.status, Status::Fault | Status::Timeout));
+        cell.repeats = observation.results.iter().map(|result| result.repeats).sum::<u32>() + cell.failed_repeats;
+        let mut assessment = Assessment {
+            trial: trial.clone(),
+            cell,
+            findings: observation.findings.clone(),
+            sources: Vec::new(),
+            blobs: observation.ptx.iter().cloned().collect(),
+            varies: observation.results.len() > 1,
+            rounding_only: false,
+        };
+        if let Some((prepared, _)) = observation.completed() {
+            self.judge_outputs(&mut assessment, observation, prepared)?;
+        }
+        Ok(assessment)
+    }
+
+    fn judge_outputs(
+        &self,
+        assessment: &mut Assessment,
+        observation: &Observation,
+        prepared: &Prepared,
+    ) -> Result<(), Pending> {
+        let trial = &assessment.trial.clone();
+        let subjects: Vec<Subject> =
+            (0..prepared.buffers.len()).map(|index| Subject { trial, observation, prepared, index }).collect();
+        let standards = all(subjects.iter().map(|subject| self.standard(subject)))?;
+        let compare = |buffers: &[Blob]| -> Vec<Rc<Comparison>> {
+            subjects
+                .iter()
+                .zip(&standards)
+                .map(|(subject, standard)| self.compare(subject, standard, &buffers[subject.index]))
+                .collect()
+        };
+        let is_wrong = |buffers: &[Blob]| compare(buffers).iter().any(|comparison| comparison.mismatched > 0);
+        let wrong: Vec<_> = observation.results.iter().filter(|result| is_wrong(&result.buffers)).collect();
+        let cell = &mut assessment.cell;
+        cell.failed_repeats = wrong.iter().map(|result| result.repeats).sum();
+        cell.status = match wrong.len() {
+            0 => Status::Match,
+            count if count == observation.results.len() => Status::Mismatch,
+            _ => Status::Flaky,
+        };
+        let shown = &wrong.first().copied().unwrap_or(&observation.results[0]).buffers;
+        assessment.rounding_only = !wrong.is_empty();
+        for ((subject, standard), comparison) in subjects.iter().zip(&standards).zip(compare(shown)) {
+            let (plan, actual) = (subject.plan(), &shown[subject.index]);
+            assessment.rounding_only &= comparison.mismatched == 0
+                || (plan.element.is_float() && comparison.worst_error <= rounding_limit(plan.element).max(1e-4));
+            cell.outputs.push(output(subject, standard, &comparison, actual));
+            assessment.blobs.extend(standard.expected.iter().chain([actual]).cloned());
+            assessment.findings.extend(standard.warnings.iter().cloned());
+            assessment.sources.push((plan.name.clone(), standard.source.clone()));
+        }
+        Ok(())
+    }
+}
+
+fn output(subject: &Subject, standard: &Standard, comparison: &Comparison, actual: &Blob) -> Output {
+    let plan = subject.plan();
+    let values = plan.element.bits_in(actual.bytes());
+    Output {
+        name: plan.name.clone(),
+        element: plan.element,
+        len: values.len() as u64,
+        mismatched: comparison.mismatched,
+        head: values.take(HEAD).map(|bits| plan.element.json(bits)).collect(),
+        digest: actual.digest(),
+        reference: standard.basis,
+        expected: standard.expected.as_ref().map(Blob::digest),
+        compare: if standard.basis == Basis::Check { "check".to_owned() } else { standard.rule.describe(plan.element) },
+        unwritten: comparison.unwritten,
+        within_tolerance: comparison.within_tolerance,
+        differences: comparison.differences.clone(),
+        pattern: comparison.pattern.clone(),
+    }
+}

@@ -1,0 +1,71 @@
+//! The fewest axes that tell failing points from passing ones.
+
+use std::collections::HashMap;
+
+use super::plan::Point;
+use crate::Repro;
+use crate::report::shape_label;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Axis {
+    Block,
+    Arch,
+    Toolkit,
+    Flags,
+    WarpSize,
+    Param(usize),
+}
+
+impl Axis {
+    /// In order of preference, where two tell the points apart equally well.
+    pub fn all(repro: &Repro) -> impl Iterator<Item = Self> {
+        let params = (0..repro.axes().params.len()).map(Self::Param);
+        [Self::Block, Self::Arch, Self::Toolkit, Self::Flags, Self::WarpSize].into_iter().chain(params)
+    }
+
+    pub fn name(self, repro: &Repro) -> &str {
+        match self {
+            Self::Block => "block",
+            Self::Arch => "arch",
+            Self::Toolkit => "toolkit",
+            Self::Flags => "flags",
+            Self::WarpSize => "warp_size",
+            Self::Param(index) => &repro.axes().params[index].name,
+        }
+    }
+
+    pub fn value(self, point: &Point) -> String {
+        match self {
+            Self::Block => shape_label(point.block),
+            Self::Arch => point.arch.clone(),
+            Self::Toolkit => point.toolkit.clone(),
+            Self::Flags if point.flags.is_empty() => "no flags".to_owned(),
+            Self::Flags => format!("`{}`", point.flags),
+            Self::WarpSize => point.warp_size.to_string(),
+            Self::Param(index) => point.params[index].to_string(),
+        }
+    }
+
+    pub fn varies_over<'a>(self, points: impl IntoIterator<Item = &'a Point>) -> bool {
+        let mut values = points.into_iter().map(|point| self.value(point));
+        values.next().is_some_and(|first| values.any(|value| value != first))
+    }
+}
+
+/// Each point comes with whether it fails.
+pub(super) fn separating(repro: &Repro, points: &[(&Point, bool)]) -> Vec<Axis> {
+    let axes: Vec<Axis> =
+        Axis::all(repro).filter(|axis| axis.varies_over(points.iter().map(|&(point, _)| point))).collect();
+    let values: Vec<Vec<String>> =
+        points.iter().map(|(point, _)| axes.iter().map(|axis| axis.value(point)).collect()).collect();
+    let members = |set: u32| (0..axes.len()).filter(move |at| set & (1 << at) != 0);
+    let separates = |&set: &u32| {
+        let mut seen: HashMap<Vec<&str>, bool> = HashMap::new();
+        values.iter().zip(points).all(|(values, &(_, fails))| {
+            *seen.entry(members(set).map(|at| values[at].as_str()).collect()).or_insert(fails) == fails
+        })
+    };
+    let mut sets: Vec<u32> = (0..1 << axes.len()).collect();
+    sets.sort_by_key(|set| set.count_ones());
+    sets.into_iter().find(separates).map_or_else(Vec::new, |set| members(set).map(|at| axes[at]).collect())
+}

@@ -1,0 +1,261 @@
+//! Holds one buffer against what it should be.
+
+use std::cmp::Ordering;
+
+use super::pattern::{Mismatch, Pattern};
+use crate::expression::{Expression, Scope};
+use crate::format::argument::Compare;
+use crate::inputs::BufferPlan;
+use crate::report::Difference;
+use crate::{BufferRole, Element, Number};
+
+const SHOWN_DIFFERENCES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Rule {
+    pub compare: Compare,
+    pub unordered: bool,
+    /// Added to the tolerance, for sums whose order is free.
+    pub slack: f64,
+    /// `expect = 0` is met by either zero.
+    pub zero_is_unsigned: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Comparison {
+    pub mismatched: u64,
+    pub within_tolerance: u64,
+    pub unwritten: u64,
+    pub differences: Vec<Difference>,
+    pub pattern: Option<String>,
+    /// The largest mismatch, as a share of the expected value plus the buffer's root mean square.
+    pub worst_error: f64,
+}
+
+/// `r` in `|got - ref| <= r * (|ref| + rms)`. For the 16-bit types it is two to four ULP.
+pub(super) fn default_tolerance(element: Element) -> f64 {
+    match element {
+        Element::F16 => 2f64.powi(-9),
+        Element::Bf16 => 2f64.powi(-6),
+        Element::F32 => 1e-5,
+        Element::F64 => 1e-12,
+        _ => 0.0,
+    }
+}
+
+/// Over the finite values. Scaled by the largest, so that squares neither overflow nor vanish.
+pub(super) fn root_mean_square(element: Element, bytes: &[u8]) -> f64 {
+    let finite = element.bits_in(bytes).map(|bits| element.decode(bits).as_f64()).filter(|value| value.is_finite());
+    let largest = finite.clone().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+    let (sum, count) = finite.fold((0.0, 0.0), |(sum, count), value| (sum + (value / largest).powi(2), count + 1.0));
+    largest * (sum / f64::max(count, 1.0)).sqrt()
+}
+
+impl Rule {
+    pub fn of(plan: &BufferPlan) -> Self {
+        let unordered = plan.compare == Compare::Unordered;
+        let compare = if unordered { Compare::Default } else { plan.compare };
+        Self { compare, unordered, slack: 0.0, zero_is_unsigned: plan.expect.is_some() }
+    }
+
+    pub fn describe(&self, element: Element) -> String {
+        let bound = match self.compare {
+            Compare::Ignore => return "not compared".to_owned(),
+            Compare::Within { rtol, atol, ulp } => format!("rtol {rtol:?}, atol {atol:?}, ulp {ulp}"),
+            Compare::Default if element.is_float() => {
+                format!("within {:?} x (|ref| + rms)", default_tolerance(element))
+            }
+            _ if self.unordered => return "unordered".to_owned(),
+            _ => "exact".to_owned(),
+        };
+        let slack = if self.slack > 0.0 { format!(" + {:.1e}", self.slack) } else { String::new() };
+        format!("{}{bound}{slack}", if self.unordered { "unordered, " } else { "" })
+    }
+}
+
+impl BufferPlan {
+    pub(super) fn is_unwritten(&self, bits: u64) -> bool {
+        self.role == BufferRole::Output && bits == self.element.poison()
+    }
+
+    /// In a narrow integer, poison is too likely to be a real value for anything to rest on it.
+    fn is_surely_unwritten(&self, bits: u64) -> bool {
+        self.is_unwritten(bits)
+            && (self.element.size() >= 4 || self.element.is_float() || self.element == Element::Bool)
+    }
+
+    fn show(&self, bits: u64) -> serde_json::Value {
+        if self.is_surely_unwritten(bits) { "unwritten".into() } else { self.element.json(bits) }
+    }
+}
+
+/// Decides whether two elements with different bits are near enough.
+struct Tolerance<'a> {
+    plan: &'a BufferPlan,
+    rule: Rule,
+    rms: f64,
+}
+
+impl Tolerance<'_> {
+    fn allows(&self, expected: u64, actual: u64) -> bool {
+        let element = self.plan.element;
+        if self.plan.is_surely_unwritten(expected) || self.plan.is_surely_unwritten(actual) {
+            return false;
+        }
+        let (want, got) = (element.decode(expected), element.decode(actual));
+        let (gap, steps) = match (want, got) {
+            (Number::Int(want), Number::Int(got)) => (want.abs_diff(got) as f64, want.abs_diff(got) as u64),
+            _ if want.as_f64().is_nan() && got.as_f64().is_nan() => return true,
+            _ if !want.as_f64().is_finite() || !got.as_f64().is_finite() => return false,
+            _ => ((want.as_f64() - got.as_f64()).abs(), element.ulp_distance(expected, actual)),
+        };
+        let size = want.as_f64().abs();
+        match self.rule.compare {
+            Compare::Within { rtol, atol, ulp } => gap <= atol + rtol * size + self.rule.slack || steps <= ulp,
+            Compare::Exact if self.rule.slack == 0.0 => gap == 0.0 && self.rule.zero_is_unsigned && expected == 0,
+            Compare::Exact => gap <= self.rule.slack,
+            _ => {
+                let tolerance = default_tolerance(element);
+                // Among subnormals a single rounding is already more than any relative bound.
+                gap <= tolerance * size + tolerance * self.rms + self.rule.slack || (element.is_float() && steps <= 1)
+            }
+        }
+    }
+}
+
+struct Collector<'a> {
+    plan: &'a BufferPlan,
+    comparison: Comparison,
+    pattern: Pattern,
+}
+
+impl<'a> Collector<'a> {
+    fn new(plan: &'a BufferPlan, actual: &[u8]) -> Self {
+        let unwritten = plan.element.bits_in(actual).filter(|&bits| plan.is_unwritten(bits)).count() as u64;
+        let pattern = Pattern::new((actual.len() / plan.element.size()) as u64);
+        Self { plan, comparison: Comparison { unwritten, ..Comparison::default() }, pattern }
+    }
+
+    fn show(&mut self, index: usize, expected: Option<u64>, actual: u64) {
+        if self.comparison.differences.len() < SHOWN_DIFFERENCES {
+            let expected = expected.map_or(serde_json::Value::Null, |bits| self.plan.show(bits));
+            self.comparison.differences.push(Difference {
+                index: index as u64,
+                expected,
+                actual: self.plan.show(actual),
+            });
+        }
+    }
+
+    fn near(&mut self, index: usize, expected: u64, actual: u64) {
+        self.comparison.within_tolerance += 1;
+        if self.comparison.mismatched == 0 {
+            self.show(index, Some(expected), actual);
+        }
+    }
+
+    fn wrong(&mut self, index: usize, expected: Option<u64>, actual: u64, rms: f64) {
+        if self.comparison.mismatched == 0 {
+            self.comparison.differences.clear();
+        }
+        self.comparison.mismatched += 1;
+        self.show(index, expected, actual);
+        let (plan, element) = (self.plan, self.plan.element);
+        let number = |bits: u64| (!plan.is_surely_unwritten(bits)).then(|| element.decode(bits));
+        let initial = plan.initial.bytes().get(index * element.size()..).and_then(|rest| element.bits_in(rest).next());
+        let mismatch = Mismatch {
+            index: index as u64,
+            expected: expected.and_then(number),
+            actual: element.decode(actual),
+            unwritten: plan.is_unwritten(actual),
+            unchanged: plan.role != BufferRole::SymbolAsDeclared && initial == Some(actual),
+            stray: expected.is_some_and(|bits| plan.is_surely_unwritten(bits)),
+        };
+        let error = mismatch
+            .expected
+            .map_or(f64::NAN, |want| (want.as_f64() - mismatch.actual.as_f64()).abs() / (want.as_f64().abs() + rms));
+        self.comparison.worst_error =
+            self.comparison.worst_error.max(if error.is_nan() { f64::INFINITY } else { error });
+        self.pattern.add(&mismatch);
+    }
+
+    fn finish(mut self) -> Comparison {
+        let rounding = Some(self.comparison.worst_error).filter(|_| self.plan.element.is_float());
+        self.comparison.pattern =
+            self.comparison.differences.first().and_then(|first| self.pattern.describe(first, rounding));
+        self.comparison
+    }
+}
+
+/// Both have the same length.
+pub(super) fn against(plan: &BufferPlan, rule: Rule, expected: &[u8], actual: &[u8]) -> Comparison {
+    let mut collector = Collector::new(plan, actual);
+    if rule.compare == Compare::Ignore || expected == actual {
+        return collector.finish();
+    }
+    let element = plan.element;
+    let tolerance = Tolerance { plan, rule, rms: root_mean_square(element, expected) };
+    if rule.unordered {
+        return unordered(collector, &tolerance, expected, actual);
+    }
+    for (index, (expected, actual)) in element.bits_in(expected).zip(element.bits_in(actual)).enumerate() {
+        if expected == actual {
+        } else if !tolerance.allows(expected, actual) {
+            collector.wrong(index, Some(expected), actual, tolerance.rms);
+        } else if !element.decode(expected).as_f64().is_nan() {
+            collector.near(index, expected, actual);
+        }
+    }
+    collector.finish()
+}
+
+/// By value, with NaNs last and poison after them.
+fn order(plan: &BufferPlan, a: u64, b: u64) -> Ordering {
+    match (plan.element.decode(a), plan.element.decode(b)) {
+        (Number::Int(a), Number::Int(b)) => a.cmp(&b),
+        (x, y) => {
+            let key = |number: Number| if number.as_f64().is_nan() { f64::NAN } else { number.as_f64() };
+            plan.is_unwritten(a).cmp(&plan.is_unwritten(b)).then(key(x).total_cmp(&key(y)))
+        }
+    }
+}
+
+/// Pairs off the two sorted lists. What is left of one is shown beside what is left of the other.
+fn unordered(mut collector: Collector, tolerance: &Tolerance, expected: &[u8], actual: &[u8]) -> Comparison {
+    let plan = collector.plan;
+    let mut wanted: Vec<u64> = plan.element.bits_in(expected).collect();
+    let mut found: Vec<(usize, u64)> = plan.element.bits_in(actual).enumerate().collect();
+    wanted.sort_unstable_by(|&a, &b| order(plan, a, b));
+    found.sort_by(|&(_, a), &(_, b)| order(plan, a, b));
+    let (mut missing, mut extra) = (Vec::new(), Vec::new());
+    let mut wanted = wanted.into_iter().peekable();
+    for (index, bits) in found {
+        let pairs = |want: u64| want == bits || tolerance.allows(want, bits);
+        missing.extend(std::iter::from_fn(|| wanted.next_if(|&want| !pairs(want) && order(plan, want, bits).is_lt())));
+        if wanted.next_if(|&want| pairs(want)).is_none() {
+            extra.push((index, bits));
+        }
+    }
+    let mut pairs: Vec<_> = extra.into_iter().zip(missing.into_iter().chain(wanted)).collect();
+    pairs.sort_unstable();
+    for ((index, bits), want) in pairs {
+        collector.wrong(index, Some(want), bits, tolerance.rms);
+    }
+    let mut comparison = collector.finish();
+    // Positions and pairings are accidents of the order, so no pattern is read from them.
+    let count = comparison.mismatched;
+    comparison.pattern = (count > 0).then(|| format!("missing {count} of its values, in any order"));
+    comparison
+}
+
+/// An element on which the expression cannot be worked out does not satisfy it.
+pub(super) fn check(plan: &BufferPlan, invariant: &Expression, mut scope: Scope, actual: &[u8]) -> Comparison {
+    let mut collector = Collector::new(plan, actual);
+    for (index, bits) in plan.element.bits_in(actual).enumerate() {
+        (scope.index, scope.value) = (index as u64, plan.element.decode(bits));
+        if plan.is_surely_unwritten(bits) || !invariant.evaluate(&scope).is_ok_and(Number::is_true) {
+            collector.wrong(index, None, bits, 0.0);
+        }
+    }
+    collector.finish()
+}

@@ -1,0 +1,191 @@
+//! What there is to run: the points of a sweep, and the trials that engines are asked for.
+
+use crate::report::{Cell, Engine, shape_label};
+use crate::{Repro, ReproError};
+
+/// A repro's axes, settled against the toolkits and the card of one machine.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Exact versions; or as the repro wrote it, for one that cannot be had.
+    pub toolkits: Vec<String>,
+    pub archs: Vec<String>,
+    pub engines: Vec<Engine>,
+    /// The card's own target, if there is a card.
+    pub native_arch: Option<String>,
+    pub checks: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Point {
+    pub toolkit: String,
+    pub arch: String,
+    pub flags: String,
+    pub block: [u32; 3],
+    pub params: Vec<i64>,
+    pub warp_size: u32,
+}
+
+/// One run that the judge asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Trial {
+    pub point: Point,
+    pub engine: Engine,
+    pub build: Build,
+    /// Hands PTX to the driver even where the toolkit's cubin would run.
+    pub through_jit: bool,
+    pub interleaving: Interleaving,
+    pub checks: bool,
+}
+
+/// A change to the point's own flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Build {
+    AsGiven,
+    WithoutFastMath,
+    /// Without fast math or contraction.
+    Strict,
+    /// Strict and unoptimised: the nearest that PTX comes to the source.
+    Plain,
+    UnoptimisedAssembler,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Interleaving {
+    Forward,
+    Reverse,
+    Seeded(u64),
+}
+
+pub(crate) const WARP: u32 = 32;
+
+impl Plan {
+    pub fn check_size(&self, repro: &Repro) -> Result<(), ReproError> {
+        repro.axes().check_size(self.toolkits.len() * self.archs.len())
+    }
+
+    /// The block shape changes fastest, so each run of `blocks.len()` points is a row of the matrix.
+    pub fn points(&self, repro: &Repro) -> Vec<Point> {
+        let axes = repro.axes();
+        let warp_sizes = if axes.warp_sizes.is_empty() { &[WARP] } else { &axes.warp_sizes[..] };
+        let mut points = Vec::new();
+        for params in axes.param_sets() {
+            for (toolkit, arch) in
+                self.toolkits.iter().flat_map(|toolkit| self.archs.iter().map(move |arch| (toolkit, arch)))
+            {
+                for (flags, &warp_size) in
+                    axes.flags.iter().flat_map(|flags| warp_sizes.iter().map(move |size| (flags, size)))
+                {
+                    points.extend(axes.blocks.iter().map(|&block| Point {
+                        toolkit: toolkit.clone(),
+                        arch: arch.clone(),
+                        flags: flags.clone(),
+                        block,
+                        params: params.clone(),
+                        warp_size,
+                    }));
+                }
+            }
+        }
+        points
+    }
+
+    /// The trials that are a point's cells.
+    pub(crate) fn cells_at(&self, repro: &Repro, point: &Point) -> Vec<Trial> {
+        let mut cells = Vec::new();
+        if self.engines.contains(&Engine::Gpu) && point.warp_size == WARP {
+            cells.push(Trial::on_gpu(point));
+        }
+        if self.engines.contains(&Engine::Emulator) {
+            let usual = Trial { checks: self.checks, ..Trial::emulated(point, Build::AsGiven) };
+            let seeded = repro.axes().schedules.iter().map(|&seed| usual.under(Interleaving::Seeded(seed)));
+            cells.extend(std::iter::once(usual.clone()).chain(seeded));
+        }
+        cells
+    }
+}
+
+impl Trial {
+    pub(crate) fn on_gpu(point: &Point) -> Self {
+        Self { engine: Engine::Gpu, ..Self::emulated(point, Build::AsGiven) }
+    }
+
+    pub fn emulated(point: &Point, build: Build) -> Self {
+        let interleaving = Interleaving::Forward;
+        Self { point: point.clone(), engine: Engine::Emulator, build, through_jit: false, interleaving, checks: false }
+    }
+
+    pub(crate) fn under(&self, interleaving: Interleaving) -> Self {
+        Self { interleaving, ..self.clone() }
+    }
+
+    pub(crate) fn checked(&self) -> Self {
+        Self { checks: true, ..self.clone() }
+    }
+
+    /// Writes the trial's place in the sweep into a cell.
+    pub(crate) fn label(&self, repro: &Repro, cell: Cell) -> Cell {
+        let Point { toolkit, arch, flags, block, params, warp_size } = self.point.clone();
+        let swept = repro.axes().params.iter().zip(params).filter(|(param, _)| param.swept);
+        Cell {
+            toolkit,
+            arch,
+            flags: self.build.apply_to_text(flags),
+            block,
+            params: swept.map(|(param, value)| (param.name.clone(), value)).collect(),
+            warp_size: (!repro.axes().warp_sizes.is_empty()).then_some(warp_size),
+            schedule: if let Interleaving::Seeded(seed) = self.interleaving { Some(seed) } else { None },
+            engine: self.engine,
+            ..cell
+        }
+    }
+}
+
+impl Point {
+    pub(crate) fn describe_build(&self) -> String {
+        let toolkit = if self.toolkit.is_empty() { String::new() } else { format!(", toolkit {}", self.toolkit) };
+        format!("{}{toolkit}", self.arch)
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        format!("{}, block {}", self.describe_build(), shape_label(self.block))
+    }
+}
+
+impl Build {
+    pub fn apply(self, flags: Vec<String>) -> Vec<String> {
+        let added: &[&str] = match self {
+            Self::AsGiven | Self::WithoutFastMath => &[],
+            Self::Strict => &["--fmad=false"],
+            Self::Plain => &["-G", "--fmad=false"],
+            Self::UnoptimisedAssembler => &["-Xptxas", "-O0"],
+        };
+        let keeps_fast_math = matches!(self, Self::AsGiven | Self::UnoptimisedAssembler);
+        let kept = if keeps_fast_math { flags } else { split_fast_math(flags).1 };
+        kept.into_iter().chain(added.iter().map(|&flag| flag.to_owned())).collect()
+    }
+
+    fn apply_to_text(self, flags: String) -> String {
+        if self == Self::AsGiven { flags } else { self.apply(shlex::split(&flags).unwrap_or_default()).join(" ") }
+    }
+}
+
+/// The flags that trade accuracy for speed, and the rest.
+pub(crate) fn split_fast_math(flags: Vec<String>) -> (Vec<String>, Vec<String>) {
+    let (mut fast, mut rest) = (Vec::new(), Vec::new());
+    let mut words = flags.into_iter().peekable();
+    while let Some(mut word) = words.next() {
+        if matches!(word.trim_start_matches('-'), "ftz" | "prec-div" | "prec-sqrt")
+            && let Some(value) = words.next_if(|value| !value.starts_with('-'))
+        {
+            word = format!("{word}={value}");
+        }
+        match word.trim_start_matches('-') {
+            "use_fast_math" | "ftz=true" | "ftz=1" | "prec-div=false" | "prec-div=0" | "prec-sqrt=false"
+            | "prec-sqrt=0" => {
+                fast.push(word);
+            }
+            _ => rest.push(word),
+        }
+    }
+    (fast, rest)
+}

@@ -1,0 +1,151 @@
+//! From judged points to the report.
+
+use std::collections::HashMap;
+
+use super::assess::Assessment;
+use super::axis::separating;
+use super::points::{Judged, Standing, excuse_guesses, warn_of_assumed_block};
+use super::wording::{self, capitalised, first_line};
+use super::{Inquiry, Pending};
+use crate::report::{Basis, Cell, Evidence, Finding, Report, Status, Verdict};
+use crate::{Blob, Digest};
+
+impl Inquiry<'_> {
+    /// With all that the report's digests name.
+    pub(super) fn report(&self, mut points: Vec<Judged>) -> Result<(Report, Vec<Blob>), Pending> {
+        let compiles = points.iter().any(Judged::compiles);
+        if compiles {
+            excuse_guesses(self.repro, &mut points);
+            warn_of_assumed_block(self.repro, &mut points);
+        }
+        let standing = |wanted: Standing| points.iter().filter(|point| point.standing == wanted).collect::<Vec<_>>();
+        let (failing, passing) = (standing(Standing::Fails), standing(Standing::Passes));
+        let cells = || points.iter().flat_map(|point| &point.cells);
+        let mut blobs: Vec<Blob> = cells().flat_map(|cell| cell.blobs.clone()).collect();
+        let mut report = Report {
+            cells: grouped(cells().map(|cell| cell.cell.clone()).collect()),
+            findings: folded(cells()),
+            references: wording::references(&points),
+            not_tested: wording::not_tested(self.repro, self.plan.checks, &points),
+            ..Report::default()
+        };
+        let broken_function = self.observations.functions.values().filter_map(|result| result.as_ref().err()).min();
+        report
+            .references
+            .extend(broken_function.map(|why| format!("The repro's `reference` could not be used: {why}")));
+        if compiles && let Some(diagnosis) = self.diagnose(&failing)? {
+            let axes = self.axes_between(&failing, &passing);
+            report.verdict = Verdict::Reproduced;
+            report.depends_on = axes.iter().map(|axis| axis.name(self.repro).to_owned()).collect();
+            report.headline = wording::failure_headline(self.repro, &axes, &failing, &passing);
+            (report.cause, report.explanation) = (Some(diagnosis.cause), Some(diagnosis.explanation));
+            for (purpose, run) in diagnosis.evidence {
+                let evidence =
+                    Evidence { purpose: purpose.to_owned(), cell: run.cell.clone(), findings: run.findings.clone() };
+                if !cells().any(|cell| cell.trial == run.trial) && !report.evidence.contains(&evidence) {
+                    blobs.extend(run.blobs.iter().cloned());
+                    report.evidence.push(evidence);
+                }
+            }
+        } else if let Some((headline, explanation)) = self.doubt(&points, &passing, broken_function) {
+            (report.headline, report.explanation) = (headline, Some(explanation));
+        } else {
+            report.verdict = Verdict::NotReproduced;
+            report.headline = wording::success_headline(&points);
+        }
+        let caveats = (report.verdict == Verdict::NotReproduced)
+            .then(|| format!("Not tested: {}.", report.not_tested.join("; ")));
+        report.summary = [Some(report.headline.clone()), report.explanation.clone(), caveats]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ");
+        blobs.sort_unstable_by_key(Blob::digest);
+        blobs.dedup();
+        Ok((report, blobs))
+    }
+
+    fn axes_between(&self, failing: &[&Judged], passing: &[&Judged]) -> Vec<super::axis::Axis> {
+        let marked = failing
+            .iter()
+            .map(|judged| (&judged.point, true))
+            .chain(passing.iter().map(|judged| (&judged.point, false)));
+        separating(self.repro, &marked.collect::<Vec<_>>())
+    }
+
+    /// Why a sweep that convicts nobody does not clear the kernel either: a headline, and what to do.
+    fn doubt(
+        &self,
+        points: &[Judged],
+        passing: &[&Judged],
+        broken_function: Option<&String>,
+    ) -> Option<(String, String)> {
+        let cells = || points.iter().flat_map(|point| &point.cells).map(|cell| &cell.cell);
+        let reason = |cell: &Cell| format!("{}.", first_line(cell.error.as_deref().unwrap_or_default()));
+        let doubtful: Vec<&Judged> = points.iter().filter(|point| point.standing == Standing::Doubtful).collect();
+        if !doubtful.is_empty() {
+            let headline =
+                wording::failure_headline(self.repro, &self.axes_between(&doubtful, passing), &doubtful, passing);
+            let advice = "The repro names no block shape, so these are guesses, and the kernel may be written for another. \
+                Set `block` to the shape that it is launched with.";
+            return Some((headline, advice.to_owned()));
+        }
+        if passing.is_empty() {
+            return Some(match cells().find(|cell| cell.status == Status::CompileError) {
+                Some(cell) => ("It does not compile for any target.".to_owned(), reason(cell)),
+                None => {
+                    let why =
+                        cells().next_back().map_or("The repro leaves no cell for this engine.".to_owned(), reason);
+                    ("Nothing could be run.".to_owned(), capitalised(&why))
+                }
+            });
+        }
+        if let Some(why) = broken_function {
+            let headline =
+                "No fault shows, but the repro's `reference` could not be used, so the results are unproven.";
+            return Some((headline.to_owned(), format!("{}.", first_line(why))));
+        }
+        let compared = cells().flat_map(|cell| &cell.outputs).any(|output| output.reference != Basis::None);
+        (!compared).then(|| {
+            let advice = "Give the kernel an output buffer with an `expect`, a `check` or a `reference`.";
+            ("It ran without a fault, but nothing could be compared.".to_owned(), advice.to_owned())
+        })
+    }
+}
+
+/// Numbers the cells by their outputs.
+fn grouped(mut cells: Vec<Cell>) -> Vec<Cell> {
+    let mut groups: HashMap<Vec<Digest>, u32> = HashMap::new();
+    for cell in cells.iter_mut().filter(|cell| !cell.outputs.is_empty()) {
+        let next = groups.len() as u32 + 1;
+        cell.group = Some(*groups.entry(cell.outputs.iter().map(|output| output.digest).collect()).or_insert(next));
+    }
+    cells
+}
+
+/// One finding for each kind and set of lines, errors first.
+fn folded<'a>(cells: impl Iterator<Item = &'a Assessment>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut positions = HashMap::new();
+    for (index, finding) in
+        cells.enumerate().flat_map(|(index, cell)| cell.findings.iter().map(move |finding| (index, finding)))
+    {
+        let mut lines: Vec<_> = finding.sites.iter().map(|site| (&site.file, site.line)).collect();
+        lines.sort_unstable();
+        let variable = finding.variable.as_ref().filter(|_| lines.is_empty());
+        let position = *positions.entry((finding.kind, lines, variable)).or_insert(findings.len());
+        if position == findings.len() {
+            findings.push(Finding { count: 0, cells: Vec::new(), ..finding.clone() });
+        }
+        let kept = &mut findings[position];
+        if finding.level < kept.level {
+            *kept = Finding { count: kept.count, cells: std::mem::take(&mut kept.cells), ..finding.clone() };
+        }
+        kept.count = kept.count.saturating_add(finding.count);
+        if kept.cells.last() != Some(&index) {
+            kept.cells.push(index);
+        }
+    }
+    findings.sort_by_key(|finding| finding.level);
+    findings
+}
