@@ -1,1 +1,3 @@
 //! Plans a sweep and runs its cells.
+
+pub mod child;

@@ -2,8 +2,12 @@
 //!
 //! Everything here runs in the calling process. For code that a stranger wrote, that should be a sandboxed child.
 
+mod driver;
 mod nvrtc;
 mod toolkit;
 
-pub use nvrtc::{CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree};
+pub use driver::{
+    Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
+};
+pub use nvrtc::{CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle};
 pub use toolkit::{DEFAULT_TOOLKIT, Toolkit, ToolkitError, Toolkits, Version, pip_command};

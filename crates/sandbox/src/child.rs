@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -28,6 +29,8 @@ pub enum Error {
     Spawn { program: PathBuf, source: io::Error },
     #[error("ran past its time limit")]
     TimedOut,
+    #[error("was stopped")]
+    Stopped,
     #[error("used more than its {} MiB of memory", .0 >> 20)]
     OutOfMemory(u64),
     #[error("started more than its {0} threads and processes")]
@@ -200,6 +203,9 @@ impl Child {
     /// Enforces the limits, then sleeps briefly or until the channel is ready.
     fn supervise(&mut self, ready: Option<PollFlags>, deadline: Instant) -> Result<(), Error> {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(Error::TimedOut)?;
+        if self.policy.stop.load(Ordering::Relaxed) {
+            return Err(Error::Stopped);
+        }
         self.check_usage()?;
         let channel = ready.map(|ready| PollFd::new(&self.channel, ready));
         let output = self.output_pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN));

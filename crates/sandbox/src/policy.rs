@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// A program and its allowance. A new policy grants nothing but the program and the system's shared libraries.
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ pub struct Policy {
     pub output: usize,
     /// Bytes in one frame from the child.
     pub frame: usize,
+    /// Once this is set, the next wait for the child kills it.
+    pub stop: Arc<AtomicBool>,
 }
 
 impl Policy {
@@ -50,6 +54,7 @@ impl Policy {
             file_size: 256 << 20,
             output: 64 << 10,
             frame: 64 << 20,
+            stop: Arc::default(),
         }
     }
 

@@ -186,6 +186,14 @@ fn a_hang_ends_at_the_deadline() {
 }
 
 #[test]
+fn the_stop_flag_ends_a_wait() {
+    let policy = policy();
+    let mut child = confined(&policy);
+    policy.stop.store(true, std::sync::atomic::Ordering::Relaxed);
+    assert!(matches!(ask(&mut child, "hang", ""), Err(Error::Stopped)));
+}
+
+#[test]
 fn a_child_that_does_not_read_cannot_block_the_parent() {
     let mut child = confined(&policy());
     child.send(&("hang", ""), PATIENCE).unwrap();

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use warpdiff_repro::{Bytes, Signature};
 
 use crate::Toolkit;
+pub use names::demangle;
 pub use tree::SourceTree;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

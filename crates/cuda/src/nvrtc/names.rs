@@ -11,7 +11,7 @@ pub(super) fn entries(ptx: &str) -> Vec<&str> {
 }
 
 /// As one would write it in the source: `ns::scale<float>(float*, int)`.
-pub(super) fn demangle(mangled: &str) -> String {
+pub fn demangle(mangled: &str) -> String {
     let options = DemangleOptions::new().no_return_type();
     let symbol = Symbol::new(mangled).ok().filter(|_| mangled.starts_with("_Z"));
     let name = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());

@@ -1,7 +1,7 @@
 //! Toolkits: an NVRTC and its headers, found on this machine or fetched into our store.
 
 mod fetch;
-mod layout;
+pub(crate) mod layout;
 mod version;
 
 use std::path::{Path, PathBuf};

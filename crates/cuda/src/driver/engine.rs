@@ -1,0 +1,152 @@
+//! One context on one card, which keeps its modules and memory from one request to the next.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{CUdevice, CUdeviceptr};
+use warpdiff_repro::{BufferRole, Bytes};
+
+use super::api::{self, DriverError, cu};
+use super::launch::{Kernel, Stopwatch};
+use super::memory::{self, Guarded};
+use super::module::Module;
+use super::{Card, GpuFailure, GpuFailureKind, GpuRequest, KernelResources, card};
+
+const CACHED_MODULES: usize = 64;
+
+/// Each repeat is [`Self::prepare`], [`Self::launch`] and [`Self::collect`], all with the same request. After a
+/// fault the context is lost, and so is the process's use of the driver.
+pub struct Gpu {
+    card: Card,
+    device: CUdevice,
+    stopwatch: Stopwatch,
+    /// The most recently loaded last.
+    modules: Vec<Module>,
+    /// By position among the invocation's buffers that are not symbols.
+    memory: Vec<Guarded>,
+    /// The kernel and the address of each buffer, once prepared.
+    prepared: Option<(Kernel, Vec<CUdeviceptr>)>,
+    heap_used: bool,
+}
+
+impl Gpu {
+    pub fn open(ordinal: u32) -> Result<Self, GpuFailure> {
+        api::init()?;
+        let device = card::device(ordinal)?;
+        Ok(Self {
+            card: card::describe(ordinal)?,
+            device,
+            stopwatch: enter_context(device)?,
+            modules: Vec::new(),
+            memory: Vec::new(),
+            prepared: None,
+            heap_used: false,
+        })
+    }
+
+    /// Loads the kernel, and gives every buffer and module variable its initial contents.
+    pub fn prepare(&mut self, request: &GpuRequest) -> Result<KernelResources, GpuFailure> {
+        self.prepared = None;
+        if self.heap_used {
+            self.renew_context()?;
+        }
+        let module = match self.modules.iter().position(|module| module.image == request.image) {
+            Some(index) => index,
+            None => {
+                self.modules.drain(..self.modules.len().saturating_sub(CACHED_MODULES - 1));
+                self.modules.push(Module::load(&request.image, &self.card)?);
+                self.modules.len() - 1
+            }
+        };
+        let module = &self.modules[module];
+        let kernel = Kernel(module.function(&request.entry)?);
+        let resources = kernel.resources()?;
+        kernel.allow_shared(&self.card, request.invocation.shared_opt_in, resources.static_shared)?;
+        module.restore_variables()?;
+
+        let (mut symbols, mut slot, mut addresses) = (request.symbols.iter(), 0, Vec::new());
+        for buffer in &request.invocation.buffers {
+            let length = buffer.contents.len();
+            if buffer.role.is_symbol() {
+                let address = symbol_address(module, symbols.next().unwrap_or(&buffer.name), &buffer.name, length)?;
+                if buffer.role == BufferRole::Symbol {
+                    memory::upload(address, &buffer.contents)?;
+                }
+                addresses.push(address);
+                continue;
+            }
+            if !self.memory.get(slot).is_some_and(|memory| memory.holds(length)) {
+                self.memory.truncate(slot);
+                self.memory.push(Guarded::new(self.device, length, slot)?);
+            }
+            self.memory[slot].fill(&buffer.contents)?;
+            addresses.push(self.memory[slot].address(length));
+            slot += 1;
+        }
+        // SAFETY: it takes no arguments.
+        unsafe { cu!(cuCtxSynchronize()) }?;
+        self.heap_used = module.uses_heap;
+        self.prepared = Some((kernel, addresses));
+        Ok(resources)
+    }
+
+    /// Blocks until the kernel ends, and answers with the milliseconds that it took.
+    pub fn launch(&self, request: &GpuRequest) -> Result<f64, GpuFailure> {
+        let (kernel, addresses) = self.prepared()?;
+        kernel.run(&self.card, &request.invocation, request.invocation.relocated(addresses), &self.stopwatch)
+    }
+
+    /// Each buffer's contents, or `None` where they are still the initial ones. A changed canary is a fault.
+    pub fn collect(&self, request: &GpuRequest) -> Result<Vec<Option<Bytes>>, GpuFailure> {
+        let mut slots = self.memory.iter();
+        let buffers = request.invocation.buffers.iter().zip(&self.prepared()?.1);
+        let contents = buffers.map(|(buffer, &address)| {
+            let length = buffer.contents.len();
+            let contents = match if buffer.role.is_symbol() { None } else { slots.next() } {
+                Some(memory) => memory.read(length)?.map_err(|offset| stray_write(&buffer.name, length, offset))?,
+                None => memory::download(address, length)?,
+            };
+            Ok((contents != *buffer.contents).then(|| contents.into()))
+        });
+        contents.collect()
+    }
+
+    fn prepared(&self) -> Result<&(Kernel, Vec<CUdeviceptr>), GpuFailure> {
+        self.prepared.as_ref().ok_or_else(|| GpuFailure::new(GpuFailureKind::Internal, "no kernel is prepared"))
+    }
+
+    /// Only this empties the heap of `malloc`, where what one launch leaks would starve the next.
+    fn renew_context(&mut self) -> Result<(), DriverError> {
+        self.modules.clear();
+        self.memory.clear();
+        // SAFETY: nothing of the old context is used again. Releasing our only reference destroys it.
+        unsafe { cu!(cuDevicePrimaryCtxRelease_v2(self.device)) }?;
+        self.stopwatch = enter_context(self.device)?;
+        self.heap_used = false;
+        Ok(())
+    }
+}
+
+fn enter_context(device: CUdevice) -> Result<Stopwatch, DriverError> {
+    let mut context = null_mut();
+    // SAFETY: the pointer is to a live handle, which the second call gets back.
+    unsafe {
+        cu!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+        cu!(cuCtxSetCurrent(context))?;
+    }
+    Stopwatch::new()
+}
+
+fn symbol_address(module: &Module, lowered: &str, name: &str, length: usize) -> Result<CUdeviceptr, GpuFailure> {
+    let message = match module.variable(lowered)? {
+        Some((address, size)) if length <= size => return Ok(address),
+        Some((_, size)) => format!("the symbol `{name}` has {size} bytes, but the repro gives it {length}"),
+        None => format!("the compiled code has no variable `{name}`"),
+    };
+    Err(GpuFailure::new(GpuFailureKind::BadSymbol, message))
+}
+
+fn stray_write(name: &str, length: usize, offset: isize) -> GpuFailure {
+    let side = if offset < 0 { "before the start" } else { "past the end" };
+    let message = format!("the kernel wrote {side} of `{name}`: at byte {offset}, where it has {length} bytes");
+    GpuFailure::new(GpuFailureKind::Fault, message)
+}

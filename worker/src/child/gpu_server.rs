@@ -1,0 +1,76 @@
+//! The GPU child's side: one context, driven a step at a time so that the parent can time each launch alone.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use warpdiff_cuda::{Gpu, GpuFailure, GpuFailureKind, GpuRequest};
+use warpdiff_repro::Bytes;
+use warpdiff_sandbox::Channel;
+
+pub(super) const KIND: &str = "gpu";
+pub(super) const CARDS_KIND: &str = "cards";
+
+/// The first message is the card's ordinal; these follow. Each is answered with a `Result<_, GpuFailure>`.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Step {
+    /// Buffers whose index is in `unchanged` are sent empty, and keep their contents from the request before.
+    Begin {
+        request: Box<GpuRequest>,
+        unchanged: Vec<usize>,
+    },
+    Prepare,
+    Launch,
+    Collect,
+}
+
+/// The buffers after one repeat.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Collected {
+    /// `None` for a buffer that still has its initial contents.
+    New(Vec<Option<Bytes>>),
+    /// The same as the request's distinct result with this index.
+    Again(usize),
+}
+
+pub(super) fn serve_cards(mut channel: Channel) -> io::Result<()> {
+    channel.send(&warpdiff_cuda::cards())
+}
+
+pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
+    let Some(ordinal) = channel.receive()? else { return Ok(()) };
+    let mut gpu = Gpu::open(ordinal);
+    let mut current: Option<Box<GpuRequest>> = None;
+    let mut results = Vec::new();
+    while let Some(step) = channel.receive()? {
+        match (step, &mut gpu, &current) {
+            (_, Err(failure), _) => channel.send(&Err::<(), _>(failure))?,
+            (Step::Begin { mut request, unchanged }, ..) => {
+                let before = current.iter().flat_map(|before| &before.invocation.buffers);
+                for (index, (buffer, before)) in request.invocation.buffers.iter_mut().zip(before).enumerate() {
+                    if unchanged.contains(&index) {
+                        buffer.contents = before.contents.clone();
+                    }
+                }
+                current = Some(request);
+                results.clear();
+                channel.send(&Ok::<_, GpuFailure>(()))?;
+            }
+            (_, _, None) => {
+                channel.send(&Err::<(), _>(GpuFailure::new(GpuFailureKind::Internal, "no request was sent")))?
+            }
+            (Step::Prepare, Ok(gpu), Some(request)) => channel.send(&gpu.prepare(request))?,
+            (Step::Launch, Ok(gpu), Some(request)) => channel.send(&gpu.launch(request))?,
+            (Step::Collect, Ok(gpu), Some(request)) => {
+                channel.send(&gpu.collect(request).map(|buffers| classify(buffers, &mut results)))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn classify(buffers: Vec<Option<Bytes>>, results: &mut Vec<Vec<Option<Bytes>>>) -> Collected {
+    results.iter().position(|earlier| *earlier == buffers).map(Collected::Again).unwrap_or_else(|| {
+        results.push(buffers.clone());
+        Collected::New(buffers)
+    })
+}
