@@ -1,3 +1,4 @@
 //! Plans a sweep and runs its cells.
 
 pub mod child;
+pub mod fleet;

@@ -1,0 +1,136 @@
+//! What the server, its workers and its clients say to each other, as JSON over HTTP. Fields are only ever added,
+//! each with a default, so that the two sides may be upgraded apart.
+
+pub mod fleet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use warpdiff_repro::report::Cell;
+
+/// What a run, and each of its jobs, is for. These are plain strings, so that a worker may name kinds that the server
+/// has not heard of.
+pub mod kind {
+    pub const SWEEP: &str = "sweep";
+    pub const INJECTION: &str = "injection";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Queued,
+    Running,
+    Done,
+    /// A worker found the repro to be bad input.
+    Rejected,
+    Cancelled,
+    /// A failure of ours, which says nothing about the repro.
+    Failed,
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// Why a request was refused, or why a run has no result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// The field at fault, where there is one.
+    pub field: Option<String>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { field: None, message: message.into() }
+    }
+
+    pub fn in_field(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: Some(field.into()).filter(|field| !field.is_empty()), message: message.into() }
+    }
+}
+
+impl From<warpdiff_repro::ReproError> for Problem {
+    fn from(error: warpdiff_repro::ReproError) -> Self {
+        Self::in_field(error.field, error.message)
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.field {
+            Some(field) => write!(f, "{field}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// The body of every answer with a 4xx or 5xx status.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub error: Problem,
+}
+
+/// The answer to a submission.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Created {
+    pub id: String,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+    /// A sweep's cells so far.
+    pub cells: Vec<Cell>,
+}
+
+/// What a queued run is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queue {
+    /// Queued jobs that come before it.
+    pub ahead: u64,
+    /// Connected workers that can take it.
+    pub workers: u64,
+}
+
+/// Where a run stands, whatever its kind.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub state: State,
+    /// How often a worker has taken it.
+    pub attempts: u32,
+    /// While it is queued.
+    pub queue: Option<Queue>,
+    /// While it runs.
+    pub progress: Option<Progress>,
+    /// When it is rejected or failed.
+    pub error: Option<Problem>,
+}
+
+/// A repro with its latest sweep.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReproStatus {
+    pub id: String,
+    pub url: String,
+    pub created_at: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// As it was submitted.
+    pub repro: Option<Value>,
+    /// As the worker wrote it, with any fields that this version does not know.
+    pub report: Option<Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InjectionStatus {
+    pub id: String,
+    pub url: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub request: Value,
+    pub result: Option<Value>,
+}

@@ -1,0 +1,58 @@
+//! One error for the API and the pages. It answers as JSON; outside `/api`, a layer makes a page of that.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use warpdiff_protocol::{Problem, Refusal};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Error {
+    pub(crate) status: StatusCode,
+    pub(crate) problem: Problem,
+}
+
+impl Error {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, problem: Problem::new(message) }
+    }
+
+    pub(crate) fn invalid(problem: impl Into<Problem>) -> Self {
+        Self { status: StatusCode::UNPROCESSABLE_ENTITY, problem: problem.into() }
+    }
+
+    pub(crate) fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "There is nothing at this address. Check that the whole link was copied.")
+    }
+
+    /// The detail is for the operator's log, not for the visitor.
+    pub(crate) fn internal(detail: impl std::fmt::Display) -> Self {
+        tracing::error!("a request failed: {detail:#}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The server failed; its log says why. Please try again.")
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        if !error.is::<sqlx::Error>() {
+            return Self::internal(error);
+        }
+        tracing::error!("a query failed: {error}");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "The server cannot use its database. Please try again.")
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(Refusal { error: self.problem.clone() })).into_response();
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+/// Runs work that may take long off the threads that answer requests.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,104 @@
+//! Reads the parts of a request, and refuses bad ones in our own words.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody as _};
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{StatusCode, header};
+use futures_util::StreamExt as _;
+use serde::de::DeserializeOwned;
+use warpdiff_repro::{MAX_FILES_BYTES, Repro};
+
+use crate::App;
+use crate::error::{Error, Result, blocking};
+
+/// Room for the largest repro with all its files in base64.
+pub(crate) const MAX_REPRO_BODY: usize = 2 * MAX_FILES_BYTES;
+/// For a body that holds no files.
+pub(crate) const MAX_SMALL_BODY: usize = 1 << 20;
+const BODY_SILENCE: Duration = Duration::from_secs(60);
+
+/// The parameters in the path. Malformed ones name nothing, so they are a 404.
+pub(crate) struct At<T>(pub(crate) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for At<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        Path::from_request_parts(parts, app).await.map(|Path(found)| Self(found)).map_err(|_| Error::not_found())
+    }
+}
+
+/// What links start with, such as `https://example.org`.
+pub(crate) struct BaseUrl(pub(crate) String);
+
+impl FromRequestParts<Arc<App>> for BaseUrl {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        if let Some(url) = &app.settings.public_url {
+            return Ok(Self(url.trim_end_matches('/').to_owned()));
+        }
+        let host = parts.headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        Ok(Self(host.map(|host| format!("http://{host}")).unwrap_or_default()))
+    }
+}
+
+/// Refuses a body that says it is too large before reading any of it.
+pub(crate) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
+    let too_large = || {
+        let message = format!("The request is larger than the limit of {} MiB.", limit >> 20);
+        Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let stalled = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "The request's body stopped arriving.");
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while let Some(chunk) = tokio::time::timeout(BODY_SILENCE, chunks.next()).await.map_err(stalled)? {
+        let chunk = chunk.map_err(|_| Error::new(StatusCode::BAD_REQUEST, "The request's body was cut short."))?;
+        if bytes.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        let reason = error.to_string();
+        if error.is_data() {
+            return Error::new(StatusCode::UNPROCESSABLE_ENTITY, reason);
+        }
+        let mend = if ["surrogate", "hex escape", "unicode"].iter().any(|word| reason.contains(word)) {
+            " Strings must be valid Unicode: send any other file as {\"base64\": \"...\"}."
+        } else {
+            ""
+        };
+        Error::new(StatusCode::BAD_REQUEST, format!("The body is not valid JSON: {reason}.{mend}"))
+    })
+}
+
+pub(crate) async fn read_json<T: DeserializeOwned + Send + 'static>(body: Body, limit: usize) -> Result<T> {
+    let bytes = read_body(body, limit).await?;
+    blocking(move || parse_json(&bytes)).await
+}
+
+impl App {
+    /// Checks the repro that `fields` gives, short of compiling it.
+    pub(crate) async fn validate(
+        &self,
+        fields: impl FnOnce() -> Result<serde_json::Value> + Send + 'static,
+    ) -> Result<Repro> {
+        let turn = self.validations.clone().acquire_owned().await?;
+        blocking(move || {
+            let _turn = turn;
+            Repro::from_json(fields()?).map_err(Error::invalid)
+        })
+        .await
+    }
+}

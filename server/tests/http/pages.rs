@@ -1,0 +1,148 @@
+use serde_json::{Value, json};
+use warpdiff_repro::Digest;
+
+use crate::site::{Answer, Site, repro};
+
+const MARKUP: &str = "\"></textarea><script>alert(1)</script>";
+
+fn post_form(site: &Site, inputs: &[(&str, &str)]) -> Answer {
+    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(inputs).finish();
+    site.send("POST", "/new", &[("sec-fetch-site", "same-origin")], body.as_bytes())
+}
+
+fn accepted(site: &Site, answer: &Answer) -> Value {
+    assert_eq!(answer.status, 303, "{}", answer.text());
+    site.status(answer.header("location").unwrap().strip_prefix("/r/").unwrap())["repro"].take()
+}
+
+/// Sends the page's form back untouched, as a browser would.
+fn resubmit(site: &Site, page: &Answer) -> Answer {
+    fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
+        Some(text.split_once(start)?.1.split_once(end)?.0)
+    }
+    let inputs = page.text().split('<').filter_map(|tag| {
+        let value = match tag.split_once(' ')?.0 {
+            "textarea" => tag.split_once(">\n")?.1,
+            "input" if tag.contains(" checked>") => "on",
+            "input" => between(tag, " value=\"", "\"")?,
+            _ => return None,
+        };
+        let unescape = |text: String, c: char| text.replace(&format!("&#{};", u32::from(c)), &c.to_string());
+        Some((between(tag, " name=\"", "\"")?, "<>\"'&".chars().fold(value.replace('\n', "\r\n"), unescape)))
+    });
+    let inputs: Vec<_> = inputs.collect();
+    post_form(site, &inputs.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
+}
+
+#[test]
+fn the_form_makes_repros_and_forks_them() {
+    let site = Site::start();
+    let example = accepted(&site, &resubmit(&site, &site.get("/")));
+    assert_eq!((&example["block"], &example["params"]), (&json!([256, 48, 1024]), &json!({ "n": 1000 })));
+    assert!(!example["files"]["kernel.cu"].as_str().unwrap().contains('\r'));
+
+    let mut original = repro();
+    original["reference"] = "ref.cpp".into();
+    original["repeat"] = 7.into();
+    original["files"]["ref.cpp"] = "\nvoid reference(int *out) { *out = 1 << 0; }\n".into();
+    original["files"]["lib/a.h"] = "#define A \"&amp;\"\n".into();
+    original["files"]["data.bin"] = json!({ "base64": "/wD+" });
+    let id = site.submit(&original);
+    assert_eq!(accepted(&site, &resubmit(&site, &site.get(&format!("/r/{id}/fork")))), original);
+    assert_eq!(site.sql("SELECT forked_from FROM repros WHERE forked_from IS NOT NULL"), id);
+
+    let with_a_file = post_form(&site, &[("source", "typed so far"), ("add_file", "yes")]);
+    with_a_file.assert_shows(&["typed so far", "name=\"file_name\""]);
+}
+
+#[test]
+fn a_refused_form_keeps_what_was_typed_and_marks_the_field() {
+    let mut site = Site::start();
+    let source = format!("__global__ void k() {{}} // {MARKUP}");
+    for (input, typed) in [
+        ("block", "32, wide"),
+        ("args", "name = oops"),
+        ("args", "len = `n`"),
+        ("params", "n is 4"),
+        ("threads", "n +"),
+        ("arch", "pentium"),
+        ("manifest", "block = [32"),
+        ("manifest", "repeat = -1"),
+    ] {
+        let page = post_form(&site, &[("source", &source), ("title", MARKUP), (input, typed)]);
+        assert_eq!(page.status, 422, "{typed}");
+        page.assert_shows(&[
+            typed,
+            "void k() {}",
+            &format!("aria-invalid=\"true\" aria-describedby=\"{input}-problem"),
+        ]);
+        assert!(!page.text().contains("<script"));
+    }
+    post_form(&site, &[]).assert_shows(&["The source is empty"]);
+
+    assert_eq!(site.get("/healthz").status, 200);
+    site.stop_database();
+    assert_eq!(site.get("/healthz").status, 503);
+    let page = post_form(&site, &[("source", &source)]);
+    assert_eq!(page.status, 503);
+    page.assert_shows(&["void k() {}", "cannot use its database"]);
+}
+
+fn report(text: &str) -> Value {
+    let output = json!({
+        "name": text, "type": "i32", "len": 1, "mismatched": 1, "head": [222], "digest": Digest::of(b"got"),
+        "reference": "automatic", "expected": Digest::of(b"wanted"), "compare": text, "unwritten": 0,
+        "within_tolerance": 0, "differences": [{ "index": 0, "expected": 111, "actual": 222 }], "pattern": text,
+    });
+    let site = json!({ "file": "k.cu", "line": 2, "block": [0, 0, 0], "thread": [5, 0, 0], "action": text });
+    let finding = json!({
+        "kind": "race", "level": "error", "file": text, "line": 0, "message": text, "mend": text, "sites": [site],
+        "count": 1, "cells": [1, 99],
+    });
+    let wrong = json!({
+        "arch": "sm_90", "flags": text, "block": [48, 1, 1], "status": "mismatch", "error": text, "printed": text,
+        "log": text, "outputs": [output], "ptx": Digest::of(b"ptx"),
+    });
+    let right = json!({ "arch": "sm_90", "flags": text, "block": [32, 1, 1], "engine": "gpu", "device": text, "status": "match" });
+    json!({
+        "verdict": "reproduced", "headline": text, "cause": "source", "explanation": text, "depends_on": [text],
+        "cells": [right, wrong], "findings": [finding], "references": [text], "not_tested": [text],
+        "evidence": [{ "purpose": text, "printed": text, "findings": [finding] }],
+    })
+}
+
+#[test]
+fn the_result_page_follows_the_run_and_keeps_text_as_text() {
+    let site = Site::start();
+    let mut hostile = repro();
+    for field in ["title", "notes", "reported_on"] {
+        hostile[field] = MARKUP.into();
+    }
+    hostile["files"]["b.h"] = MARKUP.into();
+    let path = format!("/r/{}", site.submit(&hostile));
+    site.get(&path).assert_shows(&["No worker is connected"]);
+
+    let (lease, report) = (site.take_sweep(), report(&format!("{MARKUP}\0")));
+    site.write(&lease, "heartbeat", json!({ "progress": { "done": 1, "total": 2, "cells": [report["cells"][0]] } }));
+    let running = site.get(&path);
+    running.assert_shows(&["1 of 2 cells done", "</span> match"]);
+    assert_eq!(running.header("refresh"), Some("1"));
+
+    assert_eq!(site.write(&lease, "outcome", json!({ "done": report })), 204);
+    let page = site.get(&path);
+    page.assert_shows(&["Reproduced", "GPU: ", "Emulated on the CPU", "</span> mismatch", "checker error"]);
+    page.assert_shows(&["<td>111</td><td>222</td>", "k.cu:2</a>  *out = 1;", "id=\"f0-2\"", "Not tested", "Evidence"]);
+    page.assert_shows(&[&format!("/blobs/{}", Digest::of(b"wanted")), &format!("/blobs/{}", Digest::of(b"ptx"))]);
+    for absent in ["<script", "\0", "No GPU ran this", "http://", "https://"] {
+        assert!(!page.text().contains(absent), "{absent}");
+    }
+    assert_eq!(page.header("refresh"), None);
+    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none';"));
+
+    // Whether the format takes such a link or not, it never becomes one.
+    for (link, is_link) in [("javascript:alert(1)", false), ("https://example.org/1", true)] {
+        hostile["link"] = link.into();
+        let id = site.post("/api/v1/repros", &hostile).json()["id"].as_str().unwrap_or_default().to_owned();
+        assert_eq!(site.get(&format!("/r/{id}")).text().contains(&format!("href=\"{link}\"")), is_link);
+    }
+}

@@ -1,0 +1,104 @@
+//! HTTP to a warpdiff server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::{Method, Request, Uri};
+use ureq::tls::TlsConfig;
+use warpdiff_protocol::fleet::LONG_POLL;
+use warpdiff_protocol::{Problem, Refusal};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_PATIENCE: Duration = LONG_POLL.saturating_add(Duration::from_secs(100));
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// The server understood, and asking again will not change its answer.
+    #[error("{problem}")]
+    Refused { status: u16, problem: Problem },
+    /// The server, or the way to it, is out of order for now.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    server: String,
+    token: Option<String>,
+}
+
+impl Client {
+    /// Fails when `server` is not an HTTP address.
+    pub fn new(server: &str) -> Result<Self, String> {
+        let uri = server.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let host = uri.as_ref().and_then(Uri::host).ok_or("not a server's address, such as http://localhost:8080")?;
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        let mut config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
+            .user_agent(concat!("warpdiff/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_PATIENCE))
+            .timeout_per_read(Some(ANSWER_PATIENCE))
+            .timeout_per_write(Some(ANSWER_PATIENCE));
+        let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+        if host == "localhost" || address.is_ok_and(|address| address.is_loopback()) {
+            // A proxy from the environment would not find this machine's server.
+            config = config.proxy(None);
+        }
+        Ok(Self { agent: config.build().into(), server: server.trim_end_matches('/').to_owned(), token: None })
+    }
+
+    pub fn with_token(self, token: String) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// Paths start after `/api/v1/`.
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
+        self.send(Method::GET, path, "application/json", &[])
+    }
+
+    /// An empty answer is read as JSON's null.
+    pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ClientError> {
+        let body = serde_json::to_vec(body).map_err(|error| ClientError::Unavailable(error.to_string()))?;
+        self.send(Method::POST, path, "application/json", &body)
+    }
+
+    pub(super) fn post_frames(&self, path: &str, frames: &[u8]) -> Result<(), ClientError> {
+        self.send(Method::POST, path, "application/zstd", frames)
+    }
+
+    pub(super) fn delete(&self, path: &str) -> Result<(), ClientError> {
+        self.send(Method::DELETE, path, "application/json", &[])
+    }
+
+    fn send<T: DeserializeOwned>(&self, method: Method, path: &str, kind: &str, body: &[u8]) -> Result<T, ClientError> {
+        let server = &self.server;
+        let unreachable = |error: ureq::Error| ClientError::Unavailable(format!("cannot reach {server}: {error}"));
+        let mut request = Request::builder().method(method).uri(format!("{server}/api/v1/{path}"));
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let request = request.header("content-type", kind).body(body).map_err(|error| unreachable(error.into()))?;
+        let mut response = self.agent.run(request).map_err(unreachable)?;
+        let answer = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(unreachable)?;
+
+        let status = response.status();
+        if status.is_success() {
+            return serde_json::from_slice(if answer.is_empty() { b"null" } else { &answer }).map_err(|error| {
+                ClientError::Unavailable(format!("{server} does not answer as a warpdiff server does: {error}"))
+            });
+        }
+        let problem = serde_json::from_slice(&answer)
+            .map_or_else(|_| Problem::new(format!("{server} answered {status}")), |refusal: Refusal| refusal.error);
+        match status.as_u16() {
+            408 | 429 | 500.. => Err(ClientError::Unavailable(problem.to_string())),
+            status => Err(ClientError::Refused { status, problem }),
+        }
+    }
+}
