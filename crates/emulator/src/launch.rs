@@ -17,6 +17,8 @@ pub struct Launch {
     pub schedule: Schedule,
     /// The budget, in warp instructions. Slow instructions cost more than one.
     pub fuel: u64,
+    /// The most bytes that resident blocks and the checkers may take, beside the buffers.
+    pub memory_limit: u64,
     /// Runs the checkers. Accesses outside any allocation, and misaligned ones, stop the kernel even without them.
     pub checks: bool,
     /// Threads in a warp, 1 to 64.
@@ -40,6 +42,7 @@ impl Launch {
             cluster: None,
             schedule: Schedule::Forward,
             fuel: Self::DEFAULT_FUEL,
+            memory_limit: 2 << 30,
             checks: false,
             warp_size: 32,
             count: false,

@@ -28,6 +28,12 @@ pub struct Stop {
     pub location: Option<Location>,
 }
 
+impl Stop {
+    pub(crate) fn new(kind: StopKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), location: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum StopKind {
     IllegalAddress,
@@ -109,6 +115,17 @@ pub struct Site {
     pub thread: [u32; 3],
     /// What the thread does there: "writes", "reads", "waits"...
     pub action: String,
+}
+
+impl Site {
+    pub(crate) fn who(&self) -> String {
+        let place = |[x, y, z]: [u32; 3]| match (y, z) {
+            (0, 0) => x.to_string(),
+            (_, 0) => format!("({x}, {y})"),
+            _ => format!("({x}, {y}, {z})"),
+        };
+        format!("thread {} of block {}", place(self.thread), place(self.block))
+    }
 }
 
 /// Thread instructions executed. A thread whose guard predicate is false does not count.

@@ -1,0 +1,10 @@
+//! The checkers. They only observe: a run gives the same bytes with them and without.
+
+pub(crate) mod barriers;
+mod bounds;
+pub(crate) mod findings;
+pub(crate) mod knowledge;
+pub(crate) mod order;
+mod race;
+pub(crate) mod shadow;
+pub(crate) mod unset;

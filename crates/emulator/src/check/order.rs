@@ -1,0 +1,262 @@
+//! Happens-before, without a vector clock for each thread.
+//!
+//! Each block has one clock, which ticks at every synchronisation in it, and an access is stamped with it. Most order
+//! comes from barriers, and is two numbers: the times of the block's last barrier and of the warp's last full sync.
+//! Partial warp syncs add a small matrix. Only fences, releases and acquires need [`Knowledge`], which a thread
+//! publishes at an address by a strong write and another picks up by a strong read.
+
+use super::knowledge::{Knowledge, Who};
+use crate::machine::Machine;
+use crate::machine::access::Place;
+use crate::machine::warp::Warp;
+use crate::program::ir::{Access, Scope, Strength};
+use crate::value::{Lanes, Mask};
+
+const SCOPES: [Scope; 3] = [Scope::Block, Scope::Cluster, Scope::Device];
+/// What handing knowledge on costs, for each thread.
+const FUEL: u64 = 64;
+
+/// What a thread knows, or all the threads of a warp or block.
+#[derive(Clone, Default)]
+struct View {
+    acquired: Knowledge,
+    /// Seen by relaxed loads; the next fence acquires it.
+    pending: Knowledge,
+    /// As of the last fence of each scope; the next strong write publishes it.
+    released: [Knowledge; 3],
+}
+
+impl View {
+    fn absorb(&mut self, other: &Self) {
+        self.acquired.learn(&other.acquired);
+        self.pending.learn(&other.pending);
+        self.released.iter_mut().zip(&other.released).for_each(|(own, theirs)| own.learn(theirs));
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct BlockOrder {
+    pub now: u32,
+    pub last_barrier: u32,
+    view: View,
+    has_fenced: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct WarpOrder {
+    last_sync: u32,
+    /// At `width * a + b`, the time before which lane `a` knows lane `b`. Empty until part of the warp syncs.
+    pairs: Vec<u32>,
+    view: View,
+    /// Empty until one lane knows more than the others.
+    lanes: Vec<View>,
+}
+
+impl BlockOrder {
+    fn tick(&mut self) -> u32 {
+        self.now = self.now.saturating_add(1);
+        self.now
+    }
+
+    /// A barrier of the whole block.
+    pub fn synchronise(&mut self, warps: &mut [Box<Warp>]) {
+        self.last_barrier = self.tick();
+        for warp in warps {
+            let WarpOrder { view, lanes, .. } = std::mem::take(&mut warp.order);
+            lanes.iter().chain([&view]).for_each(|view| self.view.absorb(view));
+        }
+    }
+}
+
+impl WarpOrder {
+    fn lane(&mut self, lane: usize) -> &mut View {
+        self.lanes.resize_with(self.lanes.len().max(lane + 1), View::default);
+        &mut self.lanes[lane]
+    }
+
+    pub fn acquire(&mut self, lanes: Mask, live: Mask, known: &Knowledge) {
+        if lanes == live {
+            self.view.acquired.learn(known);
+        } else if !known.is_empty() {
+            Lanes(lanes).for_each(|lane| self.lane(lane).acquired.learn(known));
+        }
+    }
+
+    /// Whether each lane is ordered after the same accesses of other threads.
+    pub fn is_uniform(&self) -> bool {
+        self.pairs.is_empty() && self.lanes.is_empty()
+    }
+}
+
+impl Machine<'_> {
+    fn views(&self, lane: usize) -> impl Iterator<Item = &View> {
+        [&self.blocks[self.slot].order.view, &self.warp.order.view].into_iter().chain(self.warp.order.lanes.get(lane))
+    }
+
+    /// Whether what `thread` of `block` did at `time` happens before what `lane` does now.
+    #[inline]
+    pub(super) fn is_ordered(&self, block: u64, thread: usize, time: u32, lane: usize) -> bool {
+        let (own, warp, width) = (&self.blocks[self.slot], &self.warp.order, self.shape.width);
+        if block == own.serial {
+            let other = thread.wrapping_sub(self.thread(0));
+            let in_step = || {
+                other == lane
+                    || time < warp.last_sync
+                    || warp.pairs.get(lane * width + other).is_some_and(|&sync| time < sync)
+            };
+            if time < own.order.last_barrier || other < width && in_step() {
+                return true;
+            }
+        }
+        self.any_release
+            && self.views(lane).filter(|view| !view.acquired.is_empty()).any(|view| {
+                [Who::Block, Who::Warp(thread / width), Who::Thread(thread)]
+                    .into_iter()
+                    .any(|who| view.acquired.knows(block, who, time))
+            })
+    }
+
+    pub fn synchronise_lanes(&mut self, lanes: Mask) {
+        if !self.launch.checks {
+            return;
+        }
+        let (now, width, order) = (self.blocks[self.slot].order.tick(), self.shape.width, &mut self.warp.order);
+        if self.warp.live & !lanes == 0 {
+            order.last_sync = now;
+            order.pairs.clear();
+            return order.lanes.drain(..).for_each(|view| order.view.absorb(&view));
+        }
+        order.pairs.resize(width * width, 0);
+        let mut joined = [0; 64];
+        for lane in Lanes(lanes) {
+            joined.iter_mut().zip(&order.pairs[lane * width..][..width]).for_each(|(all, &own)| *all = own.max(*all));
+            joined[lane] = now;
+        }
+        Lanes(lanes).for_each(|lane| order.pairs[lane * width..][..width].copy_from_slice(&joined[..width]));
+        if !order.lanes.is_empty() {
+            let mut view = View::default();
+            Lanes(lanes).for_each(|lane| view.absorb(order.lane(lane)));
+            Lanes(lanes).for_each(|lane| *order.lane(lane) = view.clone());
+        }
+    }
+
+    /// What the whole running warp knows.
+    fn common_knowledge(&self) -> Knowledge {
+        let (block, warp) = (&self.blocks[self.slot], &self.warp.order);
+        let acquired = warp.view.acquired.join(&block.order.view.acquired);
+        acquired.with(block.serial, Who::Block, block.order.last_barrier).with(
+            block.serial,
+            Who::Warp(self.warp.index),
+            warp.last_sync,
+        )
+    }
+
+    /// Adds what `lane` has done and learnt by itself.
+    fn with_own(&self, known: Knowledge, lane: usize) -> Knowledge {
+        let (block, order, width) = (&self.blocks[self.slot], &self.warp.order, self.shape.width);
+        let known = order.lanes.get(lane).map_or(known.clone(), |view| known.join(&view.acquired));
+        let synced = order.pairs.get(lane * width..(lane + 1) * width).unwrap_or_default().iter().enumerate();
+        let facts = synced.chain([(lane, &block.order.now)]);
+        facts.fold(known, |known, (other, &time)| known.with(block.serial, Who::Thread(self.thread(other)), time))
+    }
+
+    /// All that happens before some lanes' present, for them to hand on.
+    pub fn knowledge_of(&mut self, lanes: Mask) -> Knowledge {
+        if !self.launch.checks {
+            return Knowledge::default();
+        }
+        self.any_release = true;
+        self.surcharge += FUEL;
+        let (now, common) = (self.blocks[self.slot].order.tick(), self.common_knowledge());
+        if self.warp.live & !lanes != 0 {
+            return Lanes(lanes).fold(common, |known, lane| self.with_own(known, lane));
+        }
+        let acquired = self.warp.order.lanes.iter().fold(common, |known, view| known.join(&view.acquired));
+        acquired.with(self.blocks[self.slot].serial, Who::Warp(self.warp.index), now)
+    }
+
+    pub fn released_by(&self, lanes: Mask, scope: Scope) -> Knowledge {
+        let views = Lanes(lanes).flat_map(|lane| self.views(lane));
+        views.fold(Knowledge::default(), |known, view| known.join(&view.released[scope as usize]))
+    }
+
+    pub fn fence(&mut self, lanes: Mask, scope: Scope) {
+        if !self.launch.checks {
+            return;
+        }
+        let block = &mut self.blocks[self.slot].order;
+        block.tick();
+        (block.has_fenced, self.any_release) = (true, true);
+        block.view.acquired.learn(&std::mem::take(&mut block.view.pending));
+        let warp = &mut self.warp.order.view;
+        warp.acquired.learn(&std::mem::take(&mut warp.pending));
+        let common = self.common_knowledge();
+        for lane in Lanes(lanes) {
+            let view = self.warp.order.lane(lane);
+            view.acquired.learn(&std::mem::take(&mut view.pending));
+            let known = self.with_own(common.clone(), lane);
+            self.warp.order.lane(lane).released[..=scope as usize].fill(known);
+            self.surcharge += FUEL;
+        }
+    }
+
+    /// Tells the running block's instance of a scope from the others.
+    fn instance(&self, scope: Scope) -> u64 {
+        let serial = self.blocks[self.slot].serial;
+        [serial, serial / self.shape.ranks as u64, 0][scope as usize]
+    }
+
+    /// A strong write. An atomic adds to what is published there, and a store replaces it.
+    pub fn release_to(&mut self, place: Place, access: &Access, lane: usize) {
+        let Some(id) = place.buffer.filter(|_| self.any_release) else { return };
+        if access.strength != Strength::Atomic {
+            self.memory[id].shadow.withdraw(place.offset);
+        }
+        if !self.blocks[self.slot].order.has_fenced {
+            return;
+        }
+        let mut wider: Option<Scope> = None;
+        for scope in SCOPES.into_iter().rev().filter(|&scope| scope <= access.scope) {
+            let adds_nothing = |wider| {
+                self.views(lane).all(|view| view.released[scope as usize].is_same(&view.released[wider as usize]))
+            };
+            if wider.replace(scope).is_some_and(|wider: Scope| adds_nothing(wider)) {
+                continue;
+            }
+            let (known, instance) = (self.released_by(1 << lane, scope), self.instance(scope));
+            self.memory[id].shadow.publish(place.offset, (scope, instance), &known);
+            self.surcharge += FUEL;
+        }
+    }
+
+    pub fn acquire_from(&mut self, place: Place, access: &Access, lane: usize) {
+        let Some(id) = place.buffer.filter(|&id| self.memory[id].shadow.has_published(place.offset)) else { return };
+        for scope in SCOPES {
+            let instance = self.instance(scope);
+            if let Some(known) = self.memory[id].shadow.published(place.offset, (scope, instance)) {
+                let view = self.warp.order.lane(lane);
+                if access.acquires { &mut view.acquired } else { &mut view.pending }.learn(known);
+            }
+        }
+    }
+
+    /// An mbarrier gathers knowledge at its second byte, and moves it to its third when a phase completes.
+    pub fn release_phase(&mut self, place: Place, lane: usize, releases: bool, completes: bool) {
+        let Some(id) = place.buffer.filter(|_| self.launch.checks) else { return };
+        let known = if releases { self.knowledge_of(1 << lane) } else { self.released_by(1 << lane, Scope::Block) };
+        let shadow = &mut self.memory[id].shadow;
+        shadow.publish(place.offset + 1, EVERYONE, &known);
+        if let Some(gathered) = shadow.published(place.offset + 1, EVERYONE).filter(|_| completes).cloned() {
+            shadow.withdraw(place.offset + 2);
+            shadow.publish(place.offset + 2, EVERYONE, &gathered);
+        }
+    }
+
+    pub fn acquire_phase(&mut self, place: Place, lane: usize) {
+        if let Some(known) = place.buffer.and_then(|id| self.memory[id].shadow.published(place.offset + 2, EVERYONE)) {
+            self.warp.order.lane(lane).acquired.learn(known);
+        }
+    }
+}
+
+const EVERYONE: (Scope, u64) = (Scope::Device, 0);

@@ -1,0 +1,151 @@
+//! What the race checker remembers of a buffer: a few past accesses to each word, as ThreadSanitizer does.
+
+use std::collections::BTreeMap;
+
+use super::knowledge::Knowledge;
+use crate::lines::Line;
+use crate::program::ir::{Access, Scope, Strength};
+
+const PAGE_WORDS: usize = 256;
+const THREAD_BITS: u32 = 10;
+/// A record tells this many blocks apart.
+pub(super) const MAX_BLOCKS: u64 = 1 << (32 - THREAD_BITS);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Touch {
+    Read,
+    /// `same_value` if it leaves the bytes as they were.
+    Write {
+        same_value: bool,
+    },
+}
+
+/// One access to one word. The default is none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Record {
+    /// The block's serial number, then the thread.
+    who: u32,
+    pub time: u32,
+    /// From the top: the line, a spare bit, two of scope, two of strength, whether it writes, and one for each byte.
+    what: u32,
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn new(block: u64, thread: usize, time: u32, line: Line, access: &Access, writes: bool) -> Self {
+        let how = (access.scope as u32) << 7 | (access.strength as u32) << 5 | u32::from(writes) << 4;
+        Self { who: (block as u32) << THREAD_BITS | thread as u32, time, what: line.0 << (32 - Line::BITS) | how }
+    }
+
+    /// The same access by a later thread of the block, to some bytes of a word.
+    #[inline(always)]
+    pub fn by(self, threads_later: usize, bytes: u32) -> Self {
+        Self { who: self.who + threads_later as u32, what: self.what | bytes, ..self }
+    }
+
+    #[inline(always)]
+    pub fn block(self) -> u64 {
+        (self.who >> THREAD_BITS).into()
+    }
+
+    #[inline(always)]
+    pub fn thread(self) -> usize {
+        self.who as usize % (1 << THREAD_BITS)
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> u32 {
+        self.what & 15
+    }
+
+    #[inline(always)]
+    pub fn writes(self) -> bool {
+        self.what & 16 != 0
+    }
+
+    #[inline(always)]
+    pub fn strength(self) -> Strength {
+        [Strength::Weak, Strength::Volatile, Strength::Ordered, Strength::Atomic][self.what as usize >> 5 & 3]
+    }
+
+    #[inline(always)]
+    pub fn scope(self) -> Scope {
+        [Scope::Block, Scope::Cluster, Scope::Device, Scope::Device][self.what as usize >> 7 & 3]
+    }
+
+    pub fn line(self) -> Line {
+        Line(self.what >> (32 - Line::BITS))
+    }
+}
+
+pub(super) type Cell = [Record; 4];
+
+#[derive(Default)]
+pub(crate) struct Shadow {
+    /// Each is empty until it is touched.
+    pages: Vec<Vec<Cell>>,
+    /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero.
+    pub(crate) settled: Vec<u32>,
+    /// What strong writes have released, by offset and by the instance of a scope that may acquire it.
+    published: BTreeMap<(usize, (Scope, u64)), Knowledge>,
+}
+
+impl Shadow {
+    /// The bytes that touching `word` of a buffer of `words` would allocate.
+    #[inline(always)]
+    pub(super) fn cost_of(&self, word: usize, words: usize) -> usize {
+        match self.pages.get(word / PAGE_WORDS) {
+            Some(page) if !page.is_empty() => 0,
+            page => words.min(PAGE_WORDS) * size_of::<Cell>() + page.map_or(4 * words, |_| 0),
+        }
+    }
+
+    pub(super) fn allocate(&mut self, word: usize, words: usize) {
+        if self.pages.is_empty() {
+            (self.pages, self.settled) = (vec![Vec::new(); words.div_ceil(PAGE_WORDS)], vec![0; words]);
+        }
+        self.pages[word / PAGE_WORDS] = vec![Cell::default(); words.min(PAGE_WORDS)];
+    }
+
+    #[inline(always)]
+    pub(super) fn cell(&mut self, word: usize) -> &mut Cell {
+        &mut self.pages[word / PAGE_WORDS][word % PAGE_WORDS]
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        4 * self.settled.len() + self.pages.iter().map(|page| size_of_val(&page[..])).sum::<usize>()
+    }
+
+    /// Forgets everything, but keeps the room.
+    pub fn clear(&mut self) {
+        self.pages.iter_mut().for_each(|page| page.fill(Cell::default()));
+        self.settled.fill(0);
+        self.published.clear();
+    }
+
+    fn audiences(&self, offset: usize) -> impl Iterator<Item = (usize, (Scope, u64))> {
+        self.published.range((offset, (Scope::Block, 0))..(offset + 1, (Scope::Block, 0))).map(|(&key, _)| key)
+    }
+
+    #[inline]
+    pub(super) fn has_published(&self, offset: usize) -> bool {
+        !self.published.is_empty() && self.audiences(offset).next().is_some()
+    }
+
+    pub(super) fn published(&self, offset: usize, audience: (Scope, u64)) -> Option<&Knowledge> {
+        self.published.get(&(offset, audience))
+    }
+
+    pub(super) fn publish(&mut self, offset: usize, audience: (Scope, u64), known: &Knowledge) {
+        if !known.is_empty() {
+            let held = self.published.entry((offset, audience)).or_default();
+            *held = known.join(held);
+        }
+    }
+
+    pub(super) fn withdraw(&mut self, offset: usize) {
+        while let Some(key) = { self.audiences(offset).next() } {
+            self.published.remove(&key);
+        }
+    }
+}

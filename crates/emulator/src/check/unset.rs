@@ -1,0 +1,326 @@
+//! Unset values: memory never written, and what a shuffle reads from a lane that takes no part.
+//!
+//! As in Valgrind's Memcheck, each bit carries a mark through registers and memory, and copying a marked value is no
+//! fault. It is reported when it decides a branch or an address, is printed, or when something computed from it is left
+//! in global memory as the kernel ends.
+
+use std::collections::HashMap;
+
+use warpdiff_isa::Operation;
+
+use super::findings::Key;
+use crate::lines::Line;
+use crate::machine::Machine;
+use crate::machine::access::Place;
+use crate::memory::{BufferId, Kind};
+use crate::program::ir::{self, Instruction, Op};
+use crate::value::{Lanes, Origin, Value, low_bits};
+use crate::{Finding, FindingKind, Site};
+
+const MAX_SOURCES: usize = 1 << 18;
+
+/// How an operation carries unset bits from its sources to its result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Spread {
+    /// Each result bit is a function of at most one bit of each of the first `data` sources; the others choose which.
+    Bitwise {
+        data: usize,
+    },
+    /// Carries move only towards the top.
+    Upward,
+    /// As `Upward`, but a factor of zero hides the other.
+    Product,
+    /// Integer `==` or `!=`: one set bit that differs decides it.
+    Equality,
+    /// Any other integer comparison: decided if it is the same over the whole range of possible values.
+    Ordering,
+    /// Each half of a packed value goes by itself.
+    Halves,
+    /// `cvt` of two values into a packed one, the first into its upper half.
+    Pair,
+    Whole,
+}
+
+impl Spread {
+    pub fn of(opcode: &str, operation: &Operation) -> Self {
+        let mut types = operation.sources().iter().chain(operation.results());
+        let (is_integer, parts) = (types.all(|ty| !ty.is_float()), opcode.split('.').collect::<Vec<_>>());
+        let is_packed = operation.results()[0].lanes() == 2;
+        match parts[..] {
+            ["and" | "or" | "xor" | "not" | "lop3", ..] => Self::Bitwise { data: 3 },
+            ["shl" | "shr" | "bfe" | "brev" | "szext", ..] => Self::Bitwise { data: 1 },
+            ["prmt" | "shf" | "bfi" | "selp" | "slct", ..] => Self::Bitwise { data: 2 },
+            ["cvt", _, _] if is_integer => Self::Bitwise { data: 1 },
+            ["cvt", ..] if is_packed && operation.sources().len() == 2 => Self::Pair,
+            _ if is_packed && operation.sources().iter().all(|ty| *ty == operation.results()[0]) => Self::Halves,
+            ["add" | "sub" | "neg", _] if is_integer => Self::Upward,
+            ["mul" | "mad", "lo" | "wide", _] if is_integer => Self::Product,
+            ["setp", "eq" | "ne", _] if is_integer => Self::Equality,
+            ["setp", _, _] if is_integer => Self::Ordering,
+            _ => Self::Whole,
+        }
+    }
+
+    /// The mark of the result, given that some input has one.
+    pub fn apply(self, operation: &Operation, inputs: [Value; 4]) -> Value {
+        let [a, b, c, _] = inputs;
+        let eval = |inputs: [u64; 4]| operation.eval(inputs, false).results[0];
+        let upward = |unset: u64| unset | unset.wrapping_neg();
+        let half = operation.results()[0].bits() / 2;
+        let halves =
+            |low: bool, high: bool| (u64::from(low) * low_bits(half)) | (u64::from(high) * low_bits(half)) << half;
+        let any = inputs.iter().fold(0, |any, input| any | input.unset);
+        let unset = match self {
+            Self::Bitwise { data } if inputs[data..].iter().all(|input| input.unset == 0) => {
+                let filled = |ones: usize| {
+                    std::array::from_fn(|at| {
+                        inputs[at].bits & !inputs[at].unset | (inputs[at].unset * (ones >> at & 1) as u64)
+                    })
+                };
+                let lowest = eval(filled(0));
+                let unset = (1..1 << data).fold(0, |unset, ones| unset | eval(filled(ones)) ^ lowest);
+                // Moving bits about, as a compiler does to copy a structure, is not computing with them.
+                let sources = inputs.iter().filter(|input| input.unset != 0);
+                let chosen = if operation.sources().last() == Some(&warpdiff_isa::Type::Pred) && data == 2 {
+                    Some(if c.bits != 0 { a } else { b })
+                } else {
+                    None
+                };
+                let origin = chosen
+                    .or(sources.max_by_key(|input| input.origin.is_computed()).copied())
+                    .unwrap_or_default()
+                    .origin;
+                return Value { bits: 0, unset, origin };
+            }
+            Self::Upward => upward(any),
+            Self::Product if [a, b].iter().any(|factor| factor.bits | factor.unset == 0) => upward(c.unset),
+            Self::Product => upward(any),
+            Self::Equality if (a.bits ^ b.bits) & !any != 0 => 0,
+            Self::Ordering => {
+                let sign =
+                    if operation.sources()[0].is_signed() { 1 << (operation.sources()[0].bits() - 1) } else { 0 };
+                let least = |it: Value| it.bits & !it.unset | it.unset & sign;
+                let most = |it: Value| it.bits & !it.unset | it.unset & !sign;
+                eval([least(a), most(b), 0, 0]) ^ eval([most(a), least(b), 0, 0])
+            }
+            Self::Halves => halves(any & low_bits(half) != 0, any >> half != 0),
+            Self::Pair => halves(b.unset != 0, a.unset != 0),
+            _ => u64::MAX,
+        };
+        Value { unset, ..Value::computed_from(0, inputs) }
+    }
+}
+
+/// Where unset bits came from. It outlives the launch, as the marks in memory do.
+#[derive(Clone)]
+pub(crate) struct Source {
+    kind: FindingKind,
+    /// Completes "a value that...".
+    account: String,
+    site: Option<Site>,
+    line: Line,
+    variable: Option<(String, i64)>,
+    /// The store that put something computed from it in global memory, until that is reported.
+    stored: Option<(Site, Line)>,
+}
+
+pub(crate) struct Tracker<'a> {
+    sources: &'a mut Vec<Source>,
+    /// One source stands for all on its line: by the source that it derives from, the line, and the kind.
+    known: HashMap<(Option<Origin>, Line, FindingKind), Origin>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(sources: &'a mut Vec<Source>) -> Self {
+        Self { sources, known: HashMap::new() }
+    }
+
+    fn source(&self, origin: Origin) -> Source {
+        origin.index().and_then(|index| self.sources.get(index)).cloned().unwrap_or_else(|| Source {
+            kind: FindingKind::Uninitialized,
+            account: "comes from a variable that was never given one".into(),
+            site: None,
+            line: Line::default(),
+            variable: None,
+            stored: None,
+        })
+    }
+
+    fn key(&self, origin: Origin, used_at: Line) -> Key {
+        let source = origin.index().and_then(|index| self.sources.get(index));
+        source.map_or(Key::new(FindingKind::Uninitialized, used_at, Line::default()), |it| {
+            Key::new(it.kind, used_at, it.line)
+        })
+    }
+}
+
+impl Source {
+    fn finding(self, message: String, site: Site) -> Finding {
+        let mend = match self.kind {
+            FindingKind::BadMask => {
+                "name only lanes that take part in the mask, and do not use what is read from any other"
+            }
+            _ => "write it before it is read: check the loop bounds and the guards on the stores",
+        };
+        let sites = [site].into_iter().chain(self.site).collect();
+        Finding::new(self.kind, format!("{message} a value that {}", self.account), mend, sites)
+            .in_variable(self.variable)
+    }
+}
+
+impl Machine<'_> {
+    fn origin(&mut self, parent: Option<Origin>, kind: FindingKind, describe: impl FnOnce(&Self) -> Source) -> Origin {
+        let key = (parent, self.line(), kind);
+        if let Some(&known) = self.unset.known.get(&key) {
+            return known;
+        }
+        if self.unset.sources.len() >= MAX_SOURCES {
+            return Origin::default();
+        }
+        let (source, origin) = (describe(self), Origin::new(self.unset.sources.len()));
+        self.unset.sources.push(source);
+        self.unset.known.insert(key, origin);
+        origin
+    }
+
+    fn new_origin(
+        &mut self,
+        kind: FindingKind,
+        lane: usize,
+        describe: impl FnOnce(&Self) -> (String, Option<(String, i64)>),
+    ) -> Origin {
+        self.origin(None, kind, |machine| {
+            let (account, variable) = describe(machine);
+            Source {
+                kind,
+                account,
+                variable,
+                site: Some(machine.site(lane, "reads")),
+                line: machine.line(),
+                stored: None,
+            }
+        })
+    }
+
+    /// Unset bits get their origin when they are first read from memory.
+    #[cold]
+    pub fn name_origin(&mut self, value: Value, place: Place, lane: usize) -> Value {
+        let (Some(id), true) = (place.buffer, value.origin == Origin::default()) else { return value };
+        let origin = self.new_origin(FindingKind::Uninitialized, lane, |machine| {
+            let (name, offset) =
+                machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
+            (format!("comes from byte {offset} of `{name}`, which nothing had written"), Some((name, offset)))
+        });
+        Value { origin, ..value }
+    }
+
+    #[cold]
+    pub fn note_store(&mut self, value: Value, place: Place, lane: usize) -> Value {
+        if !value.origin.is_computed() || !matches!(place.buffer, Some(BufferId::Allocation(_))) {
+            return value;
+        }
+        let is_new =
+            value.origin.index().and_then(|index| self.unset.sources.get(index)).is_none_or(|it| it.stored.is_none());
+        if !is_new {
+            return value;
+        }
+        let origin = self.origin(Some(value.origin), FindingKind::Uninitialized, |machine| Source {
+            stored: Some((machine.site(lane, "writes"), machine.line())),
+            ..machine.unset.source(value.origin)
+        });
+        Value { origin: origin.computed(), ..value }
+    }
+
+    /// What a shuffle gives for a lane that takes no part. Cards have been seen to give zero.
+    #[cold]
+    pub fn absent_lane(&mut self, lane: usize, source: usize) -> Value {
+        self.bad_mask(lane, || {
+            format!("was shuffled from lane {source}, which is not in the mask, has exited or does not exist")
+        })
+    }
+
+    #[cold]
+    pub fn outside_own_mask(&mut self, lane: usize, instruction: &Instruction) -> Value {
+        let value = self.bad_mask(lane, || {
+            format!("comes from `{}` with a mask that leaves out the lane itself", instruction.opcode)
+        });
+        if instruction.results.is_empty() {
+            self.use_value(value, lane, "its order with the warp");
+        }
+        value
+    }
+
+    fn bad_mask(&mut self, lane: usize, account: impl FnOnce() -> String) -> Value {
+        if !self.launch.checks {
+            return Value::default();
+        }
+        Value {
+            bits: 0,
+            unset: u64::MAX,
+            origin: self.new_origin(FindingKind::BadMask, lane, |_| (account(), None)).computed(),
+        }
+    }
+
+    /// The bits of an operand that must be set, since `purpose` depends on them.
+    #[inline(always)]
+    pub fn used(&mut self, source: &ir::Source, lane: usize, purpose: &str) -> u64 {
+        self.use_value(self.get(source, lane), lane, purpose)
+    }
+
+    #[inline(always)]
+    pub fn use_value(&mut self, value: Value, lane: usize, purpose: &str) -> u64 {
+        if value.unset != 0 {
+            self.report_use(value.origin, lane, purpose);
+        }
+        value.bits
+    }
+
+    #[cold]
+    fn report_use(&mut self, origin: Origin, lane: usize, purpose: &str) {
+        let key = self.unset.key(origin, self.line());
+        if !self.findings.repeats(key) {
+            let site = self.site(lane, "uses");
+            self.findings
+                .add(key, self.unset.source(origin).finding(format!("in {}, {purpose} depends on", site.who()), site));
+        }
+    }
+
+    /// An unset guard is a use, unless it only decides a register's value. Gives the lanes where that is so.
+    pub fn check_guard(&mut self, instruction: &Instruction) -> Vec<(usize, Origin)> {
+        let Some(guard) = instruction.guard.as_ref().filter(|_| self.launch.checks) else { return Vec::new() };
+        let unset =
+            Lanes(self.path.mask).map(|lane| (lane, self.get(guard, lane))).filter(|(_, value)| value.unset != 0);
+        let doubtful: Vec<_> = unset.map(|(lane, value)| (lane, value.origin.computed())).collect();
+        if matches!(instruction.op, Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_)) {
+            return doubtful;
+        }
+        doubtful.into_iter().for_each(|(lane, origin)| self.report_use(origin, lane, "a branch"));
+        Vec::new()
+    }
+
+    pub fn report_unset_outputs(&mut self) {
+        let mut reported = Vec::new();
+        for (index, buffer) in
+            self.memory.allocations.iter().enumerate().filter(|(_, buffer)| buffer.kind == Kind::Global)
+        {
+            let words = buffer.origins.iter().zip(buffer.unset.chunks(4)).enumerate();
+            for (word, (&origin, _)) in
+                words.filter(|(_, (origin, unset))| origin.is_computed() && unset.iter().any(|&bits| bits != 0))
+            {
+                let Some(at) = origin.index() else { continue };
+                let Some((site, line)) = &self.unset.sources[at].stored else { continue };
+                let key = self.unset.key(origin, *line);
+                if !self.findings.repeats(key) {
+                    let (name, offset) = self.variable_at(BufferId::Allocation(index), 4 * word as i64);
+                    let finding = self
+                        .unset
+                        .source(origin)
+                        .finding(format!("byte {offset} of the output `{name}` is computed from"), site.clone());
+                    self.findings.add(key, finding);
+                }
+                reported.extend(Some(at).filter(|at| reported.last() != Some(at)));
+            }
+        }
+        reported.into_iter().for_each(|at| self.unset.sources[at].stored = None);
+    }
+}

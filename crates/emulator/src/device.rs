@@ -1,0 +1,181 @@
+//! A device: memory that outlives launches, and the modules loaded into it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::check::unset::Source;
+use crate::machine::Machine;
+use crate::memory::{Buffer, Kind, Memory, address};
+use crate::module::{Symbol, demangle};
+use crate::program::Program;
+use crate::syntax::Storage;
+use crate::{Launch, Module, Outcome, Stop, StopKind};
+
+const MAX_MODULE_BYTES: u64 = 1 << 30;
+
+pub struct Device {
+    memory: Memory,
+    unset_sources: Vec<Source>,
+    modules: usize,
+    programs: HashMap<(usize, String), Program>,
+}
+
+/// A module whose variables have a place on one [`Device`].
+#[derive(Clone, Debug)]
+pub struct LoadedModule {
+    id: usize,
+    pub(crate) module: Arc<Module>,
+    /// Of each of the module's variables that lies in global or constant memory.
+    addresses: Vec<Option<u64>>,
+}
+
+/// A module that the emulator cannot hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LoadError(String);
+
+impl LoadedModule {
+    pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
+        match self.module.symbol(name)? {
+            Symbol::Function(index) => Some(address::of_function(index)),
+            Symbol::Variable(index) => self.addresses[index],
+            Symbol::AnyFunction => None,
+        }
+    }
+}
+
+impl Default for Device {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Device {
+    pub fn new() -> Self {
+        let mut memory = Memory::default();
+        memory.allocate("the kernel's parameters", Kind::Constant, Vec::new());
+        Self { memory, unset_sources: Vec::new(), modules: 0, programs: HashMap::new() }
+    }
+
+    /// Gives the module's `.global` and `.const` variables their places and first values.
+    pub fn load(&mut self, module: &Arc<Module>) -> Result<LoadedModule, LoadError> {
+        if module.unit.address_bits != 64 {
+            return Err(LoadError("the emulator runs only PTX with 64-bit addresses".into()));
+        }
+        let variables = &module.unit.variables;
+        let kinds = variables.iter().map(|variable| match variable.storage {
+            Storage::Global if !variable.external => Some(Kind::Global),
+            Storage::Const if !variable.external => Some(Kind::Constant),
+            _ => None,
+        });
+        let held = variables.iter().zip(kinds.clone()).filter(|(_, kind)| kind.is_some());
+        let total = held.fold(0u64, |total, (variable, _)| total.saturating_add(variable.size));
+        if total > MAX_MODULE_BYTES {
+            return Err(LoadError(format!(
+                "the module's variables take {total} bytes, the emulator allows {MAX_MODULE_BYTES}"
+            )));
+        }
+        let addresses = variables.iter().zip(kinds).map(|(variable, kind)| {
+            let kind = kind?;
+            let mut bytes = vec![0; variable.size as usize];
+            bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
+            Some(self.memory.allocate(&variable.name, kind, bytes))
+        });
+        let loaded = LoadedModule { id: self.modules, module: Arc::clone(module), addresses: addresses.collect() };
+        self.modules += 1;
+        for (variable, start) in variables.iter().zip(&loaded.addresses) {
+            for (relocation, start) in variable.relocations.iter().filter_map(|it| Some((it, (*start)?))) {
+                // A function that is only declared, such as the stand-in for a pure virtual one, is a null pointer.
+                let target = loaded.address_of(&relocation.symbol).unwrap_or(0).wrapping_add(relocation.addend);
+                let bytes = (target >> (8 * relocation.skip)).to_le_bytes();
+                self.write(start + relocation.at as u64, &bytes[..relocation.size]);
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// The address and size of a `.global` or `.const` variable, by its name in the PTX.
+    pub fn symbol(&self, loaded: &LoadedModule, name: &str) -> Option<(u64, usize)> {
+        let start = loaded.address_of(name)?;
+        Some((start, self.find(start, 0)?.0.bytes.len()))
+    }
+
+    /// An allocation with exact bounds, aligned to more than 256 bytes. Findings call it `name`.
+    pub fn alloc(&mut self, name: &str, contents: &[u8]) -> u64 {
+        self.memory.allocate(name, Kind::Global, contents.to_vec())
+    }
+
+    /// Makes the allocation at `address` count as uninitialised until it is written. Its bytes stay as they are.
+    pub fn mark_unset(&mut self, address: u64) {
+        if let Some((buffer, _)) = self.find_mut(address, 0) {
+            buffer.mark_unset();
+        }
+    }
+
+    /// `None` unless the range lies within one allocation.
+    pub fn read(&self, address: u64, len: usize) -> Option<&[u8]> {
+        self.find(address, len).map(|(buffer, range)| &buffer.bytes[range])
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
+        let (buffer, range) = self.find_mut(address, bytes.len())?;
+        buffer.unset.get_mut(range.clone()).unwrap_or_default().fill(0);
+        buffer.bytes[range].copy_from_slice(bytes);
+        Some(())
+    }
+
+    /// Starts noting which bytes of the allocation at `address` kernels write.
+    pub fn track_writes(&mut self, address: u64) {
+        if let Some((buffer, _)) = self.find_mut(address, 0) {
+            buffer.written = vec![0; buffer.bytes.len()];
+        }
+    }
+
+    /// For each byte of a tracked allocation, whether a kernel wrote it.
+    pub fn written(&self, address: u64) -> Option<Vec<bool>> {
+        let (buffer, _) = self.find(address, 0)?;
+        (buffer.written.len() == buffer.bytes.len()).then(|| buffer.written.iter().map(|&mark| mark != 0).collect())
+    }
+
+    /// Runs a kernel until it ends or stops. Launch limits are for [`Limits`](crate::Limits) to check.
+    pub fn launch(&mut self, loaded: &LoadedModule, kernel_name: &str, launch: &Launch) -> Outcome {
+        let stopped = |stop| Outcome { stop: Some(stop), ..Outcome::default() };
+        let Some(kernel) = loaded.module.kernel(kernel_name) else {
+            return stopped(Stop::new(
+                StopKind::InvalidLaunch,
+                format!("there is no kernel `{}`", demangle(kernel_name)),
+            ));
+        };
+        let key = (loaded.id, kernel_name.to_owned());
+        if !self.programs.contains_key(&key) {
+            match Program::link(loaded, kernel) {
+                Ok(program) => self.programs.insert(key.clone(), program),
+                Err(reason) => return stopped(Stop::new(StopKind::Unsupported, reason)),
+            };
+        }
+        match Machine::new(
+            &loaded.module,
+            kernel,
+            &self.programs[&key],
+            launch,
+            &mut self.memory,
+            &mut self.unset_sources,
+        ) {
+            Ok(machine) => machine.run(),
+            Err(reason) => stopped(Stop::new(StopKind::InvalidLaunch, reason)),
+        }
+    }
+
+    fn find(&self, address: u64, len: usize) -> Option<(&Buffer, Range<usize>)> {
+        let (index, offset) = address::to_allocation(address)?;
+        let (buffer, start) = (self.memory.allocations.get(index)?, usize::try_from(offset).ok()?);
+        let end = start.checked_add(len).filter(|&end| end <= buffer.bytes.len())?;
+        Some((buffer, start..end))
+    }
+
+    fn find_mut(&mut self, address: u64, len: usize) -> Option<(&mut Buffer, Range<usize>)> {
+        let (_, range) = self.find(address, len)?;
+        Some((&mut self.memory.allocations[address::to_allocation(address)?.0], range))
+    }
+}

@@ -1,0 +1,70 @@
+//! Turns `.loc` positions into the user's own lines.
+
+use std::collections::HashMap;
+
+use crate::Location;
+use crate::syntax::Unit;
+
+/// An index into [`Lines`]. The default is no line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Line(pub u32);
+
+impl Line {
+    /// The race checker packs a line into this many bits. Lines past that lose their location.
+    pub const BITS: u32 = 22;
+}
+
+#[derive(Debug)]
+pub(crate) struct Lines {
+    files: Vec<String>,
+    /// File, line number, and whether it is the user's.
+    lines: Vec<(usize, u32, bool)>,
+    of_position: Vec<Line>,
+}
+
+impl Lines {
+    /// `is_user` is asked about each file's name, less the `/` that NVRTC puts before a relative one.
+    pub fn new(unit: &Unit, is_user: impl Fn(&str) -> bool) -> Self {
+        let mut files = vec![String::new()];
+        let mut numbered = HashMap::new();
+        for (number, name) in &unit.files {
+            let user = is_user(name);
+            numbered.insert(*number, (files.len(), user));
+            files.push(if user { relative(name) } else { name }.into());
+        }
+        let mut table = Self { files, lines: vec![(0, 0, false)], of_position: Vec::new() };
+        let mut interned = HashMap::new();
+        for position in &unit.positions {
+            let (file, user) = position.file.and_then(|file| numbered.get(&file).copied()).unwrap_or((0, false));
+            let caller = position.inlined_at.map(|at| table.of_position[at]);
+            let line = match caller {
+                Some(caller) if !user || position.line == 0 => caller,
+                _ if position.line == 0 || table.lines.len() >> Line::BITS != 0 => Line::default(),
+                _ => *interned.entry((file, position.line)).or_insert_with(|| {
+                    table.lines.push((file, position.line, user || unit.files.is_empty()));
+                    Line(table.lines.len() as u32 - 1)
+                }),
+            };
+            table.of_position.push(line);
+        }
+        table
+    }
+
+    pub fn of_position(&self, position: usize) -> Line {
+        self.of_position[position]
+    }
+
+    /// `line` if it is the user's, else the line that called into it.
+    pub fn seen_from(&self, line: Line, caller: Line) -> Line {
+        if self.lines[line.0 as usize].2 || caller == Line::default() { line } else { caller }
+    }
+
+    pub fn location(&self, line: Line) -> Option<Location> {
+        let &(file, number, _) = self.lines.get(line.0 as usize).filter(|_| line != Line::default())?;
+        Some(Location { file: self.files[file].clone(), line: number })
+    }
+}
+
+pub(crate) fn relative(name: &str) -> &str {
+    name.trim_start_matches('/').trim_start_matches("./")
+}

@@ -1,0 +1,152 @@
+//! Asynchronous copies.
+//!
+//! A `cp.async` lands only when it is waited for, the latest that is legal, so a missing wait shows as stale data.
+//! A bulk copy lands at once.
+
+use std::collections::VecDeque;
+
+use warpdiff_isa::Atomic;
+
+use super::access::Place;
+use super::mbarrier::Update;
+use super::{Flow, Machine};
+use crate::check::shadow::Touch;
+use crate::memory::address::SHARED_BITS;
+use crate::program::ir::{Access, AsyncCopy, Instruction, Space, Strength};
+use crate::value::{Lanes, Mask, Value, low_bits};
+
+/// Words that one thread may have in flight; older ones land early.
+const MAX_IN_FLIGHT: usize = 2048;
+const BULK_ALIGNMENT: usize = 16;
+const WORD: Access = Access::weak(Space::Generic, 4, 1);
+
+/// By lane; empty until the warp starts a copy.
+#[derive(Default)]
+pub(crate) struct Copies(Vec<Queue>);
+
+#[derive(Default)]
+struct Queue {
+    committed: u64,
+    /// Each word with its destination and its group.
+    in_flight: VecDeque<(Place, Value, u64)>,
+}
+
+impl Copies {
+    fn of(&mut self, lane: usize) -> &mut Queue {
+        self.0.resize_with(self.0.len().max(lane + 1), Queue::default);
+        &mut self.0[lane]
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn copy(&mut self, instruction: &Instruction, copy: &AsyncCopy, mask: Mask) -> Flow {
+        for lane in Lanes(mask) {
+            let operand = |machine: &mut Self, at: usize| {
+                instruction.sources.get(at).map(|it| machine.used(it, lane, "an address"))
+            };
+            match *copy {
+                AsyncCopy::Start { size, ignorable } => {
+                    let [to, from, read] = [0, 1, 2].map(|at| operand(self, at).unwrap_or(0));
+                    let read = if !ignorable {
+                        size.min(read as usize)
+                    } else if read == 0 {
+                        size
+                    } else {
+                        0
+                    };
+                    self.start_copy(lane, to, from, size, read)?;
+                }
+                AsyncCopy::Commit => self.warp.copies.of(lane).committed += 1,
+                AsyncCopy::Wait(pending) => {
+                    let due = self.warp.copies.of(lane).committed.saturating_sub(pending as u64);
+                    self.finish_copies(lane, due)?;
+                }
+                AsyncCopy::WaitAll => self.finish_copies(lane, u64::MAX)?,
+                AsyncCopy::Bulk { to: to_space, from: from_space, ref reduce } => {
+                    let [to, from, bytes] = [0, 1, 2].map(|at| operand(self, at).unwrap_or(0));
+                    let (barrier, ranks, bytes) = (operand(self, 3), operand(self, 4), bytes as u32 as usize);
+                    let from = self.locate(from_space, from, (bytes, BULK_ALIGNMENT), lane, false)?;
+                    for rank in Lanes(ranks.unwrap_or(1) & low_bits(16)) {
+                        let sent = |address: u64| {
+                            ranks
+                                .map_or(address, |_| address & low_bits(SHARED_BITS) | (rank as u64 + 1) << SHARED_BITS)
+                        };
+                        let to = self.locate(to_space, sent(to), (bytes, BULK_ALIGNMENT), lane, true)?;
+                        let (update, size) =
+                            reduce.as_ref().map_or((None, 4), |(update, size)| (Some(&**update), *size));
+                        for offset in (0..bytes / size).map(|element| element * size) {
+                            let value = self.read(from.after(offset), &Access { size, ..WORD }, lane)?;
+                            self.land(to.after(offset), size, lane, value, update)?;
+                        }
+                        self.surcharge += bytes as u64;
+                        barrier.map_or(Ok(()), |barrier| self.complete_bytes(sent(barrier), lane, bytes))?;
+                    }
+                }
+                AsyncCopy::Remote { ref access, ref reduce } => {
+                    let to = self.place_of(&instruction.sources[0], access, lane, true)?;
+                    for (at, source) in instruction.sources[1..=access.count].iter().enumerate() {
+                        self.land(
+                            to.after(at * access.size),
+                            access.size,
+                            lane,
+                            self.get(source, lane),
+                            reduce.as_deref(),
+                        )?;
+                    }
+                    let barrier = operand(self, access.count + 1).unwrap_or(0);
+                    self.complete_bytes(barrier, lane, access.bytes())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads `read` of `size` bytes; the rest are zero.
+    fn start_copy(&mut self, lane: usize, to: u64, from: u64, size: usize, read: usize) -> Flow {
+        let to = self.locate(Space::Shared, to, (size, size), lane, true)?;
+        let from = if read == 0 { to } else { self.locate(Space::Global, from, (read, size), lane, false)? };
+        for offset in (0..size).step_by(4) {
+            let value = match read.saturating_sub(offset).min(4) {
+                0 => Value::default(),
+                size => self.read(from.after(offset), &Access { size, ..WORD }, lane)?,
+            };
+            if self.launch.checks {
+                // It may land at any time from now on.
+                let same_value = self.peek(to.after(offset), 4, lane).bits == value.bits;
+                self.observe(to.after(offset), &WORD, lane, Touch::Write { same_value })?;
+            }
+            let queue = self.warp.copies.of(lane);
+            queue.in_flight.push_back((to.after(offset), value, queue.committed));
+            if let Some((place, value, _)) =
+                (queue.in_flight.len() > MAX_IN_FLIGHT).then(|| queue.in_flight.pop_front()).flatten()
+            {
+                self.write(place, &WORD, lane, value)?;
+            }
+        }
+        self.surcharge += size as u64;
+        Ok(())
+    }
+
+    /// Lands a lane's copies of the groups before `due`.
+    pub(super) fn finish_copies(&mut self, lane: usize, due: u64) -> Flow {
+        while let Some((place, value, _)) =
+            self.warp.copies.of(lane).in_flight.pop_front_if(|(_, _, group)| *group < due)
+        {
+            self.write(place, &WORD, lane, value)?;
+        }
+        Ok(())
+    }
+
+    fn land(&mut self, place: Place, size: usize, lane: usize, value: Value, update: Option<&Atomic>) -> Flow {
+        let Some(update) = update else { return self.write(place, &Access { size, ..WORD }, lane, value) };
+        let access = Access { size, strength: Strength::Atomic, ..WORD };
+        let old = self.read(place, &access, lane)?;
+        self.write(place, &access, lane, Value::computed_from(update.apply(old.bits, value.bits, 0), [old, value]))
+    }
+
+    fn complete_bytes(&mut self, barrier: u64, lane: usize, bytes: usize) -> Flow {
+        let place = self.locate(Space::SharedCluster, barrier, (8, 8), lane, true)?;
+        self.update_mbarrier(place, lane, Update { completed_bytes: bytes as u64, releases: true, ..Update::default() })
+            .map(drop)
+    }
+}

@@ -1,0 +1,221 @@
+//! Proves that a loop never ends, as opposed to being long.
+//!
+//! When no thread has exited for a while, each warp is watched. If it comes back to the same place with the same
+//! values in every register that steers it, it will do the same again, provided that what it reads stays the same.
+//! That holds outright if nothing it reads steers it; otherwise it holds once every warp is in such a cycle, or
+//! blocked, and none changes memory. Registers that steer nothing, such as a count of tries, may differ.
+
+use std::collections::BTreeSet;
+
+use super::registers::Row;
+use super::warp::{Path, Warp};
+use super::{Flow, Machine};
+use crate::program::ir::{Instruction, Op, Register, Special};
+use crate::value::{Mask, first};
+use crate::{Stop, StopKind};
+
+/// Instructions before the first probe. The wait doubles after each that proves nothing, and so does its patience.
+const FIRST_WAIT: u64 = 1 << 17;
+/// A warp is watched for this fraction of the wait.
+const WATCH_SHARE: u64 = 256;
+
+#[derive(Default)]
+pub(crate) struct Probe {
+    on: bool,
+    /// The instruction count when the wait began.
+    since: u64,
+    failures: u32,
+    /// Numbers the probes, so that a watch from an earlier one is known for stale.
+    serial: u64,
+    /// The first loop found to repeat.
+    culprit: Option<Box<Stop>>,
+}
+
+impl Probe {
+    pub fn is_on(&self) -> bool {
+        self.on
+    }
+
+    fn wait(&self) -> u64 {
+        FIRST_WAIT << self.failures.min(30)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    serial: u64,
+    steps: u64,
+    /// `Machine::changes` when `repeating` was last true.
+    changes: u64,
+    repeating: Mask,
+    start: Option<Start>,
+}
+
+/// A warp at a backward branch, and what it has done since.
+struct Start {
+    paths: Vec<Path>,
+    rows: Vec<Row>,
+    changes: u64,
+    lanes: Mask,
+    /// Each instruction with its frame's base and function.
+    trace: BTreeSet<(u32, usize, usize)>,
+    /// For the trace so far, without and with the values that are stored.
+    steering: Option<[Steering; 2]>,
+}
+
+struct Steering {
+    slots: BTreeSet<usize>,
+    reads_memory: bool,
+    reads_clock: bool,
+}
+
+impl Machine<'_> {
+    pub(super) fn postpone_probe(&mut self) {
+        self.probe = Probe { since: self.outcome.instructions, serial: self.probe.serial, ..Probe::default() };
+    }
+
+    /// Between rounds: starts a probe when one is due, and ends the kernel when it has its proof.
+    pub(super) fn look_for_endless_loop(&mut self) -> Flow {
+        if !self.probe.on {
+            self.probe.on = self.outcome.instructions - self.probe.since > self.probe.wait();
+            self.probe.serial += 1;
+            return Ok(());
+        }
+        let is_stuck = |warp: &Warp| match warp.watch.as_ref().filter(|watch| watch.serial == self.probe.serial) {
+            None => warp.runnable().next().is_none(),
+            Some(watch) if watch.changes != self.changes || watch.repeating == 0 => false,
+            Some(watch) => self.module.is_lockstep() || warp.runnable().all(|path| path.mask & !watch.repeating == 0),
+        };
+        let mut blocks = self.residents.running.iter().flat_map(|&cluster| &self.blocks[self.slots_of(cluster)]);
+        if !blocks.all(|block| block.warps.iter().all(|warp| is_stuck(warp))) {
+            return Ok(());
+        }
+        if !self.residents.has_room() {
+            return self.probe.culprit.take().map_or(Ok(()), Err);
+        }
+        self.postpone_probe();
+        self.admit(self.residents.running.len())
+    }
+
+    /// Notes an instruction that is about to run. A path that repeats itself gives way to others.
+    pub(super) fn watch(&mut self, instruction: &Instruction) -> Flow {
+        let serial = self.probe.serial;
+        let kept = self.warp.watch.take().filter(|watch| watch.serial == serial);
+        let mut watch = kept.unwrap_or_else(|| Box::new(Watch { serial, ..Watch::default() }));
+        if watch.changes != self.changes {
+            (watch.changes, watch.repeating) = (self.changes, 0);
+        }
+        watch.steps += u64::from(self.path.mask & !watch.repeating != 0);
+        if watch.steps > self.probe.wait() / WATCH_SHARE {
+            let failures = self.probe.failures + 1;
+            self.postpone_probe();
+            self.probe.failures = failures;
+            return Ok(());
+        }
+        let frame = self.path.frame;
+        let mut repeats = false;
+        if matches!(instruction.op, Op::Branch(target) if target <= frame.pc) && self.path.mask & !watch.repeating != 0
+        {
+            repeats = self.at_back_edge(&mut watch)?;
+        }
+        if let Some(start) = &mut watch.start {
+            start.lanes |= self.path.mask;
+            if start.trace.insert((frame.pc, frame.base, frame.function)) {
+                start.steering = None;
+            }
+        }
+        self.warp.watch = Some(watch);
+        self.spinning |= repeats;
+        Ok(())
+    }
+
+    fn at_back_edge(&mut self, watch: &mut Watch) -> Flow<bool> {
+        let paths = || std::iter::once(&self.path).chain(&self.warp.paths);
+        let Some(start) = &mut watch.start else {
+            let (rows, trace) = (self.warp.registers.rows.clone(), BTreeSet::new());
+            watch.start = Some(Start {
+                paths: paths().cloned().collect(),
+                rows,
+                changes: self.changes,
+                lanes: 0,
+                trace,
+                steering: None,
+            });
+            return Ok(false);
+        };
+        let is_same =
+            |a: &Path, b: &Path| (a.mask, a.frame, a.wait) == (b.mask, b.frame, b.wait) && a.callers == b.callers;
+        let all_back = paths().count() == start.paths.len()
+            && paths().all(|now| start.paths.iter().any(|then| is_same(now, then)));
+        if !all_back || !is_same(&self.path, &start.paths[0]) {
+            return Ok(false);
+        }
+        let [control, with_stores] =
+            &*start.steering.get_or_insert_with(|| [false, true].map(|stores| self.steering(&start.trace, stores)));
+        let registers = &self.warp.registers;
+        let is_unchanged = |steering: &Steering| {
+            let mut rows = steering.slots.iter().flat_map(|&slot| registers.rows_of(slot));
+            !steering.reads_clock && rows.all(|row| start.rows.get(row) == registers.rows.get(row))
+        };
+        let who = || self.site(first(self.path.mask), "").who();
+        if !control.reads_memory && is_unchanged(control) {
+            return self.stop(
+                StopKind::EndlessLoop,
+                format!("{} is in a loop that never ends: nothing that it tests changes", who()),
+            );
+        }
+        if start.changes != self.changes || !is_unchanged(with_stores) {
+            return Ok(false);
+        }
+        if self.probe.culprit.is_none() {
+            let starved = self.module.is_lockstep() && self.warp.runnable().next().is_some();
+            let why = if starved {
+                ": before sm_70 the other threads of its warp cannot run until it leaves the loop"
+            } else {
+                ""
+            };
+            let message = format!("{} waits for ever in a loop, for memory that no running thread changes{why}", who());
+            self.probe.culprit = self.stop::<()>(StopKind::EndlessLoop, message).err();
+        }
+        watch.repeating |= start.lanes;
+        watch.start = None;
+        Ok(true)
+    }
+
+    /// The slots on which the branches and addresses of a trace depend.
+    fn steering(&self, trace: &BTreeSet<(u32, usize, usize)>, with_stores: bool) -> Steering {
+        let mut steering = Steering { slots: BTreeSet::new(), reads_memory: false, reads_clock: false };
+        let slots = |base: usize| move |register: Register| register.slots().map(move |slot| base + slot as usize);
+        loop {
+            let known = steering.slots.len();
+            for &(pc, base, function) in trace.iter().rev() {
+                let instruction = &self.program.code[pc as usize];
+                let steers = instruction
+                    .results
+                    .iter()
+                    .copied()
+                    .flat_map(slots(base))
+                    .any(|slot| steering.slots.contains(&slot));
+                let operands = match &instruction.op {
+                    Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_) if !steers => continue,
+                    Op::Store(_) | Op::Atomic(..) if !with_stores => 1,
+                    _ => usize::MAX,
+                };
+                let sources = instruction.guard.iter().chain(instruction.sources.iter().take(operands));
+                steering.slots.extend(sources.filter_map(|source| source.register).flat_map(slots(base)));
+                match instruction.op {
+                    Op::Special(Special::Clock(_)) => steering.reads_clock |= steers,
+                    Op::Return => steering.slots.extend(
+                        self.program.functions[&function].return_slots.iter().map(|&slot| base + slot as usize),
+                    ),
+                    Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_) | Op::Special(_) | Op::FrameAddress => {
+                    }
+                    _ => steering.reads_memory |= steers,
+                }
+            }
+            if steering.slots.len() == known {
+                return steering;
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `mbarrier`: a barrier whose state is a word of shared memory.
+
+use super::access::{Digest, Place};
+use super::{Flow, Machine};
+use crate::program::ir::{Access, Instruction, Mbarrier, Space, Strength};
+use crate::value::{Mask, Value, low_bits};
+
+const FIELD: u32 = 21;
+const WORD: Access = Access { strength: Strength::Atomic, ..Access::weak(Space::Shared, 8, 1) };
+
+/// The layout is opaque to programs.
+#[derive(Clone, Copy)]
+struct State {
+    expected: u64,
+    pending: u64,
+    /// Bytes still to come, modulo the field's size: they may arrive before they are expected.
+    bytes: u64,
+    phase: u64,
+}
+
+impl State {
+    fn unpack(word: u64) -> Self {
+        let [expected, pending, bytes, phase] = [0, 1, 2, 3].map(|at| word >> (at * FIELD) & low_bits(FIELD));
+        Self { expected, pending, bytes, phase }
+    }
+
+    fn pack(self) -> u64 {
+        let fields = (0..).zip([self.expected, self.pending, self.bytes, self.phase]);
+        fields.fold(0, |word, (at, field)| word | (field & low_bits(FIELD)) << (at * FIELD))
+    }
+}
+
+/// What one thread does to a barrier.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Update {
+    pub arrivals: u64,
+    pub drops: bool,
+    pub expected_bytes: u64,
+    pub completed_bytes: u64,
+    pub releases: bool,
+}
+
+impl Machine<'_> {
+    pub(super) fn mbarrier(&mut self, instruction: &Instruction, kind: Mbarrier, space: Space, mask: Mask) -> Flow {
+        let mut failures = None;
+        for lane in self.in_turn(mask) {
+            let [address, first, second] =
+                [0, 1, 2].map(|at| instruction.sources.get(at).map_or(0, |it| self.used(it, lane, "a barrier")));
+            if kind == Mbarrier::PendingCount {
+                self.set(instruction.results[0], lane, State::unpack(address).pending);
+                continue;
+            }
+            let place = self.locate(space, address, (8, 8), lane, true)?;
+            let update = match kind {
+                Mbarrier::Init => {
+                    let state = State { expected: first, pending: first, bytes: 0, phase: 0 };
+                    self.write(place, &Access::weak(space, 8, 1), lane, state.pack().into())?;
+                    continue;
+                }
+                Mbarrier::Test { parity } => {
+                    let word = self.barrier_word(place, lane)?;
+                    let done = State::unpack(word).phase != if parity { first & 1 } else { State::unpack(first).phase };
+                    if done {
+                        self.acquire_phase(place, lane);
+                    } else {
+                        failures.get_or_insert(Digest::new(self.path.frame.pc)).add(place, word);
+                    }
+                    instruction.results.iter().for_each(|&register| self.set(register, lane, u64::from(done)));
+                    continue;
+                }
+                Mbarrier::Invalidate | Mbarrier::PendingCount => continue,
+                Mbarrier::Arrive { drops, releases } => {
+                    Update { arrivals: first, drops, expected_bytes: second, releases, ..Update::default() }
+                }
+                Mbarrier::ExpectBytes => Update { expected_bytes: first, ..Update::default() },
+                Mbarrier::CompleteBytes => Update { completed_bytes: first, ..Update::default() },
+                Mbarrier::ArriveAfterCopies { counts } => {
+                    self.finish_copies(lane, u64::MAX)?;
+                    Update { arrivals: counts.into(), releases: true, ..Update::default() }
+                }
+            };
+            let before = self.update_mbarrier(place, lane, update)?;
+            instruction.results.iter().for_each(|&register| self.set(register, lane, before));
+        }
+        if let Some(digest) = failures {
+            self.polled(digest.0);
+        }
+        Ok(())
+    }
+
+    fn barrier_word(&mut self, place: Place, lane: usize) -> Flow<u64> {
+        let word = self.read(place, &Access { strength: Strength::Ordered, ..WORD }, lane)?;
+        Ok(self.use_value(word, lane, "a barrier"))
+    }
+
+    /// Gives the state before.
+    pub(super) fn update_mbarrier(&mut self, place: Place, lane: usize, update: Update) -> Flow<u64> {
+        let before = self.barrier_word(place, lane)?;
+        let mut state = State::unpack(before);
+        state.pending = state.pending.wrapping_sub(update.arrivals);
+        state.expected = state.expected.wrapping_sub(if update.drops { update.arrivals } else { 0 });
+        state.bytes =
+            state.bytes.wrapping_add(update.expected_bytes).wrapping_sub(update.completed_bytes) & low_bits(FIELD);
+        let completes = state.pending == 0 && state.bytes == 0;
+        if completes {
+            (state.pending, state.phase) = (state.expected, state.phase ^ 1);
+        }
+        self.write(place, &WORD, lane, Value::from(state.pack()))?;
+        self.strong_writes += 1;
+        self.release_phase(place, lane, update.releases, completes);
+        Ok(before)
+    }
+}

@@ -1,0 +1,144 @@
+//! Which clusters are resident. One at a time is kindest to the cache; more come in when those present are waiting.
+
+use super::grid::{Block, Cluster, Shape};
+use super::registers::Registers;
+use super::warp::{Frame, Path, Warp};
+use super::{Flow, Machine};
+use crate::limits::volume;
+use crate::memory::{Buffer, Kind, POISON};
+use crate::value::low_bits;
+use crate::{Launch, Schedule};
+
+/// An H100's capacity, so that a kernel which needs its blocks to be resident together ends here if it ends there.
+pub(super) const PROCESSORS: u64 = 132;
+const THREADS_PER_PROCESSOR: u64 = 2048;
+const BLOCKS_PER_PROCESSOR: u64 = 32;
+/// Clusters are reordered only within runs of this many, so that one which waits for an earlier one can be served.
+const WINDOW: u64 = 256;
+/// The fuel that starting a warp costs.
+const WARP_START_FUEL: u64 = 8;
+
+pub(crate) struct Residents {
+    pub total: u64,
+    pub started: u64,
+    pub finished: u64,
+    capacity: usize,
+    /// The rest of the current window, next one last.
+    upcoming: Vec<u64>,
+    /// Indices of cluster slots.
+    pub running: Vec<usize>,
+    pub vacant: Vec<usize>,
+}
+
+impl Residents {
+    pub fn new(shape: &Shape, launch: &Launch) -> Self {
+        let per_processor = (THREADS_PER_PROCESSOR / shape.threads as u64).min(BLOCKS_PER_PROCESSOR);
+        let capacity =
+            if launch.cooperative { usize::MAX } else { (PROCESSORS * per_processor) as usize / shape.ranks };
+        let (upcoming, running, vacant) = Default::default();
+        Self { total: volume(shape.clusters), started: 0, finished: 0, capacity, upcoming, running, vacant }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.started < self.total && self.running.len() < self.capacity
+    }
+}
+
+impl Machine<'_> {
+    pub fn progress(&self) -> String {
+        let blocks = |clusters: u64| clusters.saturating_mul(self.shape.ranks as u64);
+        let (done, all) = (blocks(self.residents.finished), blocks(self.residents.total));
+        format!("{done} of {all} blocks finished in {} warp instructions", self.outcome.instructions)
+    }
+
+    pub fn slots_of(&self, cluster: usize) -> std::ops::Range<usize> {
+        cluster * self.shape.ranks..(cluster + 1) * self.shape.ranks
+    }
+
+    /// Starts up to `count` more clusters.
+    pub fn admit(&mut self, count: usize) -> Flow {
+        for _ in 0..count {
+            if !self.residents.has_room() {
+                break;
+            }
+            let serial = self.next_cluster();
+            let cluster = match self.residents.vacant.pop() {
+                Some(vacant) => vacant,
+                None => self.build_cluster()?,
+            };
+            self.clusters[cluster] = Cluster::default();
+            self.residents.running.push(cluster);
+            for (rank, slot) in self.slots_of(cluster).enumerate() {
+                self.start_block(slot, serial * self.shape.ranks as u64 + rank as u64)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_cluster(&mut self) -> u64 {
+        let residents = &mut self.residents;
+        if residents.upcoming.is_empty() {
+            let window = WINDOW.min(residents.capacity as u64).min(residents.total - residents.started);
+            residents.upcoming.extend(residents.started..residents.started + window);
+            match self.launch.schedule {
+                Schedule::Forward => residents.upcoming.reverse(),
+                Schedule::Reverse => {}
+                Schedule::Seeded(_) => self.random.shuffle(&mut residents.upcoming),
+            }
+        }
+        residents.started += 1;
+        residents.upcoming.pop().unwrap_or_default()
+    }
+
+    fn build_cluster(&mut self) -> Flow<usize> {
+        for _ in 0..self.shape.ranks {
+            let registers = || Registers::new(self.shape.width, self.launch.checks);
+            let warps = (0..self.shape.warps()).map(|_| Box::new(Warp { registers: registers(), ..Warp::default() }));
+            self.blocks.push(Block { warps: warps.collect(), ..Block::default() });
+            let slots = self.program.functions[&self.program.kernel].slots;
+            self.hold(self.shape.warps() * (size_of::<Warp>() + registers().cost_of(slots)))?;
+            for variable in &self.program.shared {
+                let size = variable.size.unwrap_or(self.launch.dynamic_shared) as usize;
+                self.hold(size_of::<Buffer>() + size * if self.launch.checks { 3 } else { 1 })?;
+                let buffer = Buffer {
+                    name: variable.name.clone(),
+                    kind: Kind::Shared,
+                    bytes: vec![0; size],
+                    ..Buffer::default()
+                };
+                self.memory.shared.push(buffer);
+            }
+        }
+        self.clusters.push(Cluster::default());
+        Ok(self.clusters.len() - 1)
+    }
+
+    fn start_block(&mut self, slot: usize, serial: u64) -> Flow {
+        self.check_serial(serial)?;
+        let (kernel, variables) = (&self.program.functions[&self.program.kernel], self.program.shared.len());
+        for buffer in &mut self.memory.shared[slot * variables..][..variables] {
+            buffer.bytes.fill(POISON);
+            self.surcharge += buffer.bytes.len() as u64 / if self.launch.checks { 32 } else { 512 };
+            if self.launch.checks {
+                buffer.mark_unset();
+                buffer.shadow.clear();
+            }
+        }
+        let block = &mut self.blocks[slot];
+        let warps = std::mem::take(&mut block.warps);
+        *block = Block { serial, id: self.shape.block_id(serial), live_warps: warps.len(), warps, ..Block::default() };
+        for (index, warp) in block.warps.iter_mut().enumerate() {
+            let live = low_bits((self.shape.threads - index * self.shape.width).min(self.shape.width) as u32);
+            let (mut registers, mut paths) = (std::mem::take(&mut warp.registers), std::mem::take(&mut warp.paths));
+            registers.clear();
+            registers.grow_to(kernel.slots);
+            registers.mark_blank(0..kernel.lasting_slots, live);
+            self.surcharge += WARP_START_FUEL + registers.slots() as u64 / 4;
+            let frame =
+                Frame { pc: kernel.entry, function: self.program.kernel, top: kernel.slots, ..Frame::default() };
+            paths.push(Path { mask: live, frame, ..Path::default() });
+            **warp = Warp { index, live, paths, registers, ..Warp::default() };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Gives each resident warp its turns.
+
+use super::warp::Wait;
+use super::{Flow, Machine};
+use crate::{Schedule, Stop, StopKind, simd};
+
+/// Instructions in one turn.
+const TURN: u64 = 4096;
+/// Clusters that a seeded schedule interleaves even when none waits.
+const SEEDED_RESIDENTS: usize = 4;
+/// Rounds in which warps only wait on global memory before more clusters are let in.
+const PATIENCE: u32 = 4;
+/// Instructions, for each resident cluster, after which more are let in though none is seen to wait.
+const LONG_RUN: u64 = 1 << 22;
+/// From sm_70, the turns after which a path gives way to its siblings though it is not seen to wait.
+const UNFAIR_TURNS: u32 = 64;
+
+/// What happened in one round of turns.
+#[derive(Default)]
+struct Round {
+    waited: bool,
+    worked: bool,
+}
+
+impl Machine<'_> {
+    pub(super) fn run_grid(&mut self) -> Flow {
+        let at_least = if matches!(self.launch.schedule, Schedule::Seeded(_)) { SEEDED_RESIDENTS } else { 1 };
+        let (mut idle_rounds, mut last_turnover) = (0, 0);
+        let mut order: Vec<usize> = (0..self.shape.ranks * self.shape.warps()).collect();
+        if self.launch.schedule == Schedule::Reverse {
+            order.reverse();
+        }
+        while self.residents.finished < self.residents.total {
+            self.admit(at_least.saturating_sub(self.residents.running.len()))?;
+            let (mut round, finished) = (Round::default(), self.residents.finished);
+            for cluster in std::mem::take(&mut self.residents.running) {
+                if at_least > 1 {
+                    self.random.shuffle(&mut order);
+                }
+                self.run_cluster(cluster, &order, &mut round)?;
+            }
+            let resident = self.residents.running.len();
+            idle_rounds = if round.waited && !round.worked { idle_rounds + 1 } else { 0 };
+            let stalled =
+                idle_rounds >= PATIENCE || self.outcome.instructions - last_turnover > LONG_RUN * resident as u64;
+            if self.residents.finished > finished || stalled && self.residents.has_room() {
+                self.admit(if self.residents.finished > finished { 0 } else { resident })?;
+                (idle_rounds, last_turnover) = (0, self.outcome.instructions);
+                self.postpone_probe();
+            }
+            idle_rounds = idle_rounds.min(PATIENCE);
+            self.look_for_endless_loop()?;
+        }
+        Ok(())
+    }
+
+    fn run_cluster(&mut self, cluster: usize, order: &[usize], round: &mut Round) -> Flow {
+        let (slots, warps, mut any_ran) = (self.slots_of(cluster), self.shape.warps(), false);
+        for &place in order {
+            let (slot, index) = (slots.start + place / warps, place % warps);
+            if self.blocks[slot].warps[index].runnable().next().is_none() {
+                continue;
+            }
+            any_ran = true;
+            self.slot = slot;
+            let (live, changes) = (self.blocks[slot].warps[index].live, self.strong_writes);
+            std::mem::swap(&mut self.warp, &mut self.blocks[slot].warps[index]);
+            let turn = self.turn();
+            self.arrive_at_barrier();
+            let worked = self.warp.live != live || self.strong_writes != changes || !self.spinning;
+            std::mem::swap(&mut self.warp, &mut self.blocks[slot].warps[index]);
+            turn?;
+            round.waited |= self.spinning;
+            round.worked |= worked;
+            self.release_barriers();
+            self.release_cluster_barrier(cluster);
+        }
+        if self.blocks[slots].iter().all(|block| block.live_warps == 0) {
+            self.residents.finished += 1;
+            self.residents.vacant.push(cluster);
+        } else if any_ran {
+            self.residents.running.push(cluster);
+        } else {
+            return Err(self.deadlock(cluster));
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self) -> Flow {
+        let length = match self.launch.schedule {
+            Schedule::Seeded(_) => 1 << self.random.below(9),
+            _ => TURN,
+        };
+        let end = self.outcome.instructions + length;
+        let independent = !self.module.is_lockstep();
+        self.spinning = false;
+        while let Some((path, limit)) = self.warp.choose() {
+            self.path = path;
+            self.spinning = false;
+            self.run_path(limit, end)?;
+            if self.fuel_used() > self.launch.fuel {
+                return self.out_of_fuel();
+            }
+            let used_up = self.outcome.instructions >= end;
+            if used_up && self.warp.runnable().next().is_some() {
+                self.warp.unfair_run += length as u32;
+            }
+            let overdue = self.warp.unfair_run >= UNFAIR_TURNS * TURN as u32;
+            if overdue {
+                self.warp.unfair_run = 0;
+            }
+            self.path.yielded |= independent && (self.spinning || overdue);
+            if self.path.mask != 0 {
+                self.warp.paths.push(std::mem::take(&mut self.path));
+            }
+            if self.warp.paths.iter().any(|path| path.wait == Wait::Collective) {
+                self.resume_collectives()?;
+            }
+            let all_yielded = self.warp.runnable().all(|path| path.yielded);
+            if all_yielded {
+                self.warp.paths.iter_mut().for_each(|path| path.yielded = false);
+            }
+            if used_up || self.spinning && (all_yielded || !independent) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Until the path reaches `limit`, the turn ends, or the warp must choose again.
+    fn run_path(&mut self, limit: u32, end: u64) -> Flow {
+        loop {
+            let watched = self.instruments.is_watching() || self.probe.is_on();
+            if !watched {
+                simd::run(self, limit, end - self.outcome.instructions);
+            }
+            if self.path.frame.pc >= limit || self.outcome.instructions >= end {
+                return Ok(());
+            }
+            let goes_on = if watched { self.watched_step()? } else { self.step()? };
+            if !goes_on || self.spinning || self.outcome.instructions >= end || self.fuel_used() > self.launch.fuel {
+                return Ok(());
+            }
+        }
+    }
+
+    fn out_of_fuel(&self) -> Flow {
+        let location = (self.path.mask != 0).then(|| self.module.lines.location(self.line())).flatten();
+        let message = format!("too heavy for the emulator's budget: {}", self.progress());
+        Err(Box::new(Stop { location, ..Stop::new(StopKind::OutOfFuel, message) }))
+    }
+}

@@ -1,0 +1,133 @@
+//! Global and shared memory: buffers with exact bounds, and what the checkers keep beside them.
+
+pub(crate) mod address;
+
+use std::sync::Arc;
+
+use crate::check::shadow::Shadow;
+use crate::value::{Origin, Value};
+
+/// What shared memory and the heap hold before they are written.
+pub(crate) const POISON: u8 = 0xCD;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Global,
+    Constant,
+    Shared,
+    Heap,
+    Freed,
+}
+
+/// One allocation, or one shared variable of one block.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    pub name: Arc<str>,
+    pub kind: Kind,
+    pub bytes: Vec<u8>,
+    /// The unset bits of each byte; empty when there are none.
+    pub unset: Vec<u8>,
+    /// For each word, where its unset bits came from; empty until one is stored.
+    pub origins: Vec<Origin>,
+    /// Not zero for each byte that a kernel wrote; empty unless the caller asked.
+    pub written: Vec<u8>,
+    pub shadow: Shadow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BufferId {
+    Allocation(usize),
+    Shared(usize),
+}
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub allocations: Vec<Buffer>,
+    /// The variables of each resident block in turn.
+    pub shared: Vec<Buffer>,
+    /// Taken by `malloc` and not yet freed.
+    pub heap_bytes: usize,
+}
+
+impl Memory {
+    pub fn allocate(&mut self, name: &str, kind: Kind, bytes: Vec<u8>) -> u64 {
+        self.allocations.push(Buffer { name: name.into(), kind, bytes, ..Buffer::default() });
+        address::of_allocation(self.allocations.len() - 1)
+    }
+}
+
+impl std::ops::Index<BufferId> for Memory {
+    type Output = Buffer;
+
+    #[inline(always)]
+    fn index(&self, id: BufferId) -> &Buffer {
+        match id {
+            BufferId::Allocation(index) => &self.allocations[index],
+            BufferId::Shared(index) => &self.shared[index],
+        }
+    }
+}
+
+impl std::ops::IndexMut<BufferId> for Memory {
+    #[inline(always)]
+    fn index_mut(&mut self, id: BufferId) -> &mut Buffer {
+        match id {
+            BufferId::Allocation(index) => &mut self.allocations[index],
+            BufferId::Shared(index) => &mut self.shared[index],
+        }
+    }
+}
+
+#[inline]
+fn little_endian(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+    }
+}
+
+#[inline]
+fn put(bytes: &mut [u8], value: u64) {
+    match bytes.first_chunk_mut() {
+        Some(whole) => *whole = value.to_le_bytes(),
+        None => bytes.iter_mut().zip(value.to_le_bytes()).for_each(|(byte, new)| *byte = new),
+    }
+}
+
+impl Buffer {
+    pub fn mark_unset(&mut self) {
+        self.unset.clear();
+        self.unset.resize(self.bytes.len(), u8::MAX);
+        self.origins.clear();
+    }
+
+    /// Up to eight bytes that the caller has found to be in bounds.
+    #[inline]
+    pub fn load(&self, offset: usize, size: usize) -> Value {
+        let mut value = Value::from(little_endian(&self.bytes[offset..offset + size]));
+        value.unset = self.unset.get(offset..offset + size).map_or(0, little_endian);
+        if value.unset != 0 {
+            let first = offset + value.unset.trailing_zeros() as usize / 8;
+            value.origin = self.origins.get(first / 4).copied().unwrap_or_default();
+        }
+        value
+    }
+
+    #[inline]
+    pub fn store(&mut self, offset: usize, size: usize, value: Value) {
+        let range = offset..offset + size;
+        put(&mut self.bytes[range.clone()], value.bits);
+        if value.unset != 0 {
+            self.unset.resize(self.bytes.len(), 0);
+            self.origins.resize(self.bytes.len().div_ceil(4), Origin::default());
+            self.origins[offset / 4..range.end.div_ceil(4)].fill(value.origin);
+        }
+        if let Some(unset) = self.unset.get_mut(range.clone()) {
+            put(unset, value.unset);
+        }
+        if let Some(written) = self.written.get_mut(range) {
+            put(written, u64::MAX);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Gives registers their slots. Most live within one basic block, and those share slots, which keeps a frame in cache.
+
+use super::ir::{Instruction, Register};
+use super::layout::block_starts;
+
+/// Slot numbers from here up are registers not yet placed.
+const FIRST_VIRTUAL: u32 = 1 << 30;
+
+#[derive(Default)]
+pub(super) struct Virtual {
+    count: u32,
+}
+
+impl Virtual {
+    pub fn add(&mut self, bits: u32) -> Register {
+        self.count += 1;
+        Register { slot: FIRST_VIRTUAL + self.count - 1, bits }
+    }
+}
+
+fn index(register: Register) -> Option<usize> {
+    register.slot.checked_sub(FIRST_VIRTUAL).map(|index| index as usize)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Life {
+    /// The basic block, counted from one, in which it first appears.
+    block: usize,
+    last_use: usize,
+    /// It holds a value from one block to another, or may be read before it is written.
+    lasting: bool,
+    slot: Option<u32>,
+}
+
+fn lives(code: &mut [Instruction], count: u32) -> Vec<Life> {
+    let (mut lives, mut block) = (vec![Life::default(); count as usize], 0);
+    for (at, starts) in block_starts(code).into_iter().take(code.len()).enumerate() {
+        block += usize::from(starts);
+        let reads = code[at].reads().map(|register| (register, false));
+        let writes = code[at].results.iter().map(|&register| (register, code[at].guard.is_none()));
+        for (register, defines) in reads.chain(writes) {
+            let Some(life) = index(register).map(|index| &mut lives[index]) else { continue };
+            life.lasting |= if life.block == 0 { !defines } else { life.block != block };
+            (life.block, life.last_use) = (block, at);
+        }
+    }
+    lives
+}
+
+fn registers_mut(instruction: &mut Instruction) -> impl Iterator<Item = &mut Register> {
+    let sources = instruction.guard.iter_mut().chain(&mut instruction.sources);
+    sources.filter_map(|source| source.register.as_mut()).chain(&mut instruction.results)
+}
+
+/// Places registers from slot `first` on. Gives the end of the lasting ones, and of all.
+pub(super) fn assign(code: &mut [Instruction], registers: &Virtual, first: u32) -> (usize, usize) {
+    let mut lives = lives(code, registers.count);
+    let mut end = first;
+    let mut fresh = |register: Register| {
+        end += register.slots().len() as u32;
+        end - register.slots().len() as u32
+    };
+    let mut lasting_end = first;
+    for &mut register in code.iter_mut().flat_map(registers_mut) {
+        if let Some(life) = index(register).map(|index| &mut lives[index]).filter(|it| it.lasting && it.slot.is_none())
+        {
+            let slot = fresh(register);
+            (life.slot, lasting_end) = (Some(slot), Register { slot, ..register }.slots().end);
+        }
+    }
+    // Free slots, single and double.
+    let mut free: [Vec<u32>; 2] = Default::default();
+    for (at, instruction) in code.iter_mut().enumerate() {
+        let mut ended = Vec::new();
+        for register in registers_mut(instruction) {
+            let Some(life) = index(*register).map(|index| &mut lives[index]) else { continue };
+            let width = usize::from(register.bits > 32);
+            register.slot = *life.slot.get_or_insert_with(|| free[width].pop().unwrap_or_else(|| fresh(*register)));
+            if !life.lasting && life.last_use == at {
+                life.lasting = true;
+                ended.push((width, register.slot));
+            }
+        }
+        ended.into_iter().for_each(|(width, slot)| free[width].push(slot));
+    }
+    (lasting_end as usize, end as usize)
+}
