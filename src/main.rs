@@ -1,1 +1,54 @@
-fn main() {}
+//! The `warpdiff` command.
+
+mod inject;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use warpdiff_repro::ReproError;
+use warpdiff_worker::SweepError;
+
+const BAD_INPUT: u8 = 2;
+/// `git bisect run` skips a commit that ends so.
+const OUR_FAILURE: u8 = 125;
+
+/// Reproduces GPU bug reports: sweeps a CUDA kernel across targets, toolkits and block sizes
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 not reproduced, 1 reproduced, 2 bad input, 125 inconclusive or our failure."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one repro here, with no server
+    Run(run::Args),
+    /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
+    Inject(inject::Args),
+    #[command(name = "__child", hide = true)]
+    Child { kind: String },
+}
+
+fn main() -> ExitCode {
+    let execute = || match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Inject(args) => inject::run(args),
+        Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),
+    };
+    match std::panic::catch_unwind(execute) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) => {
+            terminal::print_error(&error);
+            let is_bad_input =
+                error.is::<ReproError>() || matches!(error.downcast_ref(), Some(SweepError::Rejected(_)));
+            ExitCode::from(if is_bad_input { BAD_INPUT } else { OUR_FAILURE })
+        }
+        Err(_) => ExitCode::from(OUR_FAILURE),
+    }
+}

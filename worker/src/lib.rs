@@ -1,4 +1,13 @@
-//! Plans a sweep and runs its cells.
+//! Runs repros on this machine, in sandboxed children: for `warpdiff run`, or for a server over HTTP.
 
 pub mod child;
 pub mod fleet;
+mod inject;
+mod lab;
+mod machine;
+mod setup;
+mod sweep;
+
+pub use child::child_main;
+pub use machine::{CardInfo, Machine, MachineInfo, MachineOptions};
+pub use sweep::{Finished, Progress, SweepError, SweepOptions};

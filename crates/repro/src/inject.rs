@@ -1,8 +1,11 @@
 //! A fault-injection campaign: what is asked for, and what came of it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::ReproError;
+use crate::judge::Point;
 use crate::report::named_enum;
 
 const MAX_INJECTIONS: u64 = 100_000;
@@ -139,6 +142,45 @@ pub struct InjectionTarget {
     /// The destination's bits, in hex.
     pub before: String,
     pub after: String,
+}
+
+impl CampaignReport {
+    /// `left_out` names the shapes at which the kernel fails with no fault injected.
+    pub fn new(campaign: &Campaign, point: &Point, mut injections: Vec<InjectionRecord>, left_out: &[String]) -> Self {
+        injections.sort_unstable_by_key(|record| record.index);
+        let mut blocks: BTreeMap<[u32; 3], Vec<Effect>> = BTreeMap::new();
+        let mut lines: BTreeMap<(String, u32), Vec<Effect>> = BTreeMap::new();
+        for record in &injections {
+            blocks.entry(record.block).or_default().push(record.effect);
+            if let Some(line) = record.target.as_ref().and_then(|target| target.file.clone().zip(target.line)) {
+                lines.entry(line).or_default().push(record.effect);
+            }
+        }
+        let tally = Tally::of(injections.iter().map(|record| record.effect));
+        let Tally { injected, masked, corrupted, crashed, hung, .. } = tally;
+        let left_out = if left_out.is_empty() { String::new() } else { format!(" Left out: {}.", left_out.join("; ")) };
+        let summary = format!(
+            "{injected} injected: {masked} masked, {corrupted} corrupted the output, {crashed} crashed and {hung} hung. \
+            Faults are injected at the PTX level, on the emulator; a card runs other instructions.{left_out}"
+        );
+        Self {
+            tally,
+            summary,
+            seed: campaign.seed,
+            toolkit: point.toolkit.clone(),
+            arch: point.arch.clone(),
+            flags: point.flags.clone(),
+            by_block: blocks
+                .into_iter()
+                .map(|(block, effects)| BlockTally { block, tally: Tally::of(effects) })
+                .collect(),
+            by_line: lines
+                .into_iter()
+                .map(|((file, line), effects)| LineTally { file, line, tally: Tally::of(effects) })
+                .collect(),
+            injections,
+        }
+    }
 }
 
 impl Tally {

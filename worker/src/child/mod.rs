@@ -4,7 +4,7 @@
 //! Children only observe; what they send is checked like any other input.
 
 mod compile;
-mod emulate;
+pub(crate) mod emulate;
 mod gpu;
 mod gpu_server;
 mod reference;

@@ -16,6 +16,7 @@ pub(crate) use contents::check_lengths;
 #[derive(Debug)]
 pub struct Prepared {
     pub invocation: Invocation,
+    pub signature: Signature,
     pub(crate) params: Vec<i64>,
     pub(crate) buffers: Vec<BufferPlan>,
 }
@@ -99,7 +100,8 @@ impl<'a> Inputs<'a> {
             role: plan.role,
         };
         invocation.buffers = buffers.iter().map(buffer).collect();
-        let prepared = Arc::new(Prepared { invocation, params: params.to_vec(), buffers });
+        let prepared =
+            Arc::new(Prepared { invocation, signature: signature.clone(), params: params.to_vec(), buffers });
         made.launches.insert(key, prepared.clone());
         Ok(prepared)
     }

@@ -7,7 +7,7 @@ use crate::expression::{Expression, Scope};
 use crate::format::argument::Compare;
 use crate::inputs::BufferPlan;
 use crate::report::Difference;
-use crate::{BufferRole, Element, Number};
+use crate::{BufferRole, Bytes, Element, Number, Prepared};
 
 const SHOWN_DIFFERENCES: usize = 16;
 
@@ -258,4 +258,18 @@ pub(super) fn check(plan: &BufferPlan, invariant: &Expression, mut scope: Scope,
         }
     }
     collector.finish()
+}
+
+impl Prepared {
+    /// What is wrong with the buffers, by the repro's own tolerances, given those of a run that counts as right.
+    pub fn damage(&self, clean: &[Bytes], actual: &[Bytes]) -> Option<String> {
+        self.buffers.iter().zip(clean.iter().zip(actual)).find_map(|(plan, (clean, actual))| {
+            let holds = |invariant: &&Expression| check(plan, invariant, self.scope(), clean).mismatched == 0;
+            let comparison = match plan.check.as_ref().filter(holds) {
+                Some(invariant) if plan.compare != Compare::Ignore => check(plan, invariant, self.scope(), actual),
+                _ => against(plan, Rule::of(plan), clean, actual),
+            };
+            comparison.pattern.map(|pattern| format!("`{}` is {pattern}", plan.name))
+        })
+    }
 }

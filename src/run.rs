@@ -1,0 +1,62 @@
+//! `warpdiff run`.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use warpdiff_repro::Repro;
+use warpdiff_repro::report::Engine;
+use warpdiff_worker::{Machine, MachineOptions, SweepOptions};
+
+use crate::terminal;
+
+/// What every command that runs a repro here takes.
+#[derive(clap::Args)]
+pub struct Local {
+    /// A repro.toml, its folder, or a source file whose kernel takes no arguments
+    path: PathBuf,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    machine: MachineOptions,
+}
+
+impl Local {
+    /// The repro is the user's own choice, so toolkits that it names are fetched.
+    pub fn open(&self) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
+        let mut options = SweepOptions::default();
+        options.fetch_toolkits = true;
+        Ok((Repro::load(&self.path)?, Machine::open(&self.machine)?, options))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    local: Local,
+    /// Run cells on one engine only: gpu or emulator
+    #[arg(long)]
+    engine: Option<Engine>,
+    /// Turn the checkers off
+    #[arg(long)]
+    no_checks: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (repro, machine, mut options) = args.local.open()?;
+    (options.engine, options.checks) = (args.engine, !args.no_checks);
+    let bar = terminal::Bar::new("cells");
+    let finished = machine.sweep(&repro, &options, &mut |progress| {
+        bar.show(progress.cells.len() as u64, progress.total as u64);
+        ControlFlow::Continue(())
+    });
+    drop(bar);
+    let report = finished?.report;
+    if args.local.json {
+        terminal::print_json(&report)?;
+    } else {
+        terminal::print_report(&report, &repro);
+    }
+    Ok(report.verdict.exit_status().into())
+}

@@ -1,0 +1,141 @@
+//! Trials on the emulator. Those whose code, launch and scheduling rules are the same run once.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use warpdiff_emulator::{Launch, Limits, Resources, Schedule};
+use warpdiff_repro::judge::{Build, Contents, Interleaving, Observation, Trial};
+use warpdiff_repro::report::Status;
+use warpdiff_repro::{Blob, Digest, ReproError, arch_number};
+use warpdiff_sandbox::{Child, Error};
+
+use super::once::OnceMap;
+use super::{Halt, Lab, Ready, lock, translate};
+use crate::child::emulate::{Emulation, ModuleInfo, Refused, Request, Run, Settings, launch_of};
+
+/// The `timeout` for which a trial gets the emulator's default fuel. A longer one buys more.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Fuel is what ends a run, the same on every machine. The clock only catches a child that is stuck.
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+#[derive(Default)]
+pub(super) struct Emulators {
+    idle: Mutex<Vec<Child>>,
+    modules: OnceMap<Digest, Result<Arc<ModuleInfo>, Halt>>,
+    runs: OnceMap<RunKey, Result<Observation, Halt>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct RunKey {
+    fingerprint: [u8; 32],
+    entry: String,
+    inputs: Digest,
+    block: [u32; 3],
+    params: Vec<i64>,
+    warp_size: u32,
+    interleaving: Interleaving,
+    checks: bool,
+    is_cell: bool,
+}
+
+impl Lab<'_> {
+    pub fn on_emulator(&self, trial: &Trial) -> Result<Observation, ReproError> {
+        self.observe(trial, |ready| {
+            let module = self.describe(&ready.built.ptx)?;
+            self.predict_refusal(trial, ready, &module)?;
+            let key = RunKey {
+                fingerprint: module.fingerprint,
+                entry: ready.built.compiled.entry.clone(),
+                inputs: ready.prepared.inputs_digest(),
+                block: trial.point.block,
+                params: trial.point.params.clone(),
+                warp_size: trial.point.warp_size,
+                interleaving: trial.interleaving,
+                checks: trial.checks,
+                is_cell: trial.build == Build::AsGiven,
+            };
+            self.emulators.runs.get_or_make(key, || {
+                let start = Instant::now();
+                let Emulation { outcome, buffers, written } = self.emulate(ready, self.settings(trial))?;
+                let mut observation = translate::outcome(&outcome, self.repro);
+                observation.cell.run_ms = Some(start.elapsed().as_secs_f64() * 1e3);
+                if outcome.stop.is_none() {
+                    observation.results = vec![Contents { buffers: self.keep_all(&ready.prepared, buffers)?, repeats: 1 }];
+                    observation.written = written;
+                }
+                Ok(observation)
+            })
+        })
+    }
+
+    fn patience(&self) -> f64 {
+        self.repro.timeout().div_duration_f64(USUAL_TIMEOUT).max(1.0)
+    }
+
+    pub fn settings(&self, trial: &Trial) -> Settings {
+        Settings {
+            schedule: match trial.interleaving {
+                Interleaving::Forward => Schedule::Forward,
+                Interleaving::Reverse => Schedule::Reverse,
+                Interleaving::Seeded(seed) => Schedule::Seeded(seed),
+            },
+            checks: trial.checks,
+            warp_size: trial.point.warp_size,
+            fuel: (Launch::DEFAULT_FUEL as f64 * self.patience()) as u64,
+            count: trial.build == Build::AsGiven,
+            track_writes: trial.build != Build::AsGiven && trial.interleaving == Interleaving::Forward,
+            injection: None,
+        }
+    }
+
+    /// Holds the launch against the limits of the cell's target.
+    fn predict_refusal(&self, trial: &Trial, ready: &Ready, module: &ModuleInfo) -> Result<(), Halt> {
+        let compiled = &ready.built.compiled;
+        let kernel = module.kernels.iter().find(|kernel| kernel.name == compiled.entry);
+        let kernel = kernel.ok_or_else(|| Halt::ended(Status::Unsupported, "the emulator finds no such kernel in the PTX"))?;
+        // Our own builds may need more than the user's does, and a reference is wanted all the same.
+        let as_given = trial.build == Build::AsGiven;
+        let resources = Resources {
+            registers: compiled.registers.filter(|_| as_given),
+            static_shared: if as_given { compiled.static_shared.unwrap_or(kernel.resources.static_shared) } else { 0 },
+            ..kernel.resources.clone()
+        };
+        let invocation = &ready.prepared.invocation;
+        let mut launch = launch_of(invocation, Vec::new());
+        launch.cluster = launch.cluster.or(kernel.required_cluster);
+        let limits = Limits::of_target(arch_number(&trial.point.arch).unwrap_or_default());
+        limits.check(&resources, &launch, invocation.shared_opt_in).map_err(|refusal| {
+            Halt::Ended(Box::new(translate::failure(Status::LaunchError, Some(&refusal.cuda_error), &refusal.message)))
+        })
+    }
+
+    pub(super) fn describe(&self, ptx: &Blob) -> Result<Arc<ModuleInfo>, Halt> {
+        self.emulators.modules.get_or_make(ptx.digest(), || self.ask(ptx, None).map(Arc::new))
+    }
+
+    pub fn emulate(&self, ready: &Ready, settings: Settings) -> Result<Emulation, Halt> {
+        let compiled = &ready.built.compiled;
+        let invocation = ready.prepared.invocation.clone();
+        let run = Run { entry: compiled.entry.clone(), symbols: compiled.symbols.clone(), invocation, settings };
+        self.ask(&ready.built.ptx, Some(run))
+    }
+
+    /// Borrows an idle child, or starts one. A child that fails is not given back.
+    fn ask<T: DeserializeOwned>(&self, ptx: &Blob, run: Option<Run>) -> Result<T, Halt> {
+        let request = Request { ptx: ptx.bytes().clone(), sources: self.repro.files().keys().cloned().collect(), run };
+        let idle = lock(&self.emulators.idle).pop();
+        let mut child = idle.map_or_else(|| self.children.emulator(), Ok).map_err(|why| Halt::skipped(format!("the emulator {why}")))?;
+        let answer: Result<T, Refused> = child.call(&request, TIME_LIMIT.mul_f64(self.patience())).map_err(|why| {
+            let said = translate::clipped(child.take_output().trim());
+            let mut observation = Observation::ended(Status::Skipped, format!("the emulator {why} {said}").trim_end());
+            observation.too_heavy = matches!(why, Error::TimedOut | Error::OutOfMemory(_));
+            Halt::Ended(Box::new(observation))
+        })?;
+        lock(&self.emulators.idle).push(child);
+        answer.map_err(|refused| match refused {
+            Refused::Module(why) => Halt::ended(Status::Unsupported, format!("the emulator cannot read the PTX: {why}")),
+            Refused::Symbol(why) => Halt::Rejected(ReproError::new("symbols", why)),
+        })
+    }
+}

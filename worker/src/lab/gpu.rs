@@ -1,0 +1,120 @@
+//! Trials on the card: the toolkit's own cubin where the card can run it, else its PTX through the driver's JIT.
+
+use warpdiff_repro::judge::{Contents, Observation, Trial};
+use warpdiff_repro::report::{Binary, Status};
+use warpdiff_repro::{ReproError, arch_number};
+
+use super::{Halt, Lab, Ready, translate};
+use crate::child::{Card, GpuFailureKind, GpuOutcome, GpuRequest, GpuSession, Image};
+
+/// One repro's use of the card. Trials take turns on it.
+pub(crate) struct Gpu<'a> {
+    lab: &'a Lab<'a>,
+    session: Result<(&'a Card, GpuSession), String>,
+}
+
+impl<'a> Gpu<'a> {
+    /// The context warms up while the first builds compile.
+    pub fn open(lab: &'a Lab<'a>) -> Self {
+        let card = lab.setup.card.clone().map_err(|why| format!("there is no GPU: {why}"));
+        Self { lab, session: card.map(|card| (card, lab.children.gpu(card))) }
+    }
+
+    pub fn observe(&mut self, trial: &Trial) -> Result<Observation, ReproError> {
+        let lab = self.lab;
+        let (card, session) = match &mut self.session {
+            Ok((card, session)) => (*card, session),
+            Err(why) => return Ok(Observation::ended(Status::Skipped, why.as_str())),
+        };
+        let arch = &trial.point.arch;
+        let mut binary = binary_for(arch, card.sm).map(|binary| if trial.through_jit { Binary::Jit } else { binary });
+        let mut observation = lab.observe(trial, |ready| {
+            let binary = binary.as_mut().ok_or_else(|| Halt::skipped(format!("this card, sm_{}, cannot run {arch}", card.sm)))?;
+            let cubin = ready.built.compiled.cubin.clone().filter(|_| *binary == Binary::Cubin);
+            let native = cubin.map(|cubin| session.run(&request(lab, ready, Image::Cubin(cubin))));
+            let outcome = native.filter(|outcome| !is_not_loadable(outcome)).unwrap_or_else(|| {
+                *binary = Binary::Jit;
+                session.run(&request(lab, ready, Image::Ptx(ready.built.ptx.bytes().clone(), ready.built.compiled.jit)))
+            });
+            interpret(lab, ready, outcome)
+        })?;
+        observation.cell.device = Some(card.name.clone());
+        observation.cell.driver = Some(card.driver.clone());
+        observation.cell.binary = binary.unwrap_or(Binary::Jit);
+        Ok(observation)
+    }
+}
+
+/// A cubin runs on later cards of its own major version, and PTX on any later card. An `a` target runs on its own
+/// card alone, and an `f` target within its major version.
+fn binary_for(arch: &str, card: u32) -> Option<Binary> {
+    let target = arch_number(arch).filter(|&target| target <= card)?;
+    match arch.chars().last() {
+        Some('a') => (target == card).then_some(Binary::Cubin),
+        _ if target / 10 == card / 10 => Some(Binary::Cubin),
+        Some('f') => None,
+        _ => Some(Binary::Jit),
+    }
+}
+
+fn request(lab: &Lab, ready: &Ready, image: Image) -> GpuRequest {
+    GpuRequest {
+        image,
+        entry: ready.built.compiled.entry.clone(),
+        symbols: ready.built.compiled.symbols.clone(),
+        invocation: ready.prepared.invocation.clone(),
+        repeat: lab.repro.repeat(),
+        timeout: lab.repro.timeout(),
+    }
+}
+
+fn is_not_loadable(outcome: &GpuOutcome) -> bool {
+    outcome.failure.as_ref().is_some_and(|failure| failure.kind == GpuFailureKind::NotLoadable)
+}
+
+fn interpret(lab: &Lab, ready: &Ready, outcome: GpuOutcome) -> Result<Observation, Halt> {
+    let mut observation = match &outcome.failure {
+        None if outcome.results.is_empty() => return Err(Halt::skipped("the GPU gave no result")),
+        None => translate::completed(),
+        Some(failure) => {
+            let status = match failure.kind {
+                GpuFailureKind::BadSymbol => return Err(Halt::Rejected(ReproError::new("symbols", &failure.message))),
+                GpuFailureKind::BadPtx => Status::CompileError,
+                GpuFailureKind::Refused => Status::LaunchError,
+                GpuFailureKind::Fault => Status::Fault,
+                GpuFailureKind::Timeout => Status::Timeout,
+                _ => Status::Skipped,
+            };
+            translate::failure(status, failure.cuda_error.as_deref(), &failure.message)
+        }
+    };
+    for (buffers, repeats) in outcome.results {
+        let buffers = lab.keep_all(&ready.prepared, buffers.into_iter().map(Some).collect())?;
+        observation.results.push(Contents { buffers, repeats });
+    }
+    observation.cell.printed = translate::clipped(&outcome.printed);
+    observation.cell.registers = outcome.registers;
+    observation.cell.run_ms = (!observation.results.is_empty()).then_some(outcome.run_ms);
+    Ok(observation)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_runs_its_own_cubins_and_older_ptx() {
+        for (arch, card, binary) in [
+            ("sm_90", 90, Some(Binary::Cubin)),
+            ("sm_80", 86, Some(Binary::Cubin)),
+            ("sm_89", 90, Some(Binary::Jit)),
+            ("sm_86", 80, None),
+            ("sm_90a", 90, Some(Binary::Cubin)),
+            ("sm_90a", 100, None),
+            ("sm_100f", 103, Some(Binary::Cubin)),
+            ("sm_100f", 120, None),
+        ] {
+            assert_eq!(binary_for(arch, card), binary, "{arch} on {card}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs the trials of one repro in sandboxed children, and says what it saw. It judges nothing.
+
+mod build;
+mod emulator;
+mod gpu;
+mod once;
+mod translate;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use warpdiff_repro::judge::{Build, Observation, Trial};
+use warpdiff_repro::report::{Cell, Engine, Status};
+use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError};
+
+use crate::child::{Children, HostReference};
+use crate::setup::Setup;
+pub(crate) use build::BuildKey;
+use build::{Builds, Built};
+use emulator::Emulators;
+pub(crate) use gpu::Gpu;
+pub(crate) use translate::source_line;
+
+/// Of all the distinct outputs of a sweep, which are held until it is judged.
+const MAX_OUTPUT_BYTES: usize = 4 << 30;
+
+pub(crate) struct Lab<'a> {
+    repro: &'a Repro,
+    setup: &'a Setup<'a>,
+    children: Children,
+    inputs: Inputs<'a>,
+    builds: Builds,
+    emulators: Emulators,
+    function: OnceLock<Result<HostReference, String>>,
+    outputs: Mutex<Outputs>,
+}
+
+#[derive(Default)]
+struct Outputs {
+    distinct: HashMap<Digest, Blob>,
+    size: usize,
+}
+
+/// A trial that is ready to launch.
+pub(crate) struct Ready {
+    built: Arc<Built>,
+    pub prepared: Arc<Prepared>,
+}
+
+/// Why a trial gave no result.
+#[derive(Clone)]
+pub(crate) enum Halt {
+    /// This trial ends so; the others go on.
+    Ended(Box<Observation>),
+    /// The repro itself is wrong.
+    Rejected(ReproError),
+}
+
+impl Halt {
+    fn ended(status: Status, error: impl Into<String>) -> Self {
+        Self::Ended(Box::new(Observation::ended(status, error)))
+    }
+
+    pub fn skipped(why: impl Into<String>) -> Self {
+        Self::ended(Status::Skipped, why)
+    }
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(repro: &'a Repro, setup: &'a Setup<'a>, children: Children) -> Self {
+        Self {
+            repro,
+            setup,
+            children,
+            inputs: Inputs::new(repro),
+            builds: Builds::default(),
+            emulators: Emulators::default(),
+            function: OnceLock::new(),
+            outputs: Mutex::default(),
+        }
+    }
+
+    /// Compiles and makes the inputs, each once however many trials share them.
+    pub fn ready(&self, trial: &Trial) -> Result<Ready, Halt> {
+        let point = &trial.point;
+        let ready = self.build(trial).and_then(|built| {
+            let prepared = self.inputs.prepare(&built.signature, point.block, &point.params).map_err(Halt::Rejected)?;
+            Ok(Ready { built, prepared })
+        });
+        let axes = self.repro.axes();
+        let asked_for = trial.build == Build::AsGiven && !(axes.blocks_guessed && point.block != axes.blocks[0]);
+        match ready {
+            Err(Halt::Rejected(error)) if !asked_for => Err(Halt::skipped(error.to_string())),
+            other => other,
+        }
+    }
+
+    /// Readies a trial, launches it, and adds what is known of its build.
+    fn observe(&self, trial: &Trial, launch: impl FnOnce(&Ready) -> Result<Observation, Halt>) -> Result<Observation, ReproError> {
+        let settle = |halt: Halt| match halt {
+            Halt::Ended(observation) => Ok(*observation),
+            Halt::Rejected(error) => Err(error),
+        };
+        let ready = match self.ready(trial) {
+            Ok(ready) => ready,
+            Err(halt) => return settle(halt),
+        };
+        let seen = launch(&ready).or_else(settle)?;
+        let Built { compiled, ptx, .. } = &*ready.built;
+        let registers = if trial.engine == Engine::Gpu { seen.cell.registers.or(compiled.registers) } else { compiled.registers };
+        let cell = Cell { registers, static_shared: compiled.static_shared, log: translate::clipped(&compiled.log), ..seen.cell };
+        Ok(Observation { cell, ptx: Some(ptx.clone()), prepared: Some(ready.prepared), ..seen })
+    }
+
+    /// The buffers after the repro's `reference` function.
+    pub fn run_function(&self, launch: &Prepared) -> Result<Vec<Blob>, String> {
+        let name = self.repro.reference_name().ok_or("the repro has no reference")?;
+        let function = self.function.get_or_init(|| self.children.host_reference(self.repro.files(), name));
+        let function = function.as_ref().map_err(|log| translate::clipped(log))?;
+        function.check(&launch.signature)?;
+        let buffers = function.run(&launch.invocation).map_err(|why| translate::clipped(&why))?;
+        buffers.into_iter().map(|bytes| self.keep(bytes)).collect()
+    }
+
+    /// Checks a child's answer against the launch, since a child may be subverted. None means unchanged.
+    fn keep_all(&self, launch: &Prepared, buffers: Vec<Option<Bytes>>) -> Result<Vec<Blob>, Halt> {
+        let fits = |(after, before): (&Option<Bytes>, &Blob)| after.as_ref().is_none_or(|after| after.len() == before.bytes().len());
+        if buffers.len() != launch.initial().count() || !buffers.iter().zip(launch.initial()).all(fits) {
+            return Err(Halt::skipped("the engine answered with buffers of the wrong size"));
+        }
+        let keep = |(after, before): (Option<Bytes>, &Blob)| match after {
+            Some(after) if after != *before.bytes() => self.keep(after).map_err(Halt::skipped),
+            _ => Ok(before.clone()),
+        };
+        buffers.into_iter().zip(launch.initial()).map(keep).collect()
+    }
+
+    /// Most cells of a sweep give the same bytes, which are then held once.
+    fn keep(&self, bytes: Bytes) -> Result<Blob, String> {
+        let blob = Blob::new(bytes);
+        let mut outputs = lock(&self.outputs);
+        if let Some(known) = outputs.distinct.get(&blob.digest()) {
+            return Ok(known.clone());
+        }
+        if outputs.size + blob.bytes().len() > MAX_OUTPUT_BYTES {
+            return Err(format!("the sweep's distinct outputs passed {} GiB; use smaller buffers", MAX_OUTPUT_BYTES >> 30));
+        }
+        outputs.size += blob.bytes().len();
+        outputs.distinct.insert(blob.digest(), blob.clone());
+        Ok(blob)
+    }
+}
+
+/// What these locks guard is whole after every statement, so a panic elsewhere leaves it usable.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

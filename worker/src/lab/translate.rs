@@ -1,0 +1,109 @@
+//! From the engines' own words to the report's.
+
+use warpdiff_emulator::{Counts, Group, Location, Outcome, StopKind};
+use warpdiff_repro::Repro;
+use warpdiff_repro::judge::Observation;
+use warpdiff_repro::report::{Cell, Finding, FindingKind, InstructionCounts, LineCount, Site, Status};
+
+/// Of each log and each cell's `printf` output, since a report holds thousands of them.
+const MAX_TEXT: usize = 16 << 10;
+const MAX_FINDINGS: usize = 100;
+
+pub(super) fn clipped(text: &str) -> String {
+    let kept = text.floor_char_boundary(MAX_TEXT);
+    if kept == text.len() { text.to_owned() } else { format!("{}\n[{} more bytes]\n", &text[..kept], text.len() - kept) }
+}
+
+pub(super) fn failure(status: Status, cuda_error: Option<&str>, message: &str) -> Observation {
+    let error = match cuda_error {
+        Some(name) if !message.starts_with(name) => format!("{name}: {message}"),
+        _ => message.to_owned(),
+    };
+    let mut observation = Observation::ended(status, clipped(&error));
+    observation.cell.cuda_error = cuda_error.map(str::to_owned);
+    observation
+}
+
+pub(super) fn completed() -> Observation {
+    Observation { cell: Cell { status: Status::Match, ..Cell::default() }, ..Observation::default() }
+}
+
+/// All but the buffers.
+pub(super) fn outcome(outcome: &Outcome, repro: &Repro) -> Observation {
+    let mut observation = outcome.stop.as_ref().map_or_else(completed, |stop| {
+        let status = match stop.kind {
+            StopKind::Deadlock | StopKind::EndlessLoop => Status::Timeout,
+            StopKind::OutOfFuel => Status::Skipped,
+            StopKind::Unsupported => Status::Unsupported,
+            StopKind::InvalidLaunch => Status::LaunchError,
+            _ => Status::Fault,
+        };
+        let place = stop.location.as_ref().map(Location::to_string).filter(|place| !stop.message.contains(place));
+        let message = place.map_or_else(|| stop.message.clone(), |place| format!("{} ({place})", stop.message));
+        Observation { too_heavy: stop.kind == StopKind::OutOfFuel, ..failure(status, stop.kind.cuda_error(), &message) }
+    });
+    observation.cell.printed = clipped(&outcome.printed);
+    observation.cell.approximate = outcome.used_approximate;
+    observation.cell.instructions = outcome.counts.as_ref().map(|counts| instruction_counts(counts, repro));
+    observation.findings = outcome.findings.iter().take(MAX_FINDINGS).map(|each| finding(each, repro)).collect();
+    observation
+}
+
+/// A line of PTX is a line of the source only when the source is PTX.
+pub(crate) fn source_line(location: Option<&Location>, repro: &Repro) -> Option<(String, u32)> {
+    match location? {
+        Location { file, line } if !file.is_empty() => Some((file.clone(), *line)),
+        Location { line, .. } => repro.is_ptx().then(|| (repro.source_name().to_owned(), *line)),
+    }
+}
+
+fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Finding {
+    use warpdiff_emulator::FindingKind as Theirs;
+    let kind = match finding.kind {
+        Theirs::Race => FindingKind::Race,
+        Theirs::OutOfBounds => FindingKind::OutOfBounds,
+        Theirs::Misaligned => FindingKind::Misaligned,
+        Theirs::Uninitialized => FindingKind::Uninitialized,
+        Theirs::BarrierDivergence => FindingKind::BarrierDivergence,
+        Theirs::BadMask => FindingKind::BadMask,
+        Theirs::WarpSynchronous => FindingKind::WarpSynchronous,
+        Theirs::SameValueWrite => FindingKind::SameValueWrite,
+    };
+    let site = |site: &warpdiff_emulator::Site| {
+        let (file, line) = source_line(site.location.as_ref(), repro).unzip();
+        Site { file, line, block: site.block, thread: site.thread, action: site.action.clone() }
+    };
+    let sites: Vec<Site> = finding.sites.iter().map(site).collect();
+    Finding {
+        kind,
+        level: kind.level(),
+        file: sites.first().and_then(|site| site.file.clone()),
+        line: sites.first().and_then(|site| site.line),
+        message: finding.message.clone(),
+        mend: finding.mend.clone(),
+        variable: finding.variable.clone(),
+        offset: finding.offset,
+        sites,
+        count: finding.count,
+        cells: Vec::new(),
+    }
+}
+
+fn instruction_counts(counts: &Counts, repro: &Repro) -> InstructionCounts {
+    let name = |group: Group| match group {
+        Group::Fp32 => "fp32",
+        Group::Fp64 => "fp64",
+        Group::Load => "load",
+        Group::Predicate => "predicate",
+        Group::NoDestination => "no_destination",
+        Group::Other => "other",
+    };
+    let line = |(location, count): &(Location, u64)| {
+        source_line(Some(location), repro).map(|(file, line)| LineCount { file, line, count: *count })
+    };
+    InstructionCounts {
+        total: counts.by_group.iter().fold(0, |total, &(_, count)| total.saturating_add(count)),
+        by_group: counts.by_group.iter().map(|&(group, count)| (name(group).to_owned(), count)).collect(),
+        by_line: counts.by_line.iter().filter_map(line).collect(),
+    }
+}

@@ -1,0 +1,89 @@
+//! This machine, as a place to run repros: its sandbox, toolkits and cards.
+
+use std::sync::OnceLock;
+
+use anyhow::Context as _;
+use serde::Serialize;
+use warpdiff_cuda::{DEFAULT_TOOLKIT, Toolkit, Toolkits};
+use warpdiff_sandbox::Sandbox;
+
+use crate::child::{Card, Children};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct MachineOptions {
+    /// Run submitted code with no sandbox. It can then read your files and reach the network
+    #[arg(long)]
+    pub unsafe_no_sandbox: bool,
+    /// Never download a toolkit
+    #[arg(long, env = "WARPDIFF_NO_FETCH", value_parser = clap::builder::FalseyValueParser::new())]
+    pub no_fetch: bool,
+}
+
+pub struct Machine {
+    pub(crate) children: Children,
+    may_fetch: bool,
+    /// Asking takes a process and the driver's start-up, so it waits until a card is wanted.
+    cards: OnceLock<Result<Vec<Card>, String>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MachineInfo {
+    pub cards: Vec<CardInfo>,
+    pub toolkits: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CardInfo {
+    pub name: String,
+    pub sm: u32,
+    pub driver: String,
+}
+
+impl Machine {
+    /// For a worker: it fetches the default toolkit if there is none at all.
+    pub fn start(options: &MachineOptions) -> anyhow::Result<Self> {
+        let machine = Self::open(options)?;
+        if Toolkits::discover().all().is_empty() {
+            machine.fetch(DEFAULT_TOOLKIT).map_err(anyhow::Error::msg)?;
+        }
+        Ok(machine)
+    }
+
+    /// Fetches nothing yet. Children are this very program, so its `main` must call [`crate::child_main`].
+    pub fn open(options: &MachineOptions) -> anyhow::Result<Self> {
+        let sandbox = if options.unsafe_no_sandbox {
+            Sandbox::unconfined()
+        } else {
+            Sandbox::confined().context("refusing to run submitted code (--unsafe-no-sandbox runs it unconfined)")?
+        };
+        let program = std::env::current_exe().context("could not find this program's own file")?;
+        Ok(Self { children: Children::new(sandbox, program), may_fetch: !options.no_fetch, cards: OnceLock::new() })
+    }
+
+    pub fn describe(&self) -> MachineInfo {
+        let card = |card: &Card| CardInfo { name: card.name.clone(), sm: card.sm, driver: card.driver.clone() };
+        MachineInfo {
+            cards: self.card().ok().map(card).into_iter().collect(),
+            toolkits: Toolkits::discover().all().iter().map(|toolkit| toolkit.version().to_string()).collect(),
+        }
+    }
+
+    /// The card that cells run on, or why there is none.
+    pub(crate) fn card(&self) -> Result<&Card, String> {
+        let cards = self.cards.get_or_init(|| self.children.cards()).as_ref().map_err(String::clone)?;
+        cards.first().ok_or_else(|| "the driver lists no card".to_owned())
+    }
+
+    pub(crate) fn fetch(&self, version: &str) -> Result<Toolkit, String> {
+        if !self.may_fetch {
+            return Err(not_installed(version));
+        }
+        let fetched = Toolkits::fetch(version, &mut |line| eprintln!("{line}"));
+        fetched.map_err(|why| format!("toolkit {version} could not be fetched: {why}"))
+    }
+}
+
+pub(crate) fn not_installed(version: &str) -> String {
+    format!("toolkit {version} is not installed; `warpdiff toolkit add {version}` fetches it")
+}

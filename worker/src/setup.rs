@@ -1,0 +1,122 @@
+//! Settles a repro's axes against what this machine has.
+
+use std::collections::BTreeSet;
+
+use warpdiff_cuda::{DEFAULT_TOOLKIT, Toolkit, Toolkits};
+use warpdiff_repro::judge::Plan;
+use warpdiff_repro::report::Engine;
+use warpdiff_repro::{Repro, ReproError, Selection};
+
+use crate::child::Card;
+use crate::machine::not_installed;
+use crate::{Machine, SweepOptions};
+
+/// One for each way in which targets differ: Turing, Ampere with much and with less shared memory, Hopper,
+/// Blackwell, and lockstep Pascal. Each is used where the toolkits know it.
+const DEFAULT_TARGETS: [u32; 6] = [75, 80, 86, 90, 120, 60];
+
+pub(crate) struct Setup<'a> {
+    pub plan: Plan,
+    /// For each of the plan's toolkits, its files or why there are none.
+    toolkits: Vec<Result<Toolkit, String>>,
+    pub card: Result<&'a Card, String>,
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(machine: &'a Machine, repro: &Repro, options: &SweepOptions) -> Result<Self, ReproError> {
+        let card = if options.engine == Some(Engine::Emulator) { Err("none was asked for".to_owned()) } else { machine.card() };
+        let engines = match options.engine {
+            Some(engine) => vec![engine],
+            None if card.is_ok() => vec![Engine::Gpu, Engine::Emulator],
+            None => vec![Engine::Emulator],
+        };
+        let (names, toolkits): (Vec<String>, Vec<_>) = if repro.is_ptx() {
+            (vec![String::new()], vec![Err("PTX needs no toolkit".to_owned())])
+        } else {
+            choose_toolkits(machine, repro, options, card.as_ref().ok().copied()).into_iter().unzip()
+        };
+        let native = card.as_ref().ok().map(|card| card.sm);
+        let plan = Plan {
+            archs: choose_archs(machine, repro, &toolkits, native)?,
+            toolkits: names,
+            engines,
+            native_arch: native.map(arch_name),
+            checks: options.checks,
+        };
+        plan.check_size(repro)?;
+        Ok(Self { plan, toolkits, card })
+    }
+
+    pub fn toolkit(&self, name: &str) -> Result<&Toolkit, String> {
+        let found = self.plan.toolkits.iter().zip(&self.toolkits).find(|(known, _)| *known == name);
+        found.ok_or_else(|| not_installed(name))?.1.as_ref().map_err(String::clone)
+    }
+}
+
+fn arch_name(sm: u32) -> String {
+    format!("sm_{sm}")
+}
+
+fn choose_toolkits(
+    machine: &Machine,
+    repro: &Repro,
+    options: &SweepOptions,
+    card: Option<&Card>,
+) -> Vec<(String, Result<Toolkit, String>)> {
+    let installed = Toolkits::discover();
+    let version = |toolkit: &Toolkit| toolkit.version().to_string();
+    let driver_runs = |toolkit: &&Toolkit| card.is_none_or(|card| (toolkit.version().major, toolkit.version().minor) <= card.cuda);
+    let wanted: Vec<String> = match &repro.axes().toolkits {
+        Selection::Listed(versions) => versions.clone(),
+        _ if installed.all().is_empty() => vec![DEFAULT_TOOLKIT.to_owned()],
+        Selection::All => installed.all().iter().map(version).collect(),
+        Selection::Default => installed.all().iter().rfind(driver_runs).or(installed.all().first()).map(version).into_iter().collect(),
+    };
+    let mut chosen: Vec<(String, Result<Toolkit, String>)> = Vec::new();
+    for spec in wanted {
+        let toolkit = match installed.find(&spec) {
+            Some(toolkit) => Ok(toolkit.clone()),
+            None if options.fetch_toolkits => machine.fetch(&spec),
+            None => Err(not_installed(&spec)),
+        };
+        let name = toolkit.as_ref().map_or(spec, version);
+        if chosen.iter().all(|(known, _)| *known != name) {
+            chosen.push((name, toolkit));
+        }
+    }
+    chosen
+}
+
+fn choose_archs(
+    machine: &Machine,
+    repro: &Repro,
+    toolkits: &[Result<Toolkit, String>],
+    native: Option<u32>,
+) -> Result<Vec<String>, ReproError> {
+    if repro.is_ptx() {
+        return ptx_target(repro).map(|target| vec![target]);
+    }
+    let known = || -> Vec<Vec<u32>> { toolkits.iter().flatten().filter_map(|toolkit| machine.children.targets(toolkit).ok()).collect() };
+    let mut targets: Vec<u32> = match &repro.axes().archs {
+        Selection::Listed(archs) => return Ok(archs.clone()),
+        Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),
+        Selection::Default => {
+            let known = known();
+            let spread = DEFAULT_TARGETS.into_iter().chain(native.filter(|sm| !DEFAULT_TARGETS.contains(sm)));
+            spread.filter(|sm| known.iter().all(|targets| targets.contains(sm))).collect()
+        }
+    };
+    // With no toolkit to ask, one cell is left to say so.
+    if targets.is_empty() {
+        targets.push(DEFAULT_TARGETS[0]);
+    }
+    Ok(targets.into_iter().map(arch_name).collect())
+}
+
+/// PTX has one target, which is written in it.
+fn ptx_target(repro: &Repro) -> Result<String, ReproError> {
+    let text = repro.files()[repro.source_name()].text();
+    let directive = text.lines().find_map(|line| line.split("//").next()?.split_once(".target"));
+    let target = directive.and_then(|(_, rest)| rest.split([',', ' ', '\t']).find(|word| warpdiff_repro::arch_number(word).is_some()));
+    target.map(str::to_owned).ok_or_else(|| ReproError::new("source", "the PTX needs a line such as `.target sm_80`"))
+}

@@ -1,0 +1,229 @@
+//! One sweep: runs what the judge wants until it wants nothing more.
+//!
+//! ```text
+//! judge ──► CPU queue ──► a thread a core: compile, emulate, host reference ──┐
+//!   ▲   └─► GPU queue ──► one thread                                          │
+//!   └────────────────────────── observations ◄────────────────────────────────┘
+//! ```
+
+use std::collections::HashSet;
+use std::num::NonZero;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use warpdiff_repro::judge::{Judge, Judgement, Observation, Observations, Trial, Wanted};
+use warpdiff_repro::report::{Cell, Engine, Status};
+use warpdiff_repro::{Blob, Digest, Prepared, Report, Repro, ReproError};
+
+use crate::Machine;
+use crate::lab::{BuildKey, Gpu, Lab, lock};
+use crate::setup::Setup;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SweepOptions {
+    /// Without one: the emulator, and the GPU if there is one.
+    pub engine: Option<Engine>,
+    pub checks: bool,
+    /// Downloads toolkits that the repro names and this machine lacks. Not for a stranger's request.
+    pub fetch_toolkits: bool,
+    /// Trials that have not begun by then are skipped.
+    pub time_limit: Duration,
+}
+
+impl Default for SweepOptions {
+    fn default() -> Self {
+        Self { engine: None, checks: true, fetch_toolkits: false, time_limit: Duration::from_secs(15 * 60) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Progress {
+    pub total: usize,
+    /// All that have a status so far, in the report's order.
+    pub cells: Vec<Cell>,
+    /// Outputs, expected outputs and PTX that no earlier progress held.
+    pub blobs: Vec<Blob>,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub report: Report,
+    /// All that the report's digests name.
+    pub blobs: Vec<Blob>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SweepError {
+    #[error(transparent)]
+    Rejected(#[from] ReproError),
+    #[error("the run was cancelled")]
+    Cancelled,
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+enum Task {
+    Compile(Trial),
+    Emulate(Trial),
+    Function(Arc<Prepared>),
+}
+
+enum Seen {
+    Trial(Trial, Box<Result<Observation, ReproError>>),
+    Function(Digest, Result<Vec<Blob>, String>),
+    Panic,
+}
+
+/// Kills the children that are still at work, however the sweep ends.
+pub(crate) struct StopOnDrop(pub Arc<AtomicBool>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Tells the judge's thread that a result will never come.
+struct Reporter(Sender<Seen>);
+
+impl Reporter {
+    fn send(&self, seen: Seen) {
+        // Nobody listens once the sweep is over.
+        drop(self.0.send(seen));
+    }
+}
+
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.send(Seen::Panic);
+        }
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+impl Machine {
+    /// Calls `progress` about ten times a second; `Break` cancels the sweep.
+    pub fn sweep(
+        &self,
+        repro: &Repro,
+        options: &SweepOptions,
+        progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Finished, SweepError> {
+        let setup = Setup::new(self, repro, options)?;
+        let stop = Arc::new(AtomicBool::new(false));
+        let lab = &Lab::new(repro, &setup, self.children.interruptible(stop.clone()));
+        let start = Instant::now();
+        let too_late = &|| {
+            let why = || format!("the sweep reached its limit of {} s before this cell", options.time_limit.as_secs());
+            (start.elapsed() > options.time_limit).then(|| Ok(Observation::ended(Status::Skipped, why())))
+        };
+        let running = &|| !stop.load(Ordering::Relaxed);
+        let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) = (mpsc::channel(), mpsc::channel::<Trial>(), mpsc::channel());
+        let cpu_tasks = &Mutex::new(cpu_tasks);
+        thread::scope(|scope| {
+            let _stop = StopOnDrop(stop.clone());
+            for _ in 0..cores() {
+                let reporter = Reporter(results.clone());
+                scope.spawn(move || {
+                    for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
+                        match task {
+                            Task::Compile(trial) => drop(too_late().is_none().then(|| lab.ready(&trial))),
+                            Task::Function(launch) => reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch))),
+                            Task::Emulate(trial) => {
+                                let seen = too_late().unwrap_or_else(|| lab.on_emulator(&trial));
+                                reporter.send(Seen::Trial(trial, Box::new(seen)));
+                            }
+                        }
+                    }
+                });
+            }
+            let reporter = Reporter(results);
+            scope.spawn(move || {
+                let mut card = Gpu::open(lab);
+                for trial in gpu_trials.into_iter().take_while(|_| running()) {
+                    let seen = too_late().unwrap_or_else(|| card.observe(&trial));
+                    reporter.send(Seen::Trial(trial, Box::new(seen)));
+                }
+            });
+            let queues = Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
+            let finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
+            lab.slip().map_or(Ok(finished), |slip| Err(slip.into()))
+        })
+    }
+}
+
+struct Queues<'a> {
+    lab: &'a Lab<'a>,
+    cpu: Sender<Task>,
+    gpu: Sender<Trial>,
+    trials: HashSet<Trial>,
+    builds: HashSet<BuildKey>,
+    functions: HashSet<Digest>,
+}
+
+impl Queues<'_> {
+    /// Compiles go first, so that the card has work soon and no core waits on another's build.
+    fn submit(&mut self, wanted: Wanted) -> anyhow::Result<()> {
+        let trials: Vec<Trial> = wanted.trials.into_iter().filter(|trial| self.trials.insert(trial.clone())).collect();
+        let unbuilt = trials.iter().filter(|trial| self.lab.build_key(trial).is_ok_and(|key| self.builds.insert(key)));
+        let mut tasks: Vec<Task> = unbuilt.cloned().map(Task::Compile).collect();
+        let functions = wanted.functions.into_iter().filter(|launch| self.functions.insert(launch.inputs_digest()));
+        tasks.extend(functions.map(Task::Function));
+        let (on_gpu, emulated): (Vec<Trial>, Vec<Trial>) = trials.into_iter().partition(|trial| trial.engine == Engine::Gpu);
+        tasks.extend(emulated.into_iter().map(Task::Emulate));
+        let sent = tasks.into_iter().all(|task| self.cpu.send(task).is_ok()) && on_gpu.into_iter().all(|trial| self.gpu.send(trial).is_ok());
+        anyhow::ensure!(sent, "a thread of the sweep has ended");
+        Ok(())
+    }
+}
+
+fn drive(
+    judge: &Judge,
+    mut queues: Queues,
+    seen: &Receiver<Seen>,
+    progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
+) -> Result<Finished, SweepError> {
+    let (mut observations, mut sent) = (Observations::default(), HashSet::new());
+    let (total, mut last_progress) = (judge.cell_count(), Instant::now());
+    loop {
+        let began = Instant::now();
+        match judge.judge(&observations) {
+            Judgement::Final(report, blobs) => return Ok(Finished { report: *report, blobs }),
+            Judgement::Wanting(wanted) => queues.submit(wanted)?,
+        }
+        // A pass looks at every cell. Pausing in proportion keeps a large sweep from being judged after each result.
+        let pause = (began.elapsed() * 4).min(PROGRESS_INTERVAL * 5);
+        let (judged, mut news) = (Instant::now(), false);
+        let outstanding = queues.trials.len() + queues.functions.len();
+        while !news || (judged.elapsed() < pause && observations.trials.len() + observations.functions.len() < outstanding) {
+            if last_progress.elapsed() >= PROGRESS_INTERVAL {
+                let (cells, mut blobs) = judge.settled();
+                blobs.retain(|blob| sent.insert(blob.digest()));
+                if progress(&Progress { total, cells, blobs }).is_break() {
+                    return Err(SweepError::Cancelled);
+                }
+                last_progress = Instant::now();
+            }
+            let wait = if news { pause.saturating_sub(judged.elapsed()) } else { PROGRESS_INTERVAL };
+            for result in seen.recv_timeout(wait.min(PROGRESS_INTERVAL)).into_iter().chain(seen.try_iter()) {
+                news = true;
+                match result {
+                    Seen::Trial(trial, observation) => drop(observations.trials.insert(trial, (*observation)?)),
+                    Seen::Function(inputs, buffers) => drop(observations.functions.insert(inputs, buffers)),
+                    Seen::Panic => return Err(anyhow::anyhow!("a thread of the sweep panicked").into()),
+                }
+            }
+        }
+    }
+}
