@@ -62,7 +62,10 @@ impl Machine {
             let take = || indices.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !stop.load(Ordering::Relaxed));
             thread::scope(|scope| {
                 for _ in 0..cores() {
-                    scope.spawn(|| std::iter::from_fn(take).try_for_each(|&index| sender.send(inject_one(lab, repro, campaign, &goldens, index)).ok()));
+                    scope.spawn(|| {
+                        std::iter::from_fn(take)
+                            .try_for_each(|&index| sender.send(inject_one(lab, repro, campaign, &goldens, index)).ok())
+                    });
                 }
             });
             Ok((goldens, left_out))
@@ -89,7 +92,11 @@ fn chosen_points(repro: &Repro, mut points: Vec<Point>, campaign: &Campaign) -> 
     points.truncate(if axes.blocks_guessed && campaign.block.is_none() { 1 } else { axes.blocks.len() });
     points.retain(|point| campaign.block.as_ref().is_none_or(|block| block.trim() == shape_label(point.block)));
     let shapes: Vec<String> = axes.blocks.iter().copied().map(shape_label).collect();
-    if points.is_empty() { Err(ReproError::new("block", format!("name one of the repro's shapes: {}", shapes.join(", ")))) } else { Ok(points) }
+    if points.is_empty() {
+        Err(ReproError::new("block", format!("name one of the repro's shapes: {}", shapes.join(", "))))
+    } else {
+        Ok(points)
+    }
 }
 
 /// With the shapes at which the kernel fails by itself, and why.
@@ -100,13 +107,19 @@ fn golden_runs(lab: &Lab, points: Vec<Point>) -> Result<(Vec<Golden>, Vec<String
         match golden_run(lab, point) {
             Ok(golden) => goldens.push(golden),
             Err(Halt::Rejected(error)) => return Err(error.into()),
-            Err(Halt::Ended(observation)) => left_out.push(format!("block {shape} ({})", observation.cell.error.unwrap_or_default())),
+            Err(Halt::Ended(observation)) => {
+                left_out.push(format!("block {shape} ({})", observation.cell.error.unwrap_or_default()))
+            }
         }
     }
     match lab.slip() {
         _ if !goldens.is_empty() => Ok((goldens, left_out)),
         Some(slip) => Err(slip.into()),
-        None => Err(ReproError::new("source", format!("faults are injected into a kernel that runs, and this one does not: {}", left_out.join("; "))).into()),
+        None => Err(ReproError::new(
+            "source",
+            format!("faults are injected into a kernel that runs, and this one does not: {}", left_out.join("; ")),
+        )
+        .into()),
     }
 }
 
@@ -122,12 +135,23 @@ fn golden_run(lab: &Lab, point: Point) -> Result<Golden, Halt> {
     if injectable == 0 {
         return Err(Halt::skipped("no instruction has a destination"));
     }
-    let fuel = outcome.instructions.saturating_mul(HANG_FACTOR).saturating_add(1_000_000).min(settings.fuel.saturating_mul(2));
-    Ok(Golden { point, buffers: filled_in(&ready, buffers), ready, settings: Settings { fuel, count: false, ..settings }, injectable })
+    let fuel =
+        outcome.instructions.saturating_mul(HANG_FACTOR).saturating_add(1_000_000).min(settings.fuel.saturating_mul(2));
+    Ok(Golden {
+        point,
+        buffers: filled_in(&ready, buffers),
+        ready,
+        settings: Settings { fuel, count: false, ..settings },
+        injectable,
+    })
 }
 
 fn filled_in(ready: &Ready, buffers: Vec<Option<Bytes>>) -> Vec<Bytes> {
-    buffers.into_iter().zip(ready.prepared.initial()).map(|(after, before)| after.unwrap_or_else(|| before.bytes().clone())).collect()
+    buffers
+        .into_iter()
+        .zip(ready.prepared.initial())
+        .map(|(after, before)| after.unwrap_or_else(|| before.bytes().clone()))
+        .collect()
 }
 
 /// Everything about it follows from the seed and the index, which is what makes it replayable.
@@ -146,17 +170,29 @@ fn inject_one(lab: &Lab, repro: &Repro, campaign: &Campaign, goldens: &[Golden],
             FaultModel::Zero => Model::Zero,
         },
     };
-    let record = |effect, target, detail| InjectionRecord { index, model, block: golden.point.block, effect, target, detail };
-    let Emulation { outcome, buffers, .. } = match lab.emulate(&golden.ready, Settings { injection: Some(injection), ..golden.settings }) {
-        Ok(emulation) => emulation,
-        Err(Halt::Ended(observation)) if observation.too_heavy => return record(Effect::Hung, None, observation.cell.error),
-        Err(Halt::Ended(observation)) => return record(Effect::NotInjected, None, observation.cell.error),
-        Err(Halt::Rejected(error)) => return record(Effect::NotInjected, None, Some(error.to_string())),
-    };
+    let record =
+        |effect, target, detail| InjectionRecord { index, model, block: golden.point.block, effect, target, detail };
+    let Emulation { outcome, buffers, .. } =
+        match lab.emulate(&golden.ready, Settings { injection: Some(injection), ..golden.settings }) {
+            Ok(emulation) => emulation,
+            Err(Halt::Ended(observation)) if observation.too_heavy => {
+                return record(Effect::Hung, None, observation.cell.error);
+            }
+            Err(Halt::Ended(observation)) => return record(Effect::NotInjected, None, observation.cell.error),
+            Err(Halt::Rejected(error)) => return record(Effect::NotInjected, None, Some(error.to_string())),
+        };
     let Some(hit) = outcome.injected else { return record(Effect::NotInjected, None, None) };
     let (file, line) = source_line(hit.location.as_ref(), repro).unzip();
     let (before, after) = (format!("{:#x}", hit.before), format!("{:#x}", hit.after));
-    let target = Some(InjectionTarget { file, line, opcode: hit.opcode, block_index: hit.block, thread: hit.thread, before, after });
+    let target = Some(InjectionTarget {
+        file,
+        line,
+        opcode: hit.opcode,
+        block_index: hit.block,
+        thread: hit.thread,
+        before,
+        after,
+    });
     match outcome.stop {
         Some(stop) if matches!(stop.kind, StopKind::Deadlock | StopKind::EndlessLoop | StopKind::OutOfFuel) => {
             record(Effect::Hung, target, Some(stop.message))

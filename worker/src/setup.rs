@@ -24,7 +24,11 @@ pub(crate) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(machine: &'a Machine, repro: &Repro, options: &SweepOptions) -> Result<Self, ReproError> {
-        let card = if options.engine == Some(Engine::Emulator) { Err("none was asked for".to_owned()) } else { machine.card() };
+        let card = if options.engine == Some(Engine::Emulator) {
+            Err("none was asked for".to_owned())
+        } else {
+            machine.card()
+        };
         let engines = match options.engine {
             Some(engine) => vec![engine],
             None if card.is_ok() => vec![Engine::Gpu, Engine::Emulator],
@@ -65,12 +69,15 @@ fn choose_toolkits(
 ) -> Vec<(String, Result<Toolkit, String>)> {
     let installed = Toolkits::discover();
     let version = |toolkit: &Toolkit| toolkit.version().to_string();
-    let driver_runs = |toolkit: &&Toolkit| card.is_none_or(|card| (toolkit.version().major, toolkit.version().minor) <= card.cuda);
+    let driver_runs =
+        |toolkit: &&Toolkit| card.is_none_or(|card| (toolkit.version().major, toolkit.version().minor) <= card.cuda);
     let wanted: Vec<String> = match &repro.axes().toolkits {
         Selection::Listed(versions) => versions.clone(),
         _ if installed.all().is_empty() => vec![DEFAULT_TOOLKIT.to_owned()],
         Selection::All => installed.all().iter().map(version).collect(),
-        Selection::Default => installed.all().iter().rfind(driver_runs).or(installed.all().first()).map(version).into_iter().collect(),
+        Selection::Default => {
+            installed.all().iter().rfind(driver_runs).or(installed.all().first()).map(version).into_iter().collect()
+        }
     };
     let mut chosen: Vec<(String, Result<Toolkit, String>)> = Vec::new();
     for spec in wanted {
@@ -96,7 +103,9 @@ fn choose_archs(
     if repro.is_ptx() {
         return ptx_target(repro).map(|target| vec![target]);
     }
-    let known = || -> Vec<Vec<u32>> { toolkits.iter().flatten().filter_map(|toolkit| machine.children.targets(toolkit).ok()).collect() };
+    let known = || -> Vec<Vec<u32>> {
+        toolkits.iter().flatten().filter_map(|toolkit| machine.children.targets(toolkit).ok()).collect()
+    };
     let mut targets: Vec<u32> = match &repro.axes().archs {
         Selection::Listed(archs) => return Ok(archs.clone()),
         Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),
@@ -117,6 +126,7 @@ fn choose_archs(
 fn ptx_target(repro: &Repro) -> Result<String, ReproError> {
     let text = repro.files()[repro.source_name()].text();
     let directive = text.lines().find_map(|line| line.split("//").next()?.split_once(".target"));
-    let target = directive.and_then(|(_, rest)| rest.split([',', ' ', '\t']).find(|word| warpdiff_repro::arch_number(word).is_some()));
+    let target = directive
+        .and_then(|(_, rest)| rest.split([',', ' ', '\t']).find(|word| warpdiff_repro::arch_number(word).is_some()));
     target.map(str::to_owned).ok_or_else(|| ReproError::new("source", "the PTX needs a line such as `.target sm_80`"))
 }

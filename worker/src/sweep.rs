@@ -129,7 +129,8 @@ impl Machine {
             (start.elapsed() > options.time_limit).then(|| Ok(Observation::ended(Status::Skipped, why())))
         };
         let running = &|| !stop.load(Ordering::Relaxed);
-        let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) = (mpsc::channel(), mpsc::channel::<Trial>(), mpsc::channel());
+        let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) =
+            (mpsc::channel(), mpsc::channel::<Trial>(), mpsc::channel());
         let cpu_tasks = &Mutex::new(cpu_tasks);
         thread::scope(|scope| {
             let _stop = StopOnDrop(stop.clone());
@@ -139,7 +140,9 @@ impl Machine {
                     for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
                         match task {
                             Task::Compile(trial) => drop(too_late().is_none().then(|| lab.ready(&trial))),
-                            Task::Function(launch) => reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch))),
+                            Task::Function(launch) => {
+                                reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)))
+                            }
                             Task::Emulate(trial) => {
                                 let seen = too_late().unwrap_or_else(|| lab.on_emulator(&trial));
                                 reporter.send(Seen::Trial(trial, Box::new(seen)));
@@ -156,7 +159,8 @@ impl Machine {
                     reporter.send(Seen::Trial(trial, Box::new(seen)));
                 }
             });
-            let queues = Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
+            let queues =
+                Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
             let finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
             lab.slip().map_or(Ok(finished), |slip| Err(slip.into()))
         })
@@ -180,9 +184,11 @@ impl Queues<'_> {
         let mut tasks: Vec<Task> = unbuilt.cloned().map(Task::Compile).collect();
         let functions = wanted.functions.into_iter().filter(|launch| self.functions.insert(launch.inputs_digest()));
         tasks.extend(functions.map(Task::Function));
-        let (on_gpu, emulated): (Vec<Trial>, Vec<Trial>) = trials.into_iter().partition(|trial| trial.engine == Engine::Gpu);
+        let (on_gpu, emulated): (Vec<Trial>, Vec<Trial>) =
+            trials.into_iter().partition(|trial| trial.engine == Engine::Gpu);
         tasks.extend(emulated.into_iter().map(Task::Emulate));
-        let sent = tasks.into_iter().all(|task| self.cpu.send(task).is_ok()) && on_gpu.into_iter().all(|trial| self.gpu.send(trial).is_ok());
+        let sent = tasks.into_iter().all(|task| self.cpu.send(task).is_ok())
+            && on_gpu.into_iter().all(|trial| self.gpu.send(trial).is_ok());
         anyhow::ensure!(sent, "a thread of the sweep has ended");
         Ok(())
     }
@@ -206,7 +212,9 @@ fn drive(
         let pause = (began.elapsed() * 4).min(PROGRESS_INTERVAL * 5);
         let (judged, mut news) = (Instant::now(), false);
         let outstanding = queues.trials.len() + queues.functions.len();
-        while !news || (judged.elapsed() < pause && observations.trials.len() + observations.functions.len() < outstanding) {
+        while !news
+            || (judged.elapsed() < pause && observations.trials.len() + observations.functions.len() < outstanding)
+        {
             if last_progress.elapsed() >= PROGRESS_INTERVAL {
                 let (cells, mut blobs) = judge.settled();
                 blobs.retain(|blob| sent.insert(blob.digest()));

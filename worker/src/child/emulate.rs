@@ -75,7 +75,9 @@ pub(crate) fn serve(mut channel: Channel) -> io::Result<()> {
     while let Some(Request { ptx, sources, run }) = channel.receive()? {
         let module = modules.entry(ptx).or_insert_with_key(|ptx| {
             let sources: Vec<&str> = sources.iter().map(String::as_str).collect();
-            Module::parse_with_sources(&ptx.text(), &sources).map(Arc::new).map_err(|why| Refused::Module(why.to_string()))
+            Module::parse_with_sources(&ptx.text(), &sources)
+                .map(Arc::new)
+                .map_err(|why| Refused::Module(why.to_string()))
         });
         match run {
             None => channel.send(&module.as_ref().map(|module| describe(module)))?,
@@ -124,8 +126,14 @@ fn emulate(module: &Arc<Module>, run: &Run) -> Result<Emulation, Refused> {
             let (name, len) = (&buffer.name, buffer.contents.len());
             match symbols.next().and_then(|symbol| device.symbol(&loaded, symbol)) {
                 Some((address, size)) if len <= size => address,
-                Some((_, size)) => return Err(Refused::Symbol(format!("`{name}` has {size} bytes, and {len} are described"))),
-                None => return Err(Refused::Symbol(format!("there is no `__device__` or `__constant__` variable `{name}`"))),
+                Some((_, size)) => {
+                    return Err(Refused::Symbol(format!("`{name}` has {size} bytes, and {len} are described")));
+                }
+                None => {
+                    return Err(Refused::Symbol(format!(
+                        "there is no `__device__` or `__constant__` variable `{name}`"
+                    )));
+                }
             }
         } else {
             device.alloc(&buffer.name, &buffer.contents)
@@ -145,7 +153,10 @@ fn emulate(module: &Arc<Module>, run: &Run) -> Result<Emulation, Refused> {
     (launch.fuel, launch.count, launch.injection) = (settings.fuel, settings.count, settings.injection);
     let outcome = device.launch(&loaded, &run.entry, &launch);
     let buffers = invocation.buffers.iter().zip(&addresses).map(|(buffer, &address)| {
-        device.read(address, buffer.contents.len()).filter(|now| **now != *buffer.contents && outcome.stop.is_none()).map(Bytes::from)
+        device
+            .read(address, buffer.contents.len())
+            .filter(|now| **now != *buffer.contents && outcome.stop.is_none())
+            .map(Bytes::from)
     });
     let written = addresses.iter().filter(|_| settings.track_writes).map(|&address| {
         Digest::of(&device.written(address).unwrap_or_default().into_iter().map(u8::from).collect::<Vec<u8>>())

@@ -41,20 +41,29 @@ pub(super) struct Builds {
 impl Lab<'_> {
     fn family(&self, trial: &Trial) -> Result<Family, ReproError> {
         let point = &trial.point;
-        Ok((self.repro.kernel_at(point.block, &point.params)?, self.repro.flags_at(&point.flags, point.block, &point.params)?))
+        Ok((
+            self.repro.kernel_at(point.block, &point.params)?,
+            self.repro.flags_at(&point.flags, point.block, &point.params)?,
+        ))
     }
 
     /// Equal for trials that share a build.
     pub fn build_key(&self, trial: &Trial) -> Result<BuildKey, ReproError> {
         let (kernel, flags) = self.family(trial)?;
-        Ok(BuildKey { toolkit: trial.point.toolkit.clone(), arch: trial.point.arch.clone(), kernel, flags: trial.build.apply(flags) })
+        Ok(BuildKey {
+            toolkit: trial.point.toolkit.clone(),
+            arch: trial.point.arch.clone(),
+            kernel,
+            flags: trial.build.apply(flags),
+        })
     }
 
     pub(super) fn build(&self, trial: &Trial) -> Result<Arc<Built>, Halt> {
         if self.repro.is_program() {
             return Err(Halt::skipped("a whole program cannot be run; give its kernel, with `args`"));
         }
-        let (key, family) = (self.build_key(trial).map_err(Halt::Rejected)?, self.family(trial).map_err(Halt::Rejected)?);
+        let (key, family) =
+            (self.build_key(trial).map_err(Halt::Rejected)?, self.family(trial).map_err(Halt::Rejected)?);
         let built = if self.repro.is_ptx() {
             self.adopt_ptx(&key)?
         } else {
@@ -85,7 +94,8 @@ impl Lab<'_> {
             flags: key.flags,
             signature: false,
         };
-        let compile = |signature: bool| self.children.compile(toolkit, &CompileRequest { signature, ..request.clone() });
+        let compile =
+            |signature: bool| self.children.compile(toolkit, &CompileRequest { signature, ..request.clone() });
         let slot = self.builds.signatures.get_or_make(family, Arc::default);
         let (compiled, mut known) = match slot.try_lock().ok().filter(|known| known.is_none()) {
             Some(known) => (compile(true)?, known),
@@ -93,7 +103,9 @@ impl Lab<'_> {
         };
         let signature = match known.clone().or(compiled.signature.clone()) {
             Some(signature) => signature,
-            None => compile(true)?.signature.ok_or(CompileFailure::Internal("the compiler gave no signature".to_owned()))?,
+            None => {
+                compile(true)?.signature.ok_or(CompileFailure::Internal("the compiler gave no signature".to_owned()))?
+            }
         };
         *known = Some(signature.clone());
         Ok(Built { ptx: Blob::new(compiled.ptx.as_str()), compiled, signature })
@@ -113,11 +125,16 @@ impl Lab<'_> {
                 };
                 module.kernels.iter().filter(|kernel| is_it(&kernel.name)).collect::<Vec<_>>()
             };
-            let ([kernel], _) | (_, [kernel]) = (&named(true)[..], &named(false)[..]) else {
+            let (([kernel], _) | (_, [kernel])) = (&named(true)[..], &named(false)[..]) else {
                 let names: Vec<&str> = module.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
                 return Err(CompileFailure::Kernel(format!("name one of the PTX's kernels: [{}]", names.join(", "))));
             };
-            let parameter = |&size: &usize| Parameter { spelling: format!(".b8[{size}]"), size, align: 1, kind: ParameterKind::Opaque };
+            let parameter = |&size: &usize| Parameter {
+                spelling: format!(".b8[{size}]"),
+                size,
+                align: 1,
+                kind: ParameterKind::Opaque,
+            };
             let compiled = Compiled {
                 ptx: text,
                 cubin: None,
@@ -153,7 +170,8 @@ impl Lab<'_> {
     /// A flag that one toolkit lacks, or a kernel that one target lacks, is a finding. One that all lack is a slip.
     pub fn slip(&self) -> Option<ReproError> {
         let slips = lock(&self.builds.slips);
-        let in_order: Vec<&Option<ReproError>> = self.repro.axes().flags.iter().filter_map(|flags| slips.get(flags)).collect();
+        let in_order: Vec<&Option<ReproError>> =
+            self.repro.axes().flags.iter().filter_map(|flags| slips.get(flags)).collect();
         let everywhere = in_order.iter().all(|slip| slip.is_some());
         in_order.into_iter().flatten().find(|slip| everywhere || slip.field == "flags").cloned()
     }

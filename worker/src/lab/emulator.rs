@@ -61,7 +61,8 @@ impl Lab<'_> {
                 let mut observation = translate::outcome(&outcome, self.repro);
                 observation.cell.run_ms = Some(start.elapsed().as_secs_f64() * 1e3);
                 if outcome.stop.is_none() {
-                    observation.results = vec![Contents { buffers: self.keep_all(&ready.prepared, buffers)?, repeats: 1 }];
+                    observation.results =
+                        vec![Contents { buffers: self.keep_all(&ready.prepared, buffers)?, repeats: 1 }];
                     observation.written = written;
                 }
                 Ok(observation)
@@ -93,7 +94,8 @@ impl Lab<'_> {
     fn predict_refusal(&self, trial: &Trial, ready: &Ready, module: &ModuleInfo) -> Result<(), Halt> {
         let compiled = &ready.built.compiled;
         let kernel = module.kernels.iter().find(|kernel| kernel.name == compiled.entry);
-        let kernel = kernel.ok_or_else(|| Halt::ended(Status::Unsupported, "the emulator finds no such kernel in the PTX"))?;
+        let kernel =
+            kernel.ok_or_else(|| Halt::ended(Status::Unsupported, "the emulator finds no such kernel in the PTX"))?;
         // Our own builds may need more than the user's does, and a reference is wanted all the same.
         let as_given = trial.build == Build::AsGiven;
         let resources = Resources {
@@ -125,7 +127,9 @@ impl Lab<'_> {
     fn ask<T: DeserializeOwned>(&self, ptx: &Blob, run: Option<Run>) -> Result<T, Halt> {
         let request = Request { ptx: ptx.bytes().clone(), sources: self.repro.files().keys().cloned().collect(), run };
         let idle = lock(&self.emulators.idle).pop();
-        let mut child = idle.map_or_else(|| self.children.emulator(), Ok).map_err(|why| Halt::skipped(format!("the emulator {why}")))?;
+        let mut child = idle
+            .map_or_else(|| self.children.emulator(), Ok)
+            .map_err(|why| Halt::skipped(format!("the emulator {why}")))?;
         let answer: Result<T, Refused> = child.call(&request, TIME_LIMIT.mul_f64(self.patience())).map_err(|why| {
             let said = translate::clipped(child.take_output().trim());
             let mut observation = Observation::ended(Status::Skipped, format!("the emulator {why} {said}").trim_end());
@@ -134,7 +138,9 @@ impl Lab<'_> {
         })?;
         lock(&self.emulators.idle).push(child);
         answer.map_err(|refused| match refused {
-            Refused::Module(why) => Halt::ended(Status::Unsupported, format!("the emulator cannot read the PTX: {why}")),
+            Refused::Module(why) => {
+                Halt::ended(Status::Unsupported, format!("the emulator cannot read the PTX: {why}"))
+            }
             Refused::Symbol(why) => Halt::Rejected(ReproError::new("symbols", why)),
         })
     }

@@ -29,7 +29,9 @@ impl<'a> Gpu<'a> {
         let arch = &trial.point.arch;
         let mut binary = binary_for(arch, card.sm).map(|binary| if trial.through_jit { Binary::Jit } else { binary });
         let mut observation = lab.observe(trial, |ready| {
-            let binary = binary.as_mut().ok_or_else(|| Halt::skipped(format!("this card, sm_{}, cannot run {arch}", card.sm)))?;
+            let binary = binary
+                .as_mut()
+                .ok_or_else(|| Halt::skipped(format!("this card, sm_{}, cannot run {arch}", card.sm)))?;
             let cubin = ready.built.compiled.cubin.clone().filter(|_| *binary == Binary::Cubin);
             let native = cubin.map(|cubin| session.run(&request(lab, ready, Image::Cubin(cubin))));
             let outcome = native.filter(|outcome| !is_not_loadable(outcome)).unwrap_or_else(|| {

@@ -96,7 +96,11 @@ impl<'a> Lab<'a> {
     }
 
     /// Readies a trial, launches it, and adds what is known of its build.
-    fn observe(&self, trial: &Trial, launch: impl FnOnce(&Ready) -> Result<Observation, Halt>) -> Result<Observation, ReproError> {
+    fn observe(
+        &self,
+        trial: &Trial,
+        launch: impl FnOnce(&Ready) -> Result<Observation, Halt>,
+    ) -> Result<Observation, ReproError> {
         let settle = |halt: Halt| match halt {
             Halt::Ended(observation) => Ok(*observation),
             Halt::Rejected(error) => Err(error),
@@ -107,8 +111,14 @@ impl<'a> Lab<'a> {
         };
         let seen = launch(&ready).or_else(settle)?;
         let Built { compiled, ptx, .. } = &*ready.built;
-        let registers = if trial.engine == Engine::Gpu { seen.cell.registers.or(compiled.registers) } else { compiled.registers };
-        let cell = Cell { registers, static_shared: compiled.static_shared, log: translate::clipped(&compiled.log), ..seen.cell };
+        let registers =
+            if trial.engine == Engine::Gpu { seen.cell.registers.or(compiled.registers) } else { compiled.registers };
+        let cell = Cell {
+            registers,
+            static_shared: compiled.static_shared,
+            log: translate::clipped(&compiled.log),
+            ..seen.cell
+        };
         Ok(Observation { cell, ptx: Some(ptx.clone()), prepared: Some(ready.prepared), ..seen })
     }
 
@@ -124,7 +134,9 @@ impl<'a> Lab<'a> {
 
     /// Checks a child's answer against the launch, since a child may be subverted. None means unchanged.
     fn keep_all(&self, launch: &Prepared, buffers: Vec<Option<Bytes>>) -> Result<Vec<Blob>, Halt> {
-        let fits = |(after, before): (&Option<Bytes>, &Blob)| after.as_ref().is_none_or(|after| after.len() == before.bytes().len());
+        let fits = |(after, before): (&Option<Bytes>, &Blob)| {
+            after.as_ref().is_none_or(|after| after.len() == before.bytes().len())
+        };
         if buffers.len() != launch.initial().count() || !buffers.iter().zip(launch.initial()).all(fits) {
             return Err(Halt::skipped("the engine answered with buffers of the wrong size"));
         }
@@ -143,7 +155,10 @@ impl<'a> Lab<'a> {
             return Ok(known.clone());
         }
         if outputs.size + blob.bytes().len() > MAX_OUTPUT_BYTES {
-            return Err(format!("the sweep's distinct outputs passed {} GiB; use smaller buffers", MAX_OUTPUT_BYTES >> 30));
+            return Err(format!(
+                "the sweep's distinct outputs passed {} GiB; use smaller buffers",
+                MAX_OUTPUT_BYTES >> 30
+            ));
         }
         outputs.size += blob.bytes().len();
         outputs.distinct.insert(blob.digest(), blob.clone());

@@ -11,7 +11,11 @@ const MAX_FINDINGS: usize = 100;
 
 pub(super) fn clipped(text: &str) -> String {
     let kept = text.floor_char_boundary(MAX_TEXT);
-    if kept == text.len() { text.to_owned() } else { format!("{}\n[{} more bytes]\n", &text[..kept], text.len() - kept) }
+    if kept == text.len() {
+        text.to_owned()
+    } else {
+        format!("{}\n[{} more bytes]\n", &text[..kept], text.len() - kept)
+    }
 }
 
 pub(super) fn failure(status: Status, cuda_error: Option<&str>, message: &str) -> Observation {
