@@ -207,8 +207,9 @@ impl Inquiry<'_> {
             Build::Plain => "the kernel built with `-G --fmad=false`",
             _ => "the kernel built with `--fmad=false` (its `-G` build could not be run)",
         };
-        let is_baseline = self.repro.axes().blocks[0] == point.block && !subject.declared_per_shape();
-        let place = if is_baseline || point.block != subject.point().block {
+        let serves_every_shape = !subject.declared_per_shape()
+            && self.baseline_reference(subject.point(), subject.prepared)?.is_some_and(|home| home.trial == run.trial);
+        let place = if serves_every_shape {
             point.describe()
         } else {
             format!("{}, at the cell's own block shape", point.describe_build())
