@@ -2,6 +2,7 @@
 
 mod inject;
 mod run;
+mod service;
 mod terminal;
 
 use std::process::ExitCode;
@@ -27,6 +28,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start the database, the server and one worker on this machine
+    Up(service::up::Args),
+    /// Start the server alone, on the database at DATABASE_URL
+    Serve(service::serve::Args),
+    /// Do a server's jobs on this machine, with the token in WARPDIFF_WORKER_TOKEN
+    Worker(service::worker::Args),
+    /// Run one repro on a server, and print its link
+    Submit(service::submit::Args),
     /// Run one repro here, with no server
     Run(run::Args),
     /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
@@ -37,6 +46,10 @@ enum Command {
 
 fn main() -> ExitCode {
     let execute = || match Cli::parse().command {
+        Command::Up(args) => service::up::run(args),
+        Command::Serve(args) => service::serve::run(args),
+        Command::Worker(args) => service::worker::run(args),
+        Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
         Command::Inject(args) => inject::run(args),
         Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),

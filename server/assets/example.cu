@@ -3,8 +3,8 @@ __global__ void block_sum(const int *in, int *total, int n) {
     int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
     partial[t] = i < n ? in[i] : 0;
     __syncthreads();
-    for (int half = blockDim.x / 2; half > 0; half /= 2) {
-        if (t < half) partial[t] += partial[t + half];
+    for (int stride = blockDim.x / 2; stride > 0; stride /= 2) {
+        if (t < stride) partial[t] += partial[t + stride];
         __syncthreads();
     }
     if (t == 0) atomicAdd(total, partial[0]);

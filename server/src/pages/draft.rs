@@ -9,8 +9,6 @@ use warpdiff_repro::toml_to_json;
 use super::lists;
 use crate::store::StoredRepro;
 
-const DEFAULT_SOURCE: &str = "kernel.cu";
-const DEFAULT_REFERENCE: &str = "reference.cpp";
 /// Bounds the page that a hostile body can ask for.
 const MAX_INPUTS: usize = 16_384;
 
@@ -95,7 +93,9 @@ impl Draft {
             None => Ok(()),
             Some(_) => Err(Problem::in_field("files", format!("Two files are named `{name}`. Rename one."))),
         };
-        for (input, default_name) in [("source", DEFAULT_SOURCE), ("reference", DEFAULT_REFERENCE)] {
+        let is_ptx = self.typed("source").lines().any(|line| line.starts_with(".version "));
+        let source_name = if is_ptx { "kernel.ptx" } else { "kernel.cu" };
+        for (input, default_name) in [("source", source_name), ("reference", "reference.cpp")] {
             if self.filled(input).is_some() {
                 let name = fields.entry(input).or_insert(default_name.into());
                 add(name.as_str().unwrap_or(default_name), self.typed(input).into())?;

@@ -51,6 +51,9 @@ fn the_form_makes_repros_and_forks_them() {
     assert_eq!(accepted(&site, &resubmit(&site, &site.get(&format!("/r/{id}/fork")))), original);
     assert_eq!(site.sql("SELECT forked_from FROM repros WHERE forked_from IS NOT NULL"), id);
 
+    let ptx = post_form(&site, &[("source", ".version 8.0\n.target sm_80\n.visible .entry k() { ret; }")]);
+    assert_eq!(accepted(&site, &ptx)["source"], "kernel.ptx");
+
     let with_a_file = post_form(&site, &[("source", "typed so far"), ("add_file", "yes")]);
     with_a_file.assert_shows(&["typed so far", "name=\"file_name\""]);
 }

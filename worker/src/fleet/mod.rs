@@ -3,6 +3,7 @@
 
 mod client;
 mod job;
+mod machine;
 mod outbox;
 
 use std::ops::ControlFlow;
@@ -118,6 +119,7 @@ impl Worker {
             machine: runner.description(),
         };
         let welcome: Welcome = self.client.post("fleet/workers", &hello)?;
+        tracing::info!("connected, and waiting for jobs");
         *self.id() = Some(welcome.id);
         Ok(None)
     }

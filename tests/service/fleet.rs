@@ -1,0 +1,72 @@
+//! Workers that come, go and die.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use warpdiff_server::postgres::PrivatePostgres;
+
+use crate::support::{Process, Service, assert_exit, signal, up, warpdiff};
+
+const TOKEN: &str = "a-token-for-this-test-alone";
+
+/// So many builds that a worker is still at them when the test has seen it start.
+fn long_repro() -> Value {
+    let builds = 16 * std::thread::available_parallelism().unwrap().get();
+    json!({
+        "source": "k.cu",
+        "block": 1,
+        "arch": "sm_80",
+        "flags": (0..builds).map(|build| format!("-DBUILD={build}")).collect::<Vec<_>>(),
+        "args": [{ "name": "out", "type": "i32", "len": 1, "check": "value >= 0" }],
+        "files": { "k.cu": "__global__ void k(int *out) { *out = BUILD; }" },
+    })
+}
+
+fn is_running(status: &Value) -> bool {
+    status["state"] == "running"
+}
+
+#[test]
+fn up_replaces_a_worker_that_is_killed_mid_job() {
+    let data = tempfile::tempdir().unwrap();
+    let service = Service::start(up(data.path()).args(["--lease-seconds", "3600"]));
+    let worker = service.process.child_named("warpdiff");
+    let id = service.post("repros", &long_repro());
+    service.status_when(&id, is_running);
+    signal(worker, Signal::KILL);
+    let status = service.finished(&id);
+    assert_eq!((&status["attempts"], &status["report"]["verdict"]), (&json!(2), &json!("not_reproduced")));
+}
+
+#[test]
+fn a_fleet_finishes_a_job_whose_first_worker_froze() {
+    let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
+    let database = format!("postgres:///postgres?host={}&port=5432&user=warpdiff", folder.path().display());
+    let mut serve = warpdiff(&["serve", "--listen", "127.0.0.1:0", "--lease-seconds", "3"]);
+    let mut service = Service::start(serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN));
+    let mut worker = warpdiff(&["worker", "--server", &service.url]);
+    assert_exit(&worker.env("WARPDIFF_WORKER_TOKEN", "not-the-token").output().unwrap(), 125, "refused this worker");
+    worker.env("WARPDIFF_WORKER_TOKEN", TOKEN);
+
+    let id = service.post("repros", &long_repro());
+    assert!(service.page(&id).contains("No worker is connected"));
+    let mut frozen = Process::start(&mut worker);
+    service.status_when(&id, is_running);
+    signal(frozen.id(), Signal::STOP);
+
+    // A worker that is told to stop finishes the job in hand.
+    let mut second = Process::start(&mut worker);
+    service
+        .status_when(&id, |status| status["attempts"] == 2 && (status["progress"].is_object() || !is_running(status)));
+    assert!(second.stop(Signal::TERM).success());
+    let finished = service.status_when(&id, |_| true);
+    assert_eq!(finished["report"]["verdict"], "not_reproduced");
+
+    // The first wakes, finds its lease gone, and goes on to other work.
+    signal(frozen.id(), Signal::CONT);
+    service.finished(&service.submit_form(&[("source", "__global__ void k() {}"), ("arch", "sm_80"), ("block", "1")]));
+    assert_eq!(service.finished(&id), finished);
+
+    assert!(frozen.stop(Signal::TERM).success() && service.process.stop(Signal::TERM).success());
+    runtime.block_on(postgres.stop());
+}

@@ -1,0 +1,6 @@
+//! The service through the real binary, with a real Postgres and real NVRTC.
+
+mod fleet;
+mod story;
+mod support;
+mod up;
