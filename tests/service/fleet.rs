@@ -26,11 +26,17 @@ fn is_running(status: &Value) -> bool {
 }
 
 #[test]
-fn up_replaces_a_worker_that_is_killed_mid_job() {
+fn a_job_outlasts_a_restart_of_up_and_the_death_of_its_worker() {
     let data = tempfile::tempdir().unwrap();
-    let service = Service::start(up(data.path()).args(["--lease-seconds", "3600"]));
+    let start = || Service::start(up(data.path()).args(["--lease-seconds", "3600"]));
+    let mut first = start();
+    let id = first.post("repros", &long_repro());
+    first.status_when(&id, is_running);
+    // A clean stop hands the job back, so only the kill costs an attempt.
+    assert!(first.process.stop(Signal::TERM).success());
+
+    let service = start();
     let worker = service.process.child_named("warpdiff");
-    let id = service.post("repros", &long_repro());
     service.status_when(&id, is_running);
     signal(worker, Signal::KILL);
     let status = service.finished(&id);

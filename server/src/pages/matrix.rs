@@ -6,6 +6,9 @@ use warpdiff_repro::report::{Binary, Cell, Engine, Status, shape_label};
 
 use super::words;
 
+/// A longer description would stretch its column.
+const LONGEST_GIST: usize = 24;
+
 pub(super) struct Matrix {
     pub(super) shapes: Vec<String>,
     pub(super) rows: Vec<Row>,
@@ -109,7 +112,11 @@ pub(super) fn mark(cell: &Cell) -> Mark {
 pub(super) fn gist(cell: &Cell) -> Option<String> {
     let wrong = cell.outputs.iter().find(|output| output.mismatched > 0);
     let described = wrong.map(|output| {
-        output.pattern.clone().unwrap_or_else(|| format!("{} of {} differ", output.mismatched, output.len))
+        output
+            .pattern
+            .clone()
+            .filter(|pattern| pattern.len() <= LONGEST_GIST)
+            .unwrap_or_else(|| format!("{} of {} differ", output.mismatched, output.len))
     });
-    cell.cuda_error.as_ref().map(|name| name.trim_start_matches("CUDA_ERROR_").to_owned()).or(described)
+    cell.cuda_error.as_ref().map(|name| words(name.trim_start_matches("CUDA_ERROR_")).to_lowercase()).or(described)
 }

@@ -1,13 +1,16 @@
 //! Gathers the cells that gave the same thing, so that the page shows each thing once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use warpdiff_repro::report::{Basis, Cell, Output, shape_label};
 
+use super::matrix::engine_label;
+
 /// The page shows this many in full; failures come first.
 const SHOWN_OUTCOMES: usize = 100;
 const SHOWN_HEAD: usize = 16;
+const NAMED_BUILDS: usize = 4;
 
 pub(super) struct Outcomes<'a> {
     /// Each holds at least one cell.
@@ -48,6 +51,23 @@ pub(super) fn shapes(cells: &[&Cell]) -> String {
     shapes.into_iter().map(shape_label).collect::<Vec<_>>().join(", ")
 }
 
+/// The builds and the engines among the cells.
+pub(super) fn origins(cells: &[&Cell]) -> String {
+    let distinct = |label: fn(&Cell) -> String| {
+        let labels: BTreeSet<String> = cells.iter().map(|cell| label(cell)).collect();
+        labels.into_iter().collect::<Vec<_>>()
+    };
+    let builds = distinct(Cell::row_label);
+    let builds = if builds.len() <= NAMED_BUILDS { builds.join(", ") } else { format!("{} builds", builds.len()) };
+    format!("{builds} · {}", distinct(engine_label).join(" · "))
+}
+
+pub(super) fn wrong_first(cell: &Cell) -> Vec<&Output> {
+    let mut outputs: Vec<&Output> = cell.outputs.iter().collect();
+    outputs.sort_by_key(|output| output.mismatched == 0);
+    outputs
+}
+
 /// How a buffer compares with its reference, in a sentence.
 pub(super) fn comparison(output: &Output) -> String {
     let reference = match output.reference {
@@ -56,7 +76,7 @@ pub(super) fn comparison(output: &Output) -> String {
         Basis::Function => "the reference function",
         Basis::Automatic => "the automatic CPU reference",
         Basis::Peer => "another cell",
-        Basis::None => return "Not compared.".to_owned(),
+        Basis::None => return "not compared.".to_owned(),
     };
     let notes = [
         output.pattern.clone(),
@@ -65,7 +85,7 @@ pub(super) fn comparison(output: &Output) -> String {
     ];
     let notes: String = notes.into_iter().flatten().map(|note| format!("; {note}")).collect();
     let found = match output.mismatched {
-        0 => "Agrees with".to_owned(),
+        0 => "agrees with".to_owned(),
         wrong => format!("{wrong} of {} wrong, against", output.len),
     };
     format!("{found} {reference} ({}){notes}.", output.compare)

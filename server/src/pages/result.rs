@@ -13,7 +13,7 @@ use warpdiff_repro::report::{Cause, Cell, Engine, Finding, Level, Verdict};
 
 use super::files::File;
 use super::matrix::{Matrix, cell_facts, cell_label, gist, mark};
-use super::outcome::{Outcomes, comparison, first_values, shapes, value};
+use super::outcome::{Outcomes, comparison, first_values, origins, shapes, value, wrong_first};
 use super::{clip, count, render, words};
 use crate::App;
 use crate::error::{Result, blocking};
