@@ -196,6 +196,44 @@ fn included_files_travel_and_others_stay() {
 }
 
 #[test]
+fn overrides_replace_fields_and_bring_a_projects_headers() {
+    let (own, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    fs::write(own.path().join("repro.toml"), "source = 'k.cu'\narch = 'sm_75'\nflags = ['', '-G']").unwrap();
+    fs::write(own.path().join("k.cu"), "#include <lib.h>").unwrap();
+    fs::write(project.path().join("lib.h"), "#include \"detail.h\"").unwrap();
+    fs::write(project.path().join("detail.h"), "").unwrap();
+    let fields = json!({ "arch": "sm_90" }).as_object().unwrap().clone();
+    let repro = Repro::load_with(own.path(), &Overrides { fields, include_dirs: vec![project.path().into()] }).unwrap();
+    assert_eq!(repro.files().keys().collect::<Vec<_>>(), ["include/0/detail.h", "include/0/lib.h", "k.cu"]);
+    assert_eq!(repro.axes().flags, ["-Iinclude/0", "-G -Iinclude/0"]);
+    assert_eq!(repro.axes().archs, Selection::Listed(vec!["sm_90".into()]));
+}
+
+#[test]
+fn fields_are_read_as_people_spell_them() {
+    let clean = repro("block = '16x16'\narch = 'sm_90'").unwrap();
+    for (block, arch) in
+        [("'16,16'", "'SM90'"), ("'(16, 16)'", "90"), ("[[16, 16]]", "9.0"), ("“16 X 16”", "\u{a0}‘compute_90’")]
+    {
+        assert_eq!(repro(&format!("block = {block}\r\narch = {arch}")).unwrap().axes(), clean.axes(), "{block} {arch}");
+    }
+    assert_eq!(repro("title =\u{a0}\"“wrong”\"").unwrap().title(), Some("“wrong”"));
+}
+
+#[test]
+fn a_program_has_its_own_input() {
+    let program = |fields: &str| {
+        let files = [("k.cu", "int main() {}"), ("in.txt", "1 2")].map(|(name, text)| (name.to_owned(), text.into()));
+        Repro::from_toml(&format!("source = 'k.cu'\n{fields}"), files.into()).map(|repro| repro.program().cloned())
+    };
+    let spec = program("argv = ['a b', 3]\nstdin = 'in.txt'\ndata_files = ['in.txt']").unwrap().unwrap();
+    assert_eq!((spec.argv, &*spec.stdin, spec.files.len()), (vec!["a b".into(), "3".into()], &b"1 2"[..], 1));
+    assert_eq!(&*program("stdin = '7 8'").unwrap().unwrap().stdin, b"7 8");
+    assert!(program("kernel = 'k'").unwrap().is_none());
+    assert_eq!(program("ignore_lines = ['(']").unwrap_err().field, "ignore_lines[0]");
+}
+
+#[test]
 fn every_example_loads() {
     let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap();
     let folders: Vec<_> = examples.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();

@@ -347,6 +347,17 @@ fn our_shapes_convict_nobody() {
 }
 
 #[test]
+fn a_failure_under_a_guess_waits_to_be_confirmed() {
+    let report = judge("block = 32\nguessed = ['args[0].len']", ONE, |_| Ended(Status::Fault));
+    assert_eq!((report.verdict, report.cause), (Verdict::Inconclusive, None));
+    assert!(report.summary.contains("args[0].len") && report.cells[0].excused, "{}", report.summary);
+    assert_clear(&judge("block = 32\nguessed = ['args[0].len']", ONE, |_| right_if(true)), None);
+    let found = "block = [96, 256]\nblock_found = true";
+    assert_clear(&judge(found, ONE, |trial| right_if(width(trial) == 96)), Some(FindingKind::AssumesBlock));
+    assert_reproduced(&judge(found, ONE, |trial| right_if(width(trial) != 96)), Cause::Source, &["block"]);
+}
+
+#[test]
 fn fast_math_and_contraction_are_nobodys_bug() {
     let settings = "block = 32\nflags = ['', '--use_fast_math -DX']";
     let fast = |trial: &Trial| {

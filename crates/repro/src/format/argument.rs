@@ -218,9 +218,7 @@ impl Reader<'_> {
             _ => self.values(&field, Place::Fill),
         });
         let expect = |field: &Field| match field.value {
-            Value::Object(_) => {
-                self.file(&field.table(&["file"])?.get("file").ok_or_else(|| field.expected("a `file`"))?)
-            }
+            Value::Object(_) => self.file(&field.file()?),
             _ => self.values(field, Place::Expect),
         };
         Ok(BufferSpec {

@@ -24,8 +24,10 @@ const DEFAULT_BLOCKS: [[[u32; 3]; 7]; 3] = [
 pub struct Axes {
     /// The first is the baseline.
     pub blocks: Vec<[u32; 3]>,
-    /// The repro names no block, so the shapes are ours.
+    /// The shapes after the baseline are ours, not the repro's.
     pub blocks_guessed: bool,
+    /// So is the baseline.
+    pub(crate) baseline_guessed: bool,
     /// Each `sm_NN`, with or without a letter.
     pub archs: Selection,
     pub toolkits: Selection,
@@ -56,7 +58,8 @@ impl Axes {
     pub(super) fn read(table: &Table, dimensions: usize) -> Result<Self, ReproError> {
         let blocks = table.read("block", |field| axis(field, shape))?;
         let axes = Self {
-            blocks_guessed: blocks.is_none(),
+            blocks_guessed: blocks.is_none() || table.flag("block_found")?,
+            baseline_guessed: blocks.is_none(),
             blocks: blocks.unwrap_or_else(|| DEFAULT_BLOCKS[dimensions.clamp(1, 3) - 1].to_vec()),
             archs: selection(table.get("arch"), arch)?,
             toolkits: selection(table.get("toolkit"), toolkit)?,
@@ -122,11 +125,16 @@ fn spelling(field: &Field) -> String {
     field.value.as_str().map_or_else(|| field.value.to_string(), |text| text.trim().to_lowercase())
 }
 
-/// `256`, `"16x16"` or `[8, 8, 4]`. Shapes past a card's limits are kept: that refusal may be the bug.
+/// `256`, `"16x16"`, `"(16, 16)"` or `[8, 8, 4]`. Shapes past a card's limits are kept: that refusal may be the bug.
 pub(super) fn shape(field: &Field) -> Result<[u32; 3], ReproError> {
     let parts: Vec<String> = match field.value {
         Value::Array(_) => field.items().iter().map(spelling).collect(),
-        _ => spelling(field).split(['x', '×']).map(str::to_owned).collect(),
+        _ => spelling(field)
+            .trim_start_matches("dim3")
+            .trim_matches(['(', ')'])
+            .split(['x', '×', ',', '*'])
+            .map(str::to_owned)
+            .collect(),
     };
     let extent = |part: &String| part.trim().parse().ok().filter(|extent| (1..=1 << 20).contains(extent));
     match parts.iter().map(extent).collect::<Option<Vec<u32>>>().as_deref() {

@@ -5,6 +5,24 @@ use serde_json::{Map, Value};
 use crate::ReproError;
 
 pub fn toml_to_json(text: &str) -> Result<Value, ReproError> {
+    // Only text that is not TOML as it stands is mended, so a title keeps its own curly quotes.
+    parse(text).or_else(|error| parse(&as_typed(text, false)).or_else(|_| parse(&as_typed(text, true))).or(Err(error)))
+}
+
+/// Undoes what a web page or a word processor does to spaces, and perhaps to quotes.
+fn as_typed(text: &str, quotes: bool) -> String {
+    let plain = |letter: char| match letter {
+        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => Some(' '),
+        '\u{200b}' | '\u{feff}' => None,
+        '\r' => Some('\n'),
+        '“' | '”' | '„' if quotes => Some('"'),
+        '‘' | '’' if quotes => Some('\''),
+        _ => Some(letter),
+    };
+    text.replace("\r\n", "\n").chars().filter_map(plain).collect()
+}
+
+fn parse(text: &str) -> Result<Value, ReproError> {
     let table: toml::Table = text.trim_start_matches('\u{feff}').parse().map_err(|error: toml::de::Error| {
         let too_wide = error.message().contains("integer") || error.message().contains("u64");
         let hint = if too_wide { "\nIntegers past 63 bits go in quotes." } else { "" };

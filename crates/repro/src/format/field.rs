@@ -71,6 +71,11 @@ impl<'a> Field<'a> {
         self.value.as_array().map_or_else(|| vec![self.clone()], |list| list.iter().enumerate().map(item).collect())
     }
 
+    /// The name in `{ file = "..." }`.
+    pub fn file(&self) -> Result<Self, ReproError> {
+        self.table(&["file"])?.get("file").ok_or_else(|| self.expected("a `file`"))
+    }
+
     /// A table whose keys are all in `known`.
     pub fn table(&self, known: &[&str]) -> Result<Table<'a>, ReproError> {
         let table = self.open_table()?;

@@ -12,8 +12,8 @@ use crate::{Bytes, ReproError};
 pub type Files = BTreeMap<String, Bytes>;
 
 /// Of all the files of a repro together.
-pub const MAX_FILES_BYTES: usize = 32 << 20;
-pub(super) const MAX_FILES: usize = 500;
+pub const MAX_FILES_BYTES: usize = 256 << 20;
+pub(super) const MAX_FILES: usize = 4000;
 
 pub(super) fn from_json(field: &Field) -> Result<Files, ReproError> {
     let contents = |field: &Field| match field.value {

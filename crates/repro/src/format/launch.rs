@@ -51,7 +51,8 @@ impl Geometry {
         for (dimension, expression) in self.extent.dimensions.iter().enumerate() {
             let error = |why: String| ReproError::new(self.extent.key, why);
             let count = whole_number(expression, &Scope::new(block, [1; 3], params)).map_err(error)?;
-            let blocks = if self.extent.key == "threads" { count.div_ceil(block[dimension].into()) } else { count };
+            let blocks =
+                if self.extent.key == "threads" { count.div_ceil(block[dimension].max(1).into()) } else { count };
             grid[dimension] =
                 u32::try_from(blocks).map_err(|_| error(format!("{blocks} blocks do not fit in 32 bits")))?;
         }
@@ -73,8 +74,8 @@ impl Geometry {
 
 /// `"64x64"`, which as an expression would be an error.
 fn written_as_shape(field: &Field) -> Option<Vec<u32>> {
-    let count = field.value.as_str()?.split('x').count();
-    Some(shape(field).ok().filter(|_| count > 1)?[..count].to_vec())
+    let count = field.value.as_str().filter(|text| !text.contains('*'))?.split(['x', 'X', '×', ',']).count();
+    Some(shape(field).ok().filter(|_| count > 1)?.get(..count)?.to_vec())
 }
 
 impl Scope<'_> {

@@ -4,27 +4,66 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::document::toml_to_json;
 use super::files::{self, Files, MAX_FILES, MAX_FILES_BYTES};
 use super::{Repro, field::Field};
 use crate::{Bytes, ReproError};
 
+/// What a command line changes in a repro as it is read.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// These replace the file's own.
+    pub fields: Map<String, Value>,
+    /// Headers found in the Nth travel under `include/N/`, which is added to each set of flags.
+    pub include_dirs: Vec<PathBuf>,
+}
+
 impl Repro {
     /// `path` is a `repro.toml`, its folder, or a lone source file.
     pub fn load(path: &Path) -> Result<Self, ReproError> {
+        Self::load_with(path, &Overrides::default())
+    }
+
+    pub fn load_with(path: &Path, overrides: &Overrides) -> Result<Self, ReproError> {
         let path = if path.is_dir() { path.join("repro.toml") } else { path.to_owned() };
         let error = |why: String| ReproError::new(path.display().to_string(), why);
         let bytes = read(&path).map_err(error)?;
-        let document = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("cu" | "ptx") => json!({ "source": path.file_name().unwrap_or_default().to_string_lossy() }),
-            _ => toml_to_json(&bytes.text())?,
+        let mut document = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "toml" => toml_to_json(&bytes.text())?,
+            _ => json!({ "source": path.file_name().unwrap_or_default().to_string_lossy() }),
         };
-        let folder = Path::new(".").join(&path).with_file_name("").canonicalize();
-        let mut folder = Folder { root: folder.map_err(|why| error(why.to_string()))?, files: Files::new() };
+        if let Some(fields) = document.as_object_mut() {
+            overrides.apply(fields);
+        }
+        let mount = |prefix: String, folder: &Path| match folder.canonicalize() {
+            Ok(real) => Ok((prefix, real)),
+            Err(why) => Err(ReproError::new(folder.display().to_string(), format!("cannot be read: {why}"))),
+        };
+        let headers =
+            overrides.include_dirs.iter().enumerate().map(|(at, folder)| mount(format!("include/{at}/"), folder));
+        let own = mount(String::new(), &Path::new(".").join(&path).with_file_name(""));
+        let mut folder =
+            Folder { mounts: headers.chain([own]).collect::<Result<_, _>>()?, files: Files::new(), size: 0 };
         folder.gather(&document)?;
         Self::new(document, folder.files)
+    }
+}
+
+impl Overrides {
+    fn apply(&self, document: &mut Map<String, Value>) {
+        if self.fields.contains_key("block") {
+            document.shift_remove("block_found");
+        }
+        document.extend(self.fields.clone());
+        if !self.include_dirs.is_empty() {
+            let added: String = (0..self.include_dirs.len()).map(|at| format!(" -Iinclude/{at}")).collect();
+            let extend =
+                |set: &Value| set.as_str().map_or_else(|| set.clone(), |set| format!("{set}{added}").trim().into());
+            let sets = document.entry("flags").or_insert("".into());
+            *sets = sets.as_array().map_or_else(|| extend(sets), |sets| sets.iter().map(extend).collect());
+        }
     }
 }
 
@@ -41,8 +80,10 @@ fn read(path: &Path) -> Result<Bytes, String> {
 }
 
 struct Folder {
-    root: PathBuf,
+    /// Where on disk the names with each prefix are. The last is the repro's own folder, with none.
+    mounts: Vec<(String, PathBuf)>,
     files: Files,
+    size: usize,
 }
 
 impl Folder {
@@ -55,9 +96,11 @@ impl Folder {
         for field in table.get("data_files").iter().flat_map(Field::items) {
             self.add_named(&field)?;
         }
-        for field in ["args", "symbols"].into_iter().filter_map(|key| table.get(key)) {
+        for field in ["args", "symbols", "stdin"].into_iter().filter_map(|key| table.get(key)) {
             self.add_data_files(&field)?;
         }
+        let stdin = table.get("stdin").filter(|field| field.text().is_ok_and(|name| self.has(files::plain_name(name))));
+        stdin.iter().try_for_each(|field| self.add_named(field).map(drop))?;
         let search_path = include_folders(table.get("flags"));
         while let Some(name) = unscanned.pop() {
             let beside = name.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -65,7 +108,7 @@ impl Folder {
             for included in includes(&contents.text()) {
                 let folders = [beside, ""].into_iter().chain(search_path.iter().map(String::as_str));
                 for candidate in folders.filter_map(|folder| resolve(folder, included)) {
-                    if !self.files.contains_key(&candidate) && self.root.join(&candidate).is_file() {
+                    if !self.files.contains_key(&candidate) && self.has(&candidate) {
                         self.add(&candidate).map_err(|why| ReproError::new(&name, why))?;
                         unscanned.push(candidate);
                     }
@@ -98,16 +141,26 @@ impl Folder {
         Ok(name.to_owned())
     }
 
+    /// The folder that a name lies in, and its path.
+    fn locate(&self, name: &str) -> Option<(&Path, PathBuf)> {
+        self.mounts.iter().find_map(|(prefix, root)| Some((root.as_path(), root.join(name.strip_prefix(prefix)?))))
+    }
+
+    fn has(&self, name: &str) -> bool {
+        files::check_name(name).is_ok() && self.locate(name).is_some_and(|(_, path)| path.is_file())
+    }
+
     fn add(&mut self, name: &str) -> Result<(), String> {
         files::check_name(name)?;
-        let path = self.root.join(name);
+        let (root, path) = self.locate(name).ok_or("it is in no known folder")?;
         // A stranger's folder could link to a secret, which `submit` would then publish.
-        if path.canonicalize().is_ok_and(|real| !real.starts_with(&self.root)) {
+        if path.canonicalize().is_ok_and(|real| !real.starts_with(root)) {
             return Err(format!("`{name}` links out of the repro's folder; copy the file in"));
         }
-        self.files.insert(name.to_owned(), read(&path).map_err(|why| format!("`{name}` {why}"))?);
-        let size: usize = self.files.values().map(|bytes| bytes.len()).sum();
-        match (size > MAX_FILES_BYTES, self.files.len() > MAX_FILES) {
+        let bytes = read(&path).map_err(|why| format!("`{name}` {why}"))?;
+        self.size += bytes.len();
+        self.size -= self.files.insert(name.to_owned(), bytes).map_or(0, |twice| twice.len());
+        match (self.size > MAX_FILES_BYTES, self.files.len() > MAX_FILES) {
             (true, _) => Err(files::too_large()),
             (_, true) => Err(format!("a repro may have {MAX_FILES} files")),
             _ => Ok(()),

@@ -7,6 +7,7 @@ mod field;
 mod files;
 mod launch;
 mod load;
+mod program;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use serde_json::{Map, Value};
 use crate::ReproError;
 use crate::error::suggest;
 use crate::expression::Place;
+use crate::report::NO_BLOCK;
 use argument::{Arg, ArgKind, BufferSpec, Reader};
 pub use axes::{Axes, MAX_POINTS, Param, Selection, arch_number};
 pub use document::toml_to_json;
@@ -24,8 +26,10 @@ use field::{Field, Table};
 pub use files::{Files, MAX_FILES_BYTES};
 use launch::Geometry;
 pub(crate) use launch::whole_number;
+pub use load::Overrides;
+pub use program::ProgramSpec;
 
-const FIELDS: [&str; 28] = [
+const FIELDS: [&str; 30] = [
     "title",
     "notes",
     "link",
@@ -50,6 +54,8 @@ const FIELDS: [&str; 28] = [
     "cluster",
     "repeat",
     "timeout",
+    "guessed",
+    "block_found",
     "argv",
     "stdin",
     "data_files",
@@ -66,6 +72,9 @@ pub struct Repro {
     reference: Option<String>,
     kernel: Option<String>,
     reported_on: Option<String>,
+    is_ptx: bool,
+    program: Option<ProgramSpec>,
+    guessed: Vec<String>,
     axes: Axes,
     repeat: u32,
     timeout: Duration,
@@ -97,15 +106,30 @@ impl Repro {
         let source =
             source.ok_or_else(|| ReproError::new("source", r#"name the kernel's file: source = "kernel.cu""#))?;
         let extent = table.one_of(&["threads", "grid"])?;
-        let axes = Axes::read(&table, Geometry::dimensions(extent.as_ref()))?;
+        let text = files[&source].text();
+        let is_ptx = source.to_lowercase().ends_with(".ptx") || starts_as_ptx(&text);
+        let program = ProgramSpec::read(&table, &text, &files)?.filter(|_| !is_ptx);
+        let mut axes = Axes::read(&table, Geometry::dimensions(extent.as_ref()))?;
+        if program.is_some() {
+            (axes.blocks, axes.blocks_guessed) = (vec![NO_BLOCK], false);
+        }
+        let guessed = table
+            .get("guessed")
+            .iter()
+            .flat_map(Field::items)
+            .map(|item| item.text().map(str::to_owned))
+            .collect::<Result<_, _>>()?;
         let params: Vec<&str> = axes.params.iter().map(|param| param.name.as_str()).collect();
         let reader = Reader { params: &params, files: &files };
         let repro = Self {
             source,
+            is_ptx,
+            program,
+            guessed,
             reference: table.read("reference", file_name)?,
             kernel: table.text("kernel")?.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()),
             reported_on: table.read("reported_on", environment)?,
-            repeat: table.read("repeat", |field| field.integer(1, 100_000))?.unwrap_or(5),
+            repeat: table.read("repeat", |field| field.integer(1, 10_000))?.unwrap_or(5),
             timeout: timeout(&table)?,
             geometry: Geometry {
                 extent: Geometry::read_extent(extent.as_ref(), &params)?,
@@ -196,17 +220,21 @@ impl Repro {
     }
 
     pub fn is_ptx(&self) -> bool {
-        self.source.to_lowercase().ends_with(".ptx")
+        self.is_ptx
     }
 
     /// Whether it is to be run from its own `main()`, and not as one kernel.
     pub fn is_program(&self) -> bool {
-        let launches_a_kernel = ["kernel", "args"].iter().any(|key| self.document.contains_key(*key));
-        let defines_main = |line: &str| {
-            let (before, after) = line.split_once("main").unwrap_or_default();
-            matches!(before.trim(), "int" | "void" | "auto") && after.trim_start().starts_with('(')
-        };
-        !launches_a_kernel && self.files.get(&self.source).is_some_and(|source| source.text().lines().any(defines_main))
+        self.program.is_some()
+    }
+
+    pub fn program(&self) -> Option<&ProgramSpec> {
+        self.program.as_ref()
+    }
+
+    /// The fields whose values are ours, and which nobody has confirmed.
+    pub fn guessed(&self) -> &[String] {
+        &self.guessed
     }
 
     pub fn reference_name(&self) -> Option<&str> {
@@ -230,6 +258,15 @@ impl Repro {
     pub fn timeout(&self) -> Duration {
         self.timeout
     }
+}
+
+/// PTX opens with its version, after any comments.
+fn starts_as_ptx(source: &str) -> bool {
+    source
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with("//"))
+        .is_some_and(|line| line.starts_with(".version"))
 }
 
 /// Text, or a table such as `{ card = "RTX 3080", toolkit = "12.1" }`.

@@ -11,7 +11,7 @@ pub(super) enum Standing {
     Fails,
     /// It fails at a shape that we chose, and the baseline does not.
     Excused,
-    /// It fails at the baseline that we chose, and another of our shapes passes.
+    /// It fails under a guess that nobody has confirmed, and that may be why.
     Doubtful,
     Silent,
 }
@@ -66,13 +66,23 @@ pub(super) fn excuse_guesses(repro: &Repro, points: &mut [Judged]) {
     if repro.axes().blocks_guessed {
         for row in points.chunks_mut(repro.axes().blocks.len()) {
             let standing = match row[0].standing {
-                Standing::Fails if passes_elsewhere(row) => Standing::Doubtful,
+                Standing::Fails if repro.axes().baseline_guessed && passes_elsewhere(row) => Standing::Doubtful,
                 Standing::Fails => continue,
                 Standing::Passes => Standing::Excused,
                 _ => Standing::Doubtful,
             };
             row.iter_mut().for_each(|point| point.excuse(standing));
         }
+    }
+}
+
+/// Lengths, fills or a launch that we made up can make any kernel fail. Only a compile error owes nothing to them.
+pub(super) fn doubt_unconfirmed(repro: &Repro, points: &mut [Judged]) {
+    if !repro.guessed().is_empty() {
+        points
+            .iter_mut()
+            .filter(|point| !point.has(Status::CompileError))
+            .for_each(|point| point.excuse(Standing::Doubtful));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::assess::Assessment;
 use super::axis::separating;
-use super::points::{Judged, Standing, excuse_guesses, warn_of_assumed_block};
+use super::points::{Judged, Standing, doubt_unconfirmed, excuse_guesses, warn_of_assumed_block};
 use super::wording::{self, capitalised, first_line};
 use super::{Inquiry, Pending};
 use crate::report::{Basis, Cell, Evidence, Finding, Report, Status, Verdict};
@@ -17,6 +17,7 @@ impl Inquiry<'_> {
         if compiles {
             excuse_guesses(self.repro, &mut points);
             warn_of_assumed_block(self.repro, &mut points);
+            doubt_unconfirmed(self.repro, &mut points);
         }
         let standing = |wanted: Standing| points.iter().filter(|point| point.standing == wanted).collect::<Vec<_>>();
         let (failing, passing) = (standing(Standing::Fails), standing(Standing::Passes));
@@ -86,9 +87,16 @@ impl Inquiry<'_> {
         if !doubtful.is_empty() {
             let headline =
                 wording::failure_headline(self.repro, &self.axes_between(&doubtful, passing), &doubtful, passing);
-            let advice = "The repro names no block shape, so these are guesses, and the kernel may be written for another. \
-                Set `block` to the shape that it is launched with.";
-            return Some((headline, advice.to_owned()));
+            let advice = match self.repro.guessed() {
+                [] => "The block shapes are guesses, and the kernel may be written for another. Set `block` to the \
+                    shape that it is launched with."
+                    .to_owned(),
+                fields => format!(
+                    "That may be the fault of a guess: {}. Correct these, or confirm them by removing `guessed`.",
+                    super::list(fields)
+                ),
+            };
+            return Some((headline, advice));
         }
         if passing.is_empty() {
             return Some(match cells().find(|cell| cell.status == Status::CompileError) {

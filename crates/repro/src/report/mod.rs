@@ -1,11 +1,17 @@
 //! The report: what `--json` prints and what the server stores. Fields are only ever added, each with a default,
 //! so that every stored report still opens.
 
+mod program;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Element};
+pub use program::{CallError, CallKind, LaunchRecord, LineDifference, Mask, MaskedLine, ProgramOutput};
+
+/// The `block` of a whole program's cells, whose launches have shapes of their own.
+pub const NO_BLOCK: [u32; 3] = [0; 3];
 
 /// An enum whose variants are written by name, in JSON and in text alike.
 macro_rules! named_enum {
@@ -164,6 +170,8 @@ named_enum! {
         AssumesBlock = "assumes_block",
         VariesWithBlock = "varies_with_block",
         OrderDependent = "order_dependent",
+        /// A program's CUDA call failed, and that does not make the cell fail.
+        FailedCall = "failed_call",
     }
 }
 
@@ -193,6 +201,17 @@ pub struct Report {
     pub references: Vec<String>,
     /// What this run says nothing about, a phrase each.
     pub not_tested: Vec<String>,
+    /// What was changed in the source as it was pasted, to make it run.
+    pub mends: Vec<Mend>,
+    /// The run's budget ended before every cell had run.
+    pub partial: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mend {
+    pub file: String,
+    pub line: Option<u32>,
+    pub message: String,
 }
 
 /// One point of the sweep, on one engine.
@@ -221,7 +240,7 @@ pub struct Cell {
     pub error: Option<String>,
     /// That name alone.
     pub cuda_error: Option<String>,
-    /// It failed, but at a block shape that the repro never asked for, so it does not count.
+    /// It failed, but under a guess of ours, such as a block shape that the repro never asked for, so it does not count.
     pub excused: bool,
     pub run_ms: Option<f64>,
     pub repeats: u32,
@@ -229,6 +248,8 @@ pub struct Cell {
     /// Cells with the same number gave the same bytes.
     pub group: Option<u32>,
     pub outputs: Vec<Output>,
+    /// A whole program has this instead of outputs.
+    pub program: Option<ProgramOutput>,
     /// From `printf` and `assert`.
     pub printed: String,
     /// The compiler's.
@@ -357,7 +378,9 @@ impl Report {
 
 impl Cell {
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
-        self.outputs.iter().flat_map(|output| [Some(output.digest), output.expected]).chain([self.ptx]).flatten()
+        let outputs = self.outputs.iter().map(|output| (output.digest, output.expected));
+        let stdout = self.program.iter().map(|program| (program.stdout_digest, program.expected));
+        outputs.chain(stdout).flat_map(|(actual, expected)| [Some(actual), expected]).chain([self.ptx]).flatten()
     }
 
     /// The build and params, which with the block shape place the cell in a matrix: `13.0.88 sm_90 -G n=255`.
@@ -373,6 +396,7 @@ impl Cell {
 /// `256`, `16x16` or `8x8x4`.
 pub fn shape_label(shape: [u32; 3]) -> String {
     match shape {
+        NO_BLOCK => "program".to_owned(),
         [x, 1, 1] => x.to_string(),
         [x, y, 1] => format!("{x}x{y}"),
         [x, y, z] => format!("{x}x{y}x{z}"),

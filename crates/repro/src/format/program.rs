@@ -1,0 +1,105 @@
+//! The fields of a whole program, and how one is told from a kernel.
+
+use std::sync::LazyLock;
+
+use regex_lite::{Regex, RegexBuilder};
+
+use super::field::{Field, Table};
+use super::files::{self, Files};
+use crate::{Bytes, ReproError};
+
+const MAX_PATTERNS: usize = 50;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProgramSpec {
+    /// After the program's own name.
+    pub argv: Vec<String>,
+    pub stdin: Bytes,
+    /// For its working folder.
+    pub files: Files,
+    pub ignore_lines: Vec<Regex>,
+}
+
+impl ProgramSpec {
+    /// None if the repro is about one kernel: it names one or gives `args`, or its source has no `main()`.
+    pub(super) fn read(table: &Table, source: &str, files: &Files) -> Result<Option<Self>, ReproError> {
+        let data_file = |field: &Field| files::named(field, files).map(|(name, bytes)| (name.clone(), bytes.clone()));
+        let spec = Self {
+            argv: table.read("argv", argv)?.unwrap_or_default(),
+            stdin: table.read("stdin", |field| stdin(field, files))?.unwrap_or_default(),
+            files: table
+                .get("data_files")
+                .iter()
+                .flat_map(Field::items)
+                .map(|item| data_file(&item))
+                .collect::<Result<_, _>>()?,
+            ignore_lines: table.read("ignore_lines", patterns)?.unwrap_or_default(),
+        };
+        let has_args = table.get("args").is_some_and(|args| !args.items().is_empty());
+        let names_kernel = table.text("kernel")?.is_some_and(|name| !name.trim().is_empty());
+        Ok((!has_args && !names_kernel && defines_main(source)).then_some(spec))
+    }
+}
+
+fn defines_main(source: &str) -> bool {
+    // Comments and strings are matched too, so that a `main` inside one is passed over.
+    const TOKENS: &str =
+        r#"//[^\n]*|/\*(?s:.)*?(?:\*/|$)|"(?:[^"\\\n]|\\.)*"?|(?m:^[ \t]*main\s*\()|\b(?:int|void|auto)\s+main\s*\("#;
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(TOKENS).ok());
+    let is_main = |token: &str| !token.starts_with(['/', '"']);
+    source.contains("main")
+        && PATTERN.as_ref().is_some_and(|pattern| pattern.find_iter(source).any(|token| is_main(token.as_str())))
+}
+
+/// A list, or one line to split as a shell would.
+fn argv(field: &Field) -> Result<Vec<String>, ReproError> {
+    if field.value.is_string() {
+        return shlex::split(field.text()?).ok_or_else(|| field.error("close the quote"));
+    }
+    let word =
+        |item: &Field| if item.value.is_number() { Ok(item.value.to_string()) } else { item.text().map(str::to_owned) };
+    field.items().iter().map(word).collect()
+}
+
+/// The text itself, unless it is the name of one of the repro's files.
+fn stdin(field: &Field, files: &Files) -> Result<Bytes, ReproError> {
+    match field.value.as_str() {
+        Some(text) => Ok(files.get(files::plain_name(text)).cloned().unwrap_or_else(|| text.into())),
+        None => Ok(files::named(&field.file()?, files)?.1.clone()),
+    }
+}
+
+fn patterns(field: &Field) -> Result<Vec<Regex>, ReproError> {
+    let pattern = |item: &Field| {
+        let built = RegexBuilder::new(item.text()?).size_limit(32 << 10).build();
+        built.map_err(|why| item.error(format!("this is not a usable regular expression: {why}")))
+    };
+    match field.items() {
+        items if items.len() > MAX_PATTERNS => Err(field.error(format!("list at most {MAX_PATTERNS} patterns"))),
+        items => items.iter().map(pattern).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::defines_main;
+
+    #[test]
+    fn main_is_found_in_code_only() {
+        for source in
+            ["int main() {}", "int\nmain(int c)", "}; auto main () -> int", "main() {}", "f(\"//\"); void main(){}"]
+        {
+            assert!(defines_main(source), "{source}");
+        }
+        for source in [
+            "// int main() {}",
+            "/*\nint main() {}\n*/",
+            "puts(\"int main()\");",
+            "int domain(int x);",
+            "int main_loop();",
+        ] {
+            assert!(!defines_main(source), "{source}");
+        }
+    }
+}
