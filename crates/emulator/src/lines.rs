@@ -56,7 +56,11 @@ impl Lines {
 
     /// `line` if it is the user's, else the line that called into it.
     pub fn seen_from(&self, line: Line, caller: Line) -> Line {
-        if self.lines[line.0 as usize].2 || caller == Line::default() { line } else { caller }
+        if self.is_users(line) || caller == Line::default() { line } else { caller }
+    }
+
+    pub fn is_users(&self, line: Line) -> bool {
+        self.lines[line.0 as usize].2
     }
 
     pub fn location(&self, line: Line) -> Option<Location> {

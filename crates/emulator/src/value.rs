@@ -1,25 +1,41 @@
 //! One thread's value, with the mark that follows unset bits around; and sets of lanes.
 
-/// Where unset bits came from: an index into the device's table, and whether they have been computed with since.
-/// The default is "never written, and not yet read from memory".
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Origin(u32);
+use crate::random::Random;
+
+/// Where unset bits came from. The default is "never written, and not yet read".
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Origin {
+    /// An index into the device's table of sources, plus one; then a bit for "computed with since".
+    history: u32,
+    /// Names the unknown quantity. Sums add their symbols, so that `(x + unknown) - unknown` is seen to be known.
+    pub symbol: u32,
+}
 
 impl Origin {
-    pub fn new(index: usize) -> Self {
-        Self((index as u32 + 1) << 1)
+    /// Of the unknown that `key` stands for.
+    pub fn blank(key: u64) -> Self {
+        Self::default().renamed(key)
+    }
+
+    /// Of another unknown with the same history.
+    pub fn renamed(self, key: u64) -> Self {
+        Self { symbol: Random(key ^ u64::from(self.symbol) << 32).next() as u32 | 1, ..self }
+    }
+
+    pub fn with_index(self, index: usize) -> Self {
+        Self { history: (index as u32 + 1) << 1 | self.history & 1, ..self }
     }
 
     pub fn index(self) -> Option<usize> {
-        (self.0 as usize >> 1).checked_sub(1)
+        (self.history as usize >> 1).checked_sub(1)
     }
 
     pub fn computed(self) -> Self {
-        Self(self.0 | 1)
+        Self { history: self.history | 1, ..self }
     }
 
     pub fn is_computed(self) -> bool {
-        self.0 & 1 != 0
+        self.history & 1 != 0
     }
 }
 
@@ -67,7 +83,7 @@ impl Value {
     /// `bits`, wholly unset if any of `inputs` is at all.
     pub fn computed_from(bits: u64, inputs: impl IntoIterator<Item = Self>) -> Self {
         let spoiled = inputs.into_iter().find(|input| input.unset != 0);
-        spoiled.map_or(bits.into(), |input| Self { bits, unset: u64::MAX, origin: input.origin.computed() })
+        spoiled.map_or(bits.into(), |input| Self { bits, unset: u64::MAX, origin: input.origin.computed().renamed(bits) })
     }
 }
 

@@ -243,7 +243,7 @@ impl Machine<'_> {
     fn conflict(&mut self, id: BufferId, word: usize, old: Record, new: Record, touch: Touch) {
         let Some((kind, why, mend)) = self.classify(id, old, new, touch) else { return };
         let key = Key::new(kind, old.line(), new.line());
-        if self.findings.repeats(key) {
+        if self.memory[id].kind == Kind::Reserved || self.findings.repeats(key) {
             return;
         }
         let mut pair = [new, old];

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use warpdiff_isa::Operation;
+use warpdiff_isa::{Operation, Type};
 
 use super::findings::Key;
 use crate::lines::Line;
@@ -26,9 +26,9 @@ pub(crate) enum Spread {
     Bitwise {
         data: usize,
     },
-    /// Carries move only towards the top.
-    Upward,
-    /// As `Upward`, but a factor of zero hides the other.
+    /// Integer sums, in which carries move only towards the top, and an unknown can cancel itself.
+    Sum { signs: [i32; 2] },
+    /// Carries move upwards here too, and a factor of zero hides the other.
     Product,
     /// Integer `==` or `!=`: one set bit that differs decides it.
     Equality,
@@ -53,7 +53,9 @@ impl Spread {
             ["cvt", _, _] if is_integer => Self::Bitwise { data: 1 },
             ["cvt", ..] if is_packed && operation.sources().len() == 2 => Self::Pair,
             _ if is_packed && operation.sources().iter().all(|ty| *ty == operation.results()[0]) => Self::Halves,
-            ["add" | "sub" | "neg", _] if is_integer => Self::Upward,
+            ["add", _] if is_integer => Self::Sum { signs: [1, 1] },
+["sub", _] if is_integer => Self::Sum { signs: [1, -1] },
+["neg", _] if is_integer => Self::Sum { signs: [-1, 0] },
             ["mul" | "mad", "lo" | "wide", _] if is_integer => Self::Product,
             ["setp", "eq" | "ne", _] if is_integer => Self::Equality,
             ["setp", _, _] if is_integer => Self::Ordering,
@@ -80,19 +82,19 @@ impl Spread {
                 let lowest = eval(filled(0));
                 let unset = (1..1 << data).fold(0, |unset, ones| unset | eval(filled(ones)) ^ lowest);
                 // Moving bits about, as a compiler does to copy a structure, is not computing with them.
-                let sources = inputs.iter().filter(|input| input.unset != 0);
-                let chosen = if operation.sources().last() == Some(&warpdiff_isa::Type::Pred) && data == 2 {
-                    Some(if c.bits != 0 { a } else { b })
-                } else {
-                    None
+                let marked = inputs.into_iter().filter(|input| input.unset != 0);
+                let origin = match operation.sources() {
+                    [_, _, Type::Pred] => if c.bits != 0 { a.origin } else { b.origin },
+                    _ => marked.max_by_key(|input| input.origin.is_computed()).unwrap_or_default().origin.renamed(lowest ^ unset),
                 };
-                let origin = chosen
-                    .or(sources.max_by_key(|input| input.origin.is_computed()).copied())
-                    .unwrap_or_default()
-                    .origin;
                 return Value { bits: 0, unset, origin };
             }
-            Self::Upward => upward(any),
+            Self::Sum { signs } => {
+                let term = |at: usize| if inputs[at].unset == 0 { 0 } else { inputs[at].origin.symbol.wrapping_mul(signs[at] as u32) };
+                let mut origin = Value::computed_from(0, inputs).origin;
+origin.symbol = term(0).wrapping_add(term(1));
+                return Value { bits: 0, unset: if origin.symbol == 0 { 0 } else { upward(any) }, origin };
+            }
             Self::Product if [a, b].iter().any(|factor| factor.bits | factor.unset == 0) => upward(c.unset),
             Self::Product => upward(any),
             Self::Equality if (a.bits ^ b.bits) & !any != 0 => 0,
@@ -107,7 +109,7 @@ impl Spread {
             Self::Pair => halves(b.unset != 0, a.unset != 0),
             _ => u64::MAX,
         };
-        Value { unset, ..Value::computed_from(0, inputs) }
+        Value { unset, ..Value::computed_from(eval(inputs.map(|input| input.bits)), inputs) }
     }
 }
 
@@ -124,10 +126,17 @@ pub(crate) struct Source {
     stored: Option<(Site, Line)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Read(FindingKind),
+    /// Of something computed from this source.
+    Store(Option<usize>),
+}
+
 pub(crate) struct Tracker<'a> {
     sources: &'a mut Vec<Source>,
-    /// One source stands for all on its line: by the source that it derives from, the line, and the kind.
-    known: HashMap<(Option<Origin>, Line, FindingKind), Origin>,
+    /// One source stands for all of its role on its line.
+    known: HashMap<(Role, Line), usize>,
 }
 
 impl<'a> Tracker<'a> {
@@ -169,66 +178,43 @@ impl Source {
 }
 
 impl Machine<'_> {
-    fn origin(&mut self, parent: Option<Origin>, kind: FindingKind, describe: impl FnOnce(&Self) -> Source) -> Origin {
-        let key = (parent, self.line(), kind);
-        if let Some(&known) = self.unset.known.get(&key) {
-            return known;
+    fn traced_to(&mut self, origin: Origin, role: Role, describe: impl FnOnce(&Self) -> Source) -> Origin {
+        let (key, next) = ((role, self.line()), self.unset.sources.len());
+        if next < MAX_SOURCES && !self.unset.known.contains_key(&key) {
+            let source = describe(self);
+            self.unset.sources.push(source);
+            self.unset.known.insert(key, next);
         }
-        if self.unset.sources.len() >= MAX_SOURCES {
-            return Origin::default();
-        }
-        let (source, origin) = (describe(self), Origin::new(self.unset.sources.len()));
-        self.unset.sources.push(source);
-        self.unset.known.insert(key, origin);
-        origin
+        self.unset.known.get(&key).map_or(origin, |&index| origin.with_index(index))
     }
 
-    fn new_origin(
-        &mut self,
-        kind: FindingKind,
-        lane: usize,
-        describe: impl FnOnce(&Self) -> (String, Option<(String, i64)>),
-    ) -> Origin {
-        self.origin(None, kind, |machine| {
-            let (account, variable) = describe(machine);
-            Source {
-                kind,
-                account,
-                variable,
-                site: Some(machine.site(lane, "reads")),
-                line: machine.line(),
-                stored: None,
-            }
-        })
+    fn source_here(&self, kind: FindingKind, lane: usize, account: String) -> Source {
+        Source { kind, account, variable: None, site: Some(self.site(lane, "reads")), line: self.line(), stored: None }
     }
 
-    /// Unset bits get their origin when they are first read from memory.
+    /// Unset bits get their source when they are first read from memory.
     #[cold]
     pub fn name_origin(&mut self, value: Value, place: Place, lane: usize) -> Value {
-        let (Some(id), true) = (place.buffer, value.origin == Origin::default()) else { return value };
-        let origin = self.new_origin(FindingKind::Uninitialized, lane, |machine| {
-            let (name, offset) =
-                machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
-            (format!("comes from byte {offset} of `{name}`, which nothing had written"), Some((name, offset)))
+        let (Some(id), None, false) = (place.buffer, value.origin.index(), value.origin.is_computed()) else { return value };
+        let origin = self.traced_to(value.origin, Role::Read(FindingKind::Uninitialized), |machine| {
+            let (name, offset) = machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
+            let account = format!("comes from byte {offset} of `{name}`, which nothing had written");
+            Source { variable: Some((name, offset)), ..machine.source_here(FindingKind::Uninitialized, lane, account) }
         });
         Value { origin, ..value }
     }
 
     #[cold]
     pub fn note_store(&mut self, value: Value, place: Place, lane: usize) -> Value {
-        if !value.origin.is_computed() || !matches!(place.buffer, Some(BufferId::Allocation(_))) {
+        let was_stored = value.origin.index().is_some_and(|index| self.unset.sources[index].stored.is_some());
+        if was_stored || !value.origin.is_computed() || !matches!(place.buffer, Some(BufferId::Allocation(_))) {
             return value;
         }
-        let is_new =
-            value.origin.index().and_then(|index| self.unset.sources.get(index)).is_none_or(|it| it.stored.is_none());
-        if !is_new {
-            return value;
-        }
-        let origin = self.origin(Some(value.origin), FindingKind::Uninitialized, |machine| Source {
+        let origin = self.traced_to(value.origin, Role::Store(value.origin.index()), |machine| Source {
             stored: Some((machine.site(lane, "writes"), machine.line())),
             ..machine.unset.source(value.origin)
         });
-        Value { origin: origin.computed(), ..value }
+        Value { origin, ..value }
     }
 
     /// What a shuffle gives for a lane that takes no part. Cards have been seen to give zero.
@@ -254,11 +240,9 @@ impl Machine<'_> {
         if !self.launch.checks {
             return Value::default();
         }
-        Value {
-            bits: 0,
-            unset: u64::MAX,
-            origin: self.new_origin(FindingKind::BadMask, lane, |_| (account(), None)).computed(),
-        }
+        let (kind, origin) = (FindingKind::BadMask, Origin::blank(self.outcome.instructions << 6 | lane as u64).computed());
+        let origin = self.traced_to(origin, Role::Read(kind), |machine| machine.source_here(kind, lane, account()));
+        Value { bits: 0, unset: u64::MAX, origin }
     }
 
     /// The bits of an operand that must be set, since `purpose` depends on them.

@@ -154,7 +154,7 @@ impl Machine<'_> {
     pub(super) fn write(&mut self, place: Place, access: &Access, lane: usize, value: Value) -> Flow {
         let mut value = value.extended(8 * access.size as u32, false);
         let old = self.peek(place, access.size, lane);
-        self.changes += u64::from(old.bits != value.bits);
+        self.changes += u64::from(old.bits != value.bits && place.buffer.is_some());
         if self.launch.checks {
             self.observe(place, access, lane, Touch::Write { same_value: old.bits == value.bits })?;
             if access.strength != Strength::Weak {

@@ -5,15 +5,16 @@
 //! That holds outright if nothing it reads steers it; otherwise it holds once every warp is in such a cycle, or
 //! blocked, and none changes memory. Registers that steer nothing, such as a count of tries, may differ.
 
-use std::collections::BTreeSet;
-
-use super::registers::Row;
+use super::registers::{ROW, Row};
+use super::trace::{Steering, Trace};
 use super::warp::{Path, Warp};
 use super::{Flow, Machine};
-use crate::program::ir::{Instruction, Op, Register, Special};
-use crate::value::{Mask, first};
+use crate::program::ir::{Instruction, Op};
+use crate::value::{Lanes, Mask, first};
 use crate::{Stop, StopKind};
 
+/// The most rounds of a loop that may pass before it is back where it was.
+const MAX_PERIOD: u32 = 8;
 /// Instructions before the first probe. The wait doubles after each that proves nothing, and so does its patience.
 const FIRST_WAIT: u64 = 1 << 17;
 /// A warp is watched for this fraction of the wait.
@@ -57,16 +58,8 @@ struct Start {
     rows: Vec<Row>,
     changes: u64,
     lanes: Mask,
-    /// Each instruction with its frame's base and function.
-    trace: BTreeSet<(u32, usize, usize)>,
-    /// For the trace so far, without and with the values that are stored.
-    steering: Option<[Steering; 2]>,
-}
-
-struct Steering {
-    slots: BTreeSet<usize>,
-    reads_memory: bool,
-    reads_clock: bool,
+    rounds: u32,
+    trace: Trace,
 }
 
 impl Machine<'_> {
@@ -120,8 +113,8 @@ impl Machine<'_> {
         }
         if let Some(start) = &mut watch.start {
             start.lanes |= self.path.mask;
-            if start.trace.insert((frame.pc, frame.base, frame.function)) {
-                start.steering = None;
+            if start.rounds < MAX_PERIOD {
+                self.trace(instruction, &mut start.trace);
             }
         }
         self.warp.watch = Some(watch);
@@ -131,31 +124,26 @@ impl Machine<'_> {
 
     fn at_back_edge(&mut self, watch: &mut Watch) -> Flow<bool> {
         let paths = || std::iter::once(&self.path).chain(&self.warp.paths);
-        let Some(start) = &mut watch.start else {
-            let (rows, trace) = (self.warp.registers.rows.clone(), BTreeSet::new());
-            watch.start = Some(Start {
-                paths: paths().cloned().collect(),
-                rows,
-                changes: self.changes,
-                lanes: 0,
-                trace,
-                steering: None,
-            });
+        // An outer loop's back edge comes after those of the loops within it.
+        let is_current = |start: &&mut Start| start.paths[0].position().ge(self.path.position()) || start.paths[0].mask & self.path.mask == 0;
+        let Some(start) = watch.start.as_mut().filter(is_current) else {
+            let (paths, rows) = (paths().cloned().collect(), self.warp.registers.rows.clone());
+            self.surcharge += rows.len() as u64 / 4;
+            watch.start = Some(Start { paths, rows, changes: self.changes, lanes: 0, rounds: 0, trace: Trace::default() });
             return Ok(false);
         };
-        let is_same =
-            |a: &Path, b: &Path| (a.mask, a.frame, a.wait) == (b.mask, b.frame, b.wait) && a.callers == b.callers;
-        let all_back = paths().count() == start.paths.len()
-            && paths().all(|now| start.paths.iter().any(|then| is_same(now, then)));
-        if !all_back || !is_same(&self.path, &start.paths[0]) {
+        let is_same = |a: &Path, b: &Path| (a.mask, a.frame, a.wait) == (b.mask, b.frame, b.wait) && a.callers == b.callers;
+        let all_back = paths().count() == start.paths.len() && paths().all(|now| start.paths.iter().any(|then| is_same(now, then)));
+        if start.rounds >= MAX_PERIOD || !all_back || !is_same(&self.path, &start.paths[0]) {
             return Ok(false);
         }
-        let [control, with_stores] =
-            &*start.steering.get_or_insert_with(|| [false, true].map(|stores| self.steering(&start.trace, stores)));
+        start.rounds += 1;
+        let [control, with_stores] = &[false, true].map(|stores| start.trace.steering(stores));
         let registers = &self.warp.registers;
         let is_unchanged = |steering: &Steering| {
-            let mut rows = steering.slots.iter().flat_map(|&slot| registers.rows_of(slot));
-            !steering.reads_clock && rows.all(|row| start.rows.get(row) == registers.rows.get(row))
+            let mut words = steering.slots.iter().flat_map(|(&slot, &lanes)| Lanes(lanes).map(move |lane| (slot, lane)));
+            let word = |rows: &[Row], slot, lane| rows.get(registers.rows_of(slot).start + lane / ROW).map(|row: &Row| row.0[lane % ROW]);
+            !steering.reads_clock && words.all(|(slot, lane)| word(&start.rows, slot, lane) == word(&registers.rows, slot, lane))
         };
         let who = || self.site(first(self.path.mask), "").who();
         if !control.reads_memory && is_unchanged(control) {
@@ -180,42 +168,5 @@ impl Machine<'_> {
         watch.repeating |= start.lanes;
         watch.start = None;
         Ok(true)
-    }
-
-    /// The slots on which the branches and addresses of a trace depend.
-    fn steering(&self, trace: &BTreeSet<(u32, usize, usize)>, with_stores: bool) -> Steering {
-        let mut steering = Steering { slots: BTreeSet::new(), reads_memory: false, reads_clock: false };
-        let slots = |base: usize| move |register: Register| register.slots().map(move |slot| base + slot as usize);
-        loop {
-            let known = steering.slots.len();
-            for &(pc, base, function) in trace.iter().rev() {
-                let instruction = &self.program.code[pc as usize];
-                let steers = instruction
-                    .results
-                    .iter()
-                    .copied()
-                    .flat_map(slots(base))
-                    .any(|slot| steering.slots.contains(&slot));
-                let operands = match &instruction.op {
-                    Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_) if !steers => continue,
-                    Op::Store(_) | Op::Atomic(..) if !with_stores => 1,
-                    _ => usize::MAX,
-                };
-                let sources = instruction.guard.iter().chain(instruction.sources.iter().take(operands));
-                steering.slots.extend(sources.filter_map(|source| source.register).flat_map(slots(base)));
-                match instruction.op {
-                    Op::Special(Special::Clock(_)) => steering.reads_clock |= steers,
-                    Op::Return => steering.slots.extend(
-                        self.program.functions[&function].return_slots.iter().map(|&slot| base + slot as usize),
-                    ),
-                    Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_) | Op::Special(_) | Op::FrameAddress => {
-                    }
-                    _ => steering.reads_memory |= steers,
-                }
-            }
-            if steering.slots.len() == known {
-                return steering;
-            }
-        }
     }
 }

@@ -10,6 +10,7 @@ mod collective;
 mod control;
 mod copies;
 mod endless;
+mod trace;
 pub(crate) mod grid;
 mod instruments;
 mod matrix;
@@ -65,7 +66,7 @@ pub(crate) struct Machine<'a> {
     /// Added to the clock by sleeping.
     pub slept: u64,
     pub held_bytes: usize,
-    /// Counts the stores on the slow path that changed memory.
+    /// Counts the stores on the slow path that changed global or shared memory.
     pub changes: u64,
     /// Counts the atomic and volatile instructions that changed memory.
     pub strong_writes: u64,
@@ -161,11 +162,11 @@ impl<'a> Machine<'a> {
     }
 
     /// The lanes of `mask` in the order in which their accesses to one address take effect.
-    pub fn in_turn(&mut self, mask: Mask) -> impl Iterator<Item = usize> + use<> {
+    pub fn in_turn(&self, mask: Mask) -> impl Iterator<Item = usize> + use<> {
         let flip = match self.launch.schedule {
             Schedule::Forward => 0,
             Schedule::Reverse => 63,
-            Schedule::Seeded(_) => self.random.below(64) as usize,
+            Schedule::Seeded(_) => Random(self.salt ^ self.outcome.instructions).below(64) as usize,
         };
         let flipped = if flip == 0 { mask } else { Lanes(mask).fold(0, |all, lane| all | 1 << (lane ^ flip)) };
         Lanes(flipped).map(move |lane| lane ^ flip)

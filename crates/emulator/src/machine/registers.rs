@@ -71,7 +71,7 @@ impl Registers {
             return Value::from(bits);
         }
         let mark = self.marks.get(row * ROW + lane % ROW).filter(|_| !has(self.blank[slot], lane));
-        let (unset, origin) = mark.copied().unwrap_or((u32::MAX, Origin::default()));
+        let (unset, origin) = mark.copied().unwrap_or_else(|| (u32::MAX, Origin::blank(!(row * ROW + lane) as u64)));
         Value { bits, unset: unset.into(), origin }
     }
 

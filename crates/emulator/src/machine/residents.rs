@@ -6,6 +6,7 @@ use super::warp::{Frame, Path, Warp};
 use super::{Flow, Machine};
 use crate::limits::volume;
 use crate::memory::{Buffer, Kind, POISON};
+use crate::program::RESERVED_SHARED;
 use crate::value::low_bits;
 use crate::{Launch, Schedule};
 
@@ -102,7 +103,7 @@ impl Machine<'_> {
                 self.hold(size_of::<Buffer>() + size * if self.launch.checks { 3 } else { 1 })?;
                 let buffer = Buffer {
                     name: variable.name.clone(),
-                    kind: Kind::Shared,
+                    kind: if &*variable.name == RESERVED_SHARED { Kind::Reserved } else { Kind::Shared },
                     bytes: vec![0; size],
                     ..Buffer::default()
                 };
@@ -117,12 +118,10 @@ impl Machine<'_> {
         self.check_serial(serial)?;
         let (kernel, variables) = (&self.program.functions[&self.program.kernel], self.program.shared.len());
         for buffer in &mut self.memory.shared[slot * variables..][..variables] {
-            buffer.bytes.fill(POISON);
+            buffer.bytes.fill(if buffer.kind == Kind::Reserved { 0 } else { POISON });
             self.surcharge += buffer.bytes.len() as u64 / if self.launch.checks { 32 } else { 512 };
-            if self.launch.checks {
-                buffer.mark_unset();
-                buffer.shadow.clear();
-            }
+            buffer.shadow.clear();
+if self.launch.checks && buffer.kind == Kind::Shared { buffer.mark_unset(); }
         }
         let block = &mut self.blocks[slot];
         let warps = std::mem::take(&mut block.warps);

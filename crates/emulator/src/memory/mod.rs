@@ -16,7 +16,8 @@ pub(crate) enum Kind {
     Global,
     Constant,
     Shared,
-    Heap,
+ /// The shared memory that the driver clears and keeps for cooperative groups.
+ Reserved, Heap,
     Freed,
 }
 
@@ -109,7 +110,8 @@ impl Buffer {
         value.unset = self.unset.get(offset..offset + size).map_or(0, little_endian);
         if value.unset != 0 {
             let first = offset + value.unset.trailing_zeros() as usize / 8;
-            value.origin = self.origins.get(first / 4).copied().unwrap_or_default();
+            let stored = self.origins.get(first / 4).filter(|origin| origin.symbol != 0);
+value.origin = stored.copied().unwrap_or_else(|| Origin::blank(offset as u64));
         }
         value
     }

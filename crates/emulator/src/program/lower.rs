@@ -8,6 +8,7 @@ use super::ir::{Instruction, Op, Register};
 use super::opcode::Opcode;
 use super::slots::Virtual;
 use super::{Function, Lowered, SharedLayout, layout, slots};
+use crate::lines::Line;
 use crate::memory::address;
 use crate::syntax::{self, Statement, Storage, Variable};
 use crate::{Kernel, LoadedModule};
@@ -58,6 +59,7 @@ pub(super) struct Lowering<'a> {
     function: Function,
     frame_end: u64,
     frame_peak: u64,
+ user_line: Line,
 }
 
 pub(super) fn function<'a>(
@@ -82,6 +84,7 @@ pub(super) fn function<'a>(
         function: Function { align_slots: FRAME_ALIGNMENT as usize / 4, ..Function::default() },
         frame_end: 0,
         frame_peak: 0,
+ user_line: Line::default(),
     };
     if body.is_kernel {
         for (variable, param) in body.params.iter().zip(&kernel.params) {
@@ -224,7 +227,12 @@ impl<'a> Lowering<'a> {
         instruction.opcode = written.opcode.as_str().into();
         let targets = instruction.targets_mut().len();
         self.spend(8 + instruction.sources.len() + instruction.results.len() + targets);
-        let line = self.loaded.module.lines.of_position(written.position);
+        // Under `-G` a header's inlined code does not say where it was inlined, but it follows that line in the text.
+        let lines = &self.loaded.module.lines;
+        let line = lines.seen_from(lines.of_position(written.position), self.user_line);
+        if lines.is_users(line) {
+            self.user_line = line;
+        }
         self.code.extend(self.preludes.drain(..).chain([instruction]).map(|it| Instruction { line, ..it }));
     }
 

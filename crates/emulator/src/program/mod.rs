@@ -27,7 +27,7 @@ use crate::{Kernel, LoadedModule};
 pub(crate) const MAX_SHARED_BYTES: u64 = 1 << 20;
 /// What the driver sets aside in each block for cooperative groups.
 const RESERVED_SHARED_BYTES: u64 = 1024;
-const RESERVED_SHARED: &str = "%reserved_smem_offset";
+pub(crate) const RESERVED_SHARED: &str = "%reserved_smem_offset";
 
 pub(crate) struct Program {
     pub code: Vec<Instruction>,
@@ -115,7 +115,7 @@ impl SharedLayout {
             fixed.iter().map(|it| (it.name.as_str(), Some(it.size), std::slice::from_ref(it))).collect();
         // Every `extern __shared__` array is the same memory.
         wanted.extend(dynamic.first().map(|first| (first.name.as_str(), None, &dynamic[..])));
-        wanted.extend(reserves.then_some(("reserved shared memory", Some(RESERVED_SHARED_BYTES), &[][..])));
+        wanted.extend(reserves.then_some((RESERVED_SHARED, Some(RESERVED_SHARED_BYTES), &[][..])));
         let room = |size: Option<u64>| size.unwrap_or(MAX_SHARED_BYTES).next_multiple_of(ALIGNMENT);
         let taken = wanted.iter().fold(0u64, |total, (_, size, _)| total.saturating_add(room(*size)));
         let margin =
