@@ -35,6 +35,10 @@ pub enum Error {
     OutOfMemory(u64),
     #[error("started more than its {0} threads and processes")]
     TooManyThreads(u32),
+    #[error("wrote more than its {} MiB of files", .0 >> 20)]
+    DiskFull(u64),
+    #[error("printed more than its {} KiB of output", .0 >> 10)]
+    TooMuchOutput(usize),
     #[error("sent {size} bytes at once, where the limit is {limit}")]
     FrameTooLarge { size: u64, limit: usize },
     #[error("sent a malformed message: {0}")]
@@ -176,7 +180,13 @@ impl Child {
         let mut done = 0;
         while done < total {
             match step(&self.channel, done) {
-                Ok(count @ 1..) => done += count,
+                Ok(count @ 1..) => {
+                    done += count;
+                    // A child that never keeps us waiting is held to its limits all the same.
+                    if self.policy.disk.is_some() {
+                        self.check_usage()?;
+                    }
+                }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.supervise(Some(ready), deadline)?,
                 _ => return Err(Error::Exited(self.wait_until(deadline)?)),
             }
@@ -220,10 +230,14 @@ impl Child {
     }
 
     fn check_usage(&mut self) -> Result<(), Error> {
+        if self.output_cut && self.policy.output_is_limit {
+            return Err(Error::TooMuchOutput(self.policy.output));
+        }
         if self.usage_checked.elapsed() < USAGE_INTERVAL {
             return Ok(());
         }
-        let usage = usage::of_group(self.process()?.id(), self.policy.fork);
+        let leader = self.process()?.id();
+        let usage = usage::of_group(leader, self.policy.fork);
         self.usage_checked = Instant::now();
         if usage.threads > self.policy.threads.into() {
             return Err(Error::TooManyThreads(self.policy.threads));
@@ -231,7 +245,10 @@ impl Child {
         if usage.memory > self.policy.memory {
             return Err(Error::OutOfMemory(self.policy.memory));
         }
-        Ok(())
+        match self.policy.disk {
+            Some(limit) if usage::on_disk(leader, &self.policy.write) > limit => Err(Error::DiskFull(limit)),
+            _ => Ok(()),
+        }
     }
 
     /// Reads one pipeful: all that was written so far, and no endless loop when the child floods.

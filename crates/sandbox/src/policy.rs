@@ -30,6 +30,14 @@ pub struct Policy {
     pub fork: bool,
     /// Bytes in any one file that it writes.
     pub file_size: u64,
+    /// Bytes in all the files of its `write` folders, and in those that it has removed but still holds.
+    pub disk: Option<u64>,
+    /// A file to read as its standard input, which is otherwise empty.
+    pub stdin: Option<PathBuf>,
+    /// A file to create for its standard error, which otherwise joins its output.
+    pub stderr: Option<PathBuf>,
+    /// Whether output beyond `output` ends it.
+    pub output_is_limit: bool,
     /// Bytes of stdout and stderr that are kept; the rest is discarded.
     pub output: usize,
     /// Bytes in one frame from the child.
@@ -52,6 +60,10 @@ impl Policy {
             threads: 1,
             fork: false,
             file_size: 256 << 20,
+            disk: None,
+            stdin: None,
+            stderr: None,
+            output_is_limit: false,
             output: 64 << 10,
             frame: 64 << 20,
             stop: Arc::default(),

@@ -1,6 +1,7 @@
 //! The steps between fork and exec, where the child is confined while it has one thread and none of the job.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -37,6 +38,12 @@ pub(crate) fn spawn(policy: &Policy, confine: bool) -> io::Result<Child> {
     let mut command = Command::new(&policy.program);
     command.args(&policy.args).env_clear().envs(policy.env.iter().cloned()).current_dir(&policy.directory);
     command.stdin(Stdio::null()).stdout(child_output.try_clone()?).stderr(child_output);
+    if let Some(path) = &policy.stdin {
+        command.stdin(File::open(path)?);
+    }
+    if let Some(path) = &policy.stderr {
+        command.stderr(File::create(path)?);
+    }
     // SAFETY: `enter` only makes system calls; it neither allocates nor takes a lock.
     unsafe { command.pre_exec(move || setup.enter()) };
     Child::new(command.spawn()?, channel, output, lifeline, policy.clone())

@@ -1,7 +1,8 @@
 //! What a child is using, read from `/proc`. No resource limit counts resident memory, nor root's threads.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub(crate) struct Usage {
@@ -29,4 +30,22 @@ fn of_member(process: &Path, leader: u32) -> Option<Usage> {
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     let usage = Usage { threads: field(20)?, memory: field(24)? * rustix::param::page_size() as u64 };
     (field(5)? == u64::from(leader)).then_some(usage)
+}
+
+/// The room that the files in these folders take, with those that the process holds open under no name.
+pub(crate) fn on_disk(process: u32, folders: &[PathBuf]) -> u64 {
+    /// Even an empty file takes an inode and an entry.
+    const LEAST: u64 = 64 << 10;
+    let files = |folder: &Path| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| fs::metadata(entry.path()).ok()).filter(fs::Metadata::is_file)
+    };
+    let process = Path::new("/proc").join(process.to_string());
+    let nameless = files(&process.join("fd")).filter(|file| file.nlink() == 0);
+    let seen = folders.iter().flat_map(|folder| files(folder)).chain(nameless);
+    // A removed file that is only mapped shows nowhere but in the kernel's own count, where it keeps one.
+    let counts = fs::read_to_string(process.join("io")).unwrap_or_default();
+    let count = |name| counts.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).unwrap_or(0);
+    let written = count("write_bytes: ").saturating_sub(count("cancelled_write_bytes: "));
+    written.max(seen.map(|file| (file.blocks() * 512).max(LEAST)).sum())
 }

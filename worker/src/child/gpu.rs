@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use warpdiff_cuda::{Card, DriverFiles, GpuFailure, GpuFailureKind, GpuRequest, KernelResources};
 use warpdiff_emulator::{Launch, Limits, Resources};
 use warpdiff_repro::{Bytes, Invocation};
-use warpdiff_sandbox::{Child, Error};
+use warpdiff_sandbox::{Child, Error, Policy};
 
 use super::gpu_server::{CARDS_KIND, Collected, KIND, Step};
 use super::{Children, obituary};
@@ -70,15 +70,16 @@ fn start(children: &Children, card: &Card) -> Result<Child, String> {
 
 fn spawn_with_driver(children: &Children, kind: &str) -> Result<Child, String> {
     let driver = DriverFiles::find()?;
-    let child = children.spawn(kind, |policy| {
-        policy.env.push(("LD_LIBRARY_PATH".into(), driver.libraries.into()));
-        // A cache would carry one stranger's code to the next.
-        policy.env.push(("CUDA_CACHE_DISABLE".into(), "1".into()));
-        policy.env.extend(PASSED_VARIABLES.iter().filter_map(|&name| Some((name.into(), env::var_os(name)?))));
-        (policy.read, policy.devices) = (driver.read, driver.devices);
-        (policy.memory, policy.threads, policy.frame) = (MEMORY, THREADS, FRAME);
-    });
-    child.map_err(|error| error.to_string())
+    children.spawn(kind, |policy| grant_driver(policy, driver)).map_err(|error| error.to_string())
+}
+
+pub(crate) fn grant_driver(policy: &mut Policy, driver: DriverFiles) {
+    policy.env.push(("LD_LIBRARY_PATH".into(), driver.libraries.into()));
+    // A cache would carry one stranger's code to the next.
+    policy.env.push(("CUDA_CACHE_DISABLE".into(), "1".into()));
+    policy.env.extend(PASSED_VARIABLES.iter().filter_map(|&name| Some((name.into(), env::var_os(name)?))));
+    (policy.read, policy.devices) = (driver.read, driver.devices);
+    (policy.memory, policy.threads, policy.frame) = (MEMORY, THREADS, FRAME);
 }
 
 impl GpuSession {

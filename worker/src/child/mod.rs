@@ -20,7 +20,9 @@ use std::time::Duration;
 use warpdiff_cuda::Version;
 use warpdiff_sandbox::{Channel, Child, Error, Policy, Sandbox};
 
+pub(crate) use gpu::grant_driver;
 pub use gpu::{GpuOutcome, GpuSession};
+pub(crate) use reference::compiler_policy;
 pub use reference::{HostReference, host_compiler};
 pub use warpdiff_cuda::{
     Card, CompileFailure, CompileRequest, Compiled, GpuFailure, GpuFailureKind, GpuRequest, Image, JitOptions,
@@ -72,7 +74,11 @@ impl Children {
         self.spawn_program(policy)
     }
 
-    fn spawn_program(&self, mut policy: Policy) -> Result<Child, Error> {
+    pub(crate) fn time_limit(&self) -> Duration {
+        self.time_limit
+    }
+
+    pub(crate) fn spawn_program(&self, mut policy: Policy) -> Result<Child, Error> {
         policy.stop = self.stop.clone();
         self.sandbox.spawn(&policy)
     }
@@ -97,6 +103,6 @@ pub fn child_main(kind: &str) -> ExitCode {
 }
 
 /// "The compiler crashed", followed by whatever it printed.
-fn obituary(who: &str, error: &Error, child: &mut Child) -> String {
+pub(crate) fn obituary(who: &str, error: &Error, child: &mut Child) -> String {
     format!("{who} {error}\n{}", child.take_output()).trim_end().to_owned()
 }

@@ -97,7 +97,7 @@ impl Children {
     }
 }
 
-fn compiler_policy(compiler: &Path, tree: &SourceTree, build: &Path) -> Policy {
+pub(crate) fn compiler_policy(compiler: &Path, tree: &SourceTree, build: &Path) -> Policy {
     let prefix = compiler.ancestors().nth(2).unwrap_or(compiler);
     let mut policy = Policy::new(compiler);
     for prefix in [prefix, Path::new("/usr")] {
