@@ -157,11 +157,13 @@ KERNEL(inline_ptx_with_scopes) {
   }
 }
 
+#if __CUDACC_VER_MAJOR__ >= 12
 KERNEL(stack_allocation) {
   int* own = (int*)__builtin_alloca((T + 1) * sizeof(int));
   for (int at = 0; at <= T; at++) own[at] = at;
   CHECK(fibonacci(5) == 5 && through(own + T) == T);
 }
+#endif
 
 KERNEL(prints) {  // block=1 prints=-7|+0042|ff|3.14|1.5e+00|ab___|x|-5000000000|__9|100%|0.0001
   printf("%d|%+05d|%x|%.2f|%.1e|%-5.2s|%c|%lld|%*u|100%%|%g", -7, 42, 255, 3.14159, 1.5f, "abc", 'x', -5000000000ll, 3, 9u, 1e-4);

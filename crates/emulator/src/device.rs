@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::check::unset::Source;
+use crate::check::unset::{Source, unset_outputs};
 use crate::machine::Machine;
 use crate::memory::{Buffer, Kind, Memory, address};
 use crate::module::{Symbol, demangle};
 use crate::program::Program;
 use crate::syntax::Storage;
-use crate::{Launch, Module, Outcome, Stop, StopKind};
+use crate::value::Value;
+use crate::{Finding, Launch, Module, Outcome, Stop, StopKind};
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
 
@@ -99,6 +100,57 @@ impl Device {
     pub fn symbol(&self, loaded: &LoadedModule, name: &str) -> Option<(u64, usize)> {
         let start = loaded.address_of(name)?;
         Some((start, self.find(start, 0)?.0.bytes.len()))
+    }
+
+    /// The name in the PTX, the address and the size of each `.global` and `.const` variable.
+    pub fn variables(&self, loaded: &LoadedModule) -> Vec<(String, u64, usize)> {
+        let placed = loaded.module.unit.variables.iter().zip(&loaded.addresses);
+        placed.filter_map(|(variable, &start)| Some((variable.name.clone(), start?, variable.size as usize))).collect()
+    }
+
+    /// Sets the next address aside for [`Device::alloc_at`]. The first thousand lie below 2^47.
+    pub fn reserve(&mut self) -> u64 {
+        self.memory.allocate("", Kind::Vacant, Vec::new())
+    }
+
+    /// As [`Device::alloc`], at an address that is reserved or freed.
+    pub fn alloc_at(&mut self, address: u64, name: &str, contents: Vec<u8>) -> Option<()> {
+        let (buffer, _) =
+            self.find_mut(address, 0).filter(|(buffer, _)| matches!(buffer.kind, Kind::Vacant | Kind::Freed))?;
+        *buffer = Buffer { name: name.into(), bytes: contents, ..Buffer::default() };
+        Some(())
+    }
+
+    /// False unless `address` is the start of an allocation.
+    pub fn free(&mut self, address: u64) -> bool {
+        let found = self.find_mut(address, 0).filter(|(buffer, range)| buffer.kind == Kind::Global && range.start == 0);
+        found.map(|(buffer, _)| buffer.free()).is_some()
+    }
+
+    /// Moves bytes, which may overlap, together with their unset marks.
+    pub fn copy(&mut self, to: u64, from: u64, len: usize) -> Option<()> {
+        let (source, range) = self.find(from, len)?;
+        let bytes = source.bytes[range.clone()].to_vec();
+        let unset =
+            source.unset.get(range.clone()).filter(|unset| unset.iter().any(|&bits| bits != 0)).map(<[u8]>::to_vec);
+        let words = source.origins.get(range.start / 4..range.end.div_ceil(4));
+        let origins = words.filter(|_| unset.is_some()).unwrap_or_default().to_vec();
+        self.write(to, &bytes)?;
+        let (target, written) = self.find_mut(to, len)?;
+        for (at, unset) in unset.into_iter().flatten().enumerate().filter(|&(_, unset)| unset != 0) {
+            let origin = origins.get((range.start % 4 + at) / 4).copied().unwrap_or_default();
+            target.store(written.start + at, 1, Value { bits: bytes[at].into(), unset: unset.into(), origin });
+        }
+        Some(())
+    }
+
+    /// The first place in the range where a kernel left something computed from an unset value. Bytes that were never
+    /// written, or only copied from such, are no finding.
+    pub fn check_copy_to_host(&self, address: u64, len: usize) -> Option<Finding> {
+        let (buffer, range) = self.find(address, len)?;
+        let mut outputs = unset_outputs(buffer, range, &self.unset_sources);
+        let (byte, index) = outputs.next()?;
+        Some(Finding { count: 1 + outputs.count() as u64, ..self.unset_sources[index].in_output(buffer, byte)? })
     }
 
     /// An allocation with exact bounds, aligned to more than 256 bytes. Findings call it `name`.

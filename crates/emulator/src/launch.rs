@@ -21,6 +21,9 @@ pub struct Launch {
     pub memory_limit: u64,
     /// Runs the checkers. Accesses outside any allocation, and misaligned ones, stop the kernel even without them.
     pub checks: bool,
+    /// Leaves outputs computed from unset values to [`Device::check_copy_to_host`](crate::Device::check_copy_to_host),
+    /// for a program whose kernels also write buffers that the host never sees.
+    pub defer_unset: bool,
     /// Threads in a warp, 1 to 64.
     pub warp_size: u32,
     /// Fills [`Outcome::counts`](crate::Outcome::counts).
@@ -44,6 +47,7 @@ impl Launch {
             fuel: Self::DEFAULT_FUEL,
             memory_limit: 2 << 30,
             checks: false,
+            defer_unset: false,
             warp_size: 32,
             count: false,
             injection: None,

@@ -83,7 +83,11 @@ impl Value {
     /// `bits`, wholly unset if any of `inputs` is at all.
     pub fn computed_from(bits: u64, inputs: impl IntoIterator<Item = Self>) -> Self {
         let spoiled = inputs.into_iter().find(|input| input.unset != 0);
-        spoiled.map_or(bits.into(), |input| Self { bits, unset: u64::MAX, origin: input.origin.computed().renamed(bits) })
+        spoiled.map_or(bits.into(), |input| Self {
+            bits,
+            unset: u64::MAX,
+            origin: input.origin.computed().renamed(bits),
+        })
     }
 }
 

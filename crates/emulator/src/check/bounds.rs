@@ -27,7 +27,8 @@ impl Machine<'_> {
         let site = self.site(lane, if writes { "writes" } else { "reads" });
         let mut variable = None;
         let mut mend = "check the index against the length, or make the buffer as long as the launch needs";
-        let place = match target {
+        let is_vacant = matches!(target, Target::Buffer(id, _) if self.memory[id].kind == Kind::Vacant);
+        let place = match if is_vacant { Target::Nothing } else { target } {
             Target::Buffer(id, offset) => {
                 let (name, _) = variable.insert(self.variable_at(id, offset));
                 let why = match self.memory[id].kind {

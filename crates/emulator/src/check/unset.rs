@@ -4,7 +4,8 @@
 //! fault. It is reported when it decides a branch or an address, is printed, or when something computed from it is left
 //! in global memory as the kernel ends.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use warpdiff_isa::{Operation, Type};
 
@@ -12,7 +13,8 @@ use super::findings::Key;
 use crate::lines::Line;
 use crate::machine::Machine;
 use crate::machine::access::Place;
-use crate::memory::{BufferId, Kind};
+use crate::memory::{Buffer, BufferId, Kind};
+use crate::module::demangle;
 use crate::program::ir::{self, Instruction, Op};
 use crate::value::{Lanes, Origin, Value, low_bits};
 use crate::{Finding, FindingKind, Site};
@@ -27,7 +29,9 @@ pub(crate) enum Spread {
         data: usize,
     },
     /// Integer sums, in which carries move only towards the top, and an unknown can cancel itself.
-    Sum { signs: [i32; 2] },
+    Sum {
+        signs: [i32; 2],
+    },
     /// Carries move upwards here too, and a factor of zero hides the other.
     Product,
     /// Integer `==` or `!=`: one set bit that differs decides it.
@@ -54,8 +58,8 @@ impl Spread {
             ["cvt", ..] if is_packed && operation.sources().len() == 2 => Self::Pair,
             _ if is_packed && operation.sources().iter().all(|ty| *ty == operation.results()[0]) => Self::Halves,
             ["add", _] if is_integer => Self::Sum { signs: [1, 1] },
-["sub", _] if is_integer => Self::Sum { signs: [1, -1] },
-["neg", _] if is_integer => Self::Sum { signs: [-1, 0] },
+            ["sub", _] if is_integer => Self::Sum { signs: [1, -1] },
+            ["neg", _] if is_integer => Self::Sum { signs: [-1, 0] },
             ["mul" | "mad", "lo" | "wide", _] if is_integer => Self::Product,
             ["setp", "eq" | "ne", _] if is_integer => Self::Equality,
             ["setp", _, _] if is_integer => Self::Ordering,
@@ -84,15 +88,27 @@ impl Spread {
                 // Moving bits about, as a compiler does to copy a structure, is not computing with them.
                 let marked = inputs.into_iter().filter(|input| input.unset != 0);
                 let origin = match operation.sources() {
-                    [_, _, Type::Pred] => if c.bits != 0 { a.origin } else { b.origin },
-                    _ => marked.max_by_key(|input| input.origin.is_computed()).unwrap_or_default().origin.renamed(lowest ^ unset),
+                    [_, _, Type::Pred] => {
+                        if c.bits != 0 {
+                            a.origin
+                        } else {
+                            b.origin
+                        }
+                    }
+                    _ => marked
+                        .max_by_key(|input| input.origin.is_computed())
+                        .unwrap_or_default()
+                        .origin
+                        .renamed(lowest ^ unset),
                 };
                 return Value { bits: 0, unset, origin };
             }
             Self::Sum { signs } => {
-                let term = |at: usize| if inputs[at].unset == 0 { 0 } else { inputs[at].origin.symbol.wrapping_mul(signs[at] as u32) };
+                let term = |at: usize| {
+                    if inputs[at].unset == 0 { 0 } else { inputs[at].origin.symbol.wrapping_mul(signs[at] as u32) }
+                };
                 let mut origin = Value::computed_from(0, inputs).origin;
-origin.symbol = term(0).wrapping_add(term(1));
+                origin.symbol = term(0).wrapping_add(term(1));
                 return Value { bits: 0, unset: if origin.symbol == 0 { 0 } else { upward(any) }, origin };
             }
             Self::Product if [a, b].iter().any(|factor| factor.bits | factor.unset == 0) => upward(c.unset),
@@ -164,6 +180,11 @@ impl<'a> Tracker<'a> {
 }
 
 impl Source {
+    pub fn in_output(&self, buffer: &Buffer, byte: usize) -> Option<Finding> {
+        let message = format!("byte {byte} of the output `{}` is computed from", demangle(&buffer.name));
+        Some(self.clone().finding(message, self.stored.clone()?.0))
+    }
+
     fn finding(self, message: String, site: Site) -> Finding {
         let mend = match self.kind {
             FindingKind::BadMask => {
@@ -195,9 +216,12 @@ impl Machine<'_> {
     /// Unset bits get their source when they are first read from memory.
     #[cold]
     pub fn name_origin(&mut self, value: Value, place: Place, lane: usize) -> Value {
-        let (Some(id), None, false) = (place.buffer, value.origin.index(), value.origin.is_computed()) else { return value };
+        let (Some(id), None, false) = (place.buffer, value.origin.index(), value.origin.is_computed()) else {
+            return value;
+        };
         let origin = self.traced_to(value.origin, Role::Read(FindingKind::Uninitialized), |machine| {
-            let (name, offset) = machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
+            let (name, offset) =
+                machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
             let account = format!("comes from byte {offset} of `{name}`, which nothing had written");
             Source { variable: Some((name, offset)), ..machine.source_here(FindingKind::Uninitialized, lane, account) }
         });
@@ -240,7 +264,8 @@ impl Machine<'_> {
         if !self.launch.checks {
             return Value::default();
         }
-        let (kind, origin) = (FindingKind::BadMask, Origin::blank(self.outcome.instructions << 6 | lane as u64).computed());
+        let (kind, origin) =
+            (FindingKind::BadMask, Origin::blank(self.outcome.instructions << 6 | lane as u64).computed());
         let origin = self.traced_to(origin, Role::Read(kind), |machine| machine.source_here(kind, lane, account()));
         Value { bits: 0, unset: u64::MAX, origin }
     }
@@ -283,28 +308,32 @@ impl Machine<'_> {
     }
 
     pub fn report_unset_outputs(&mut self) {
-        let mut reported = Vec::new();
-        for (index, buffer) in
-            self.memory.allocations.iter().enumerate().filter(|(_, buffer)| buffer.kind == Kind::Global)
-        {
-            let words = buffer.origins.iter().zip(buffer.unset.chunks(4)).enumerate();
-            for (word, (&origin, _)) in
-                words.filter(|(_, (origin, unset))| origin.is_computed() && unset.iter().any(|&bits| bits != 0))
-            {
-                let Some(at) = origin.index() else { continue };
-                let Some((site, line)) = &self.unset.sources[at].stored else { continue };
-                let key = self.unset.key(origin, *line);
+        let mut reported = BTreeSet::new();
+        for buffer in self.memory.allocations.iter().filter(|buffer| buffer.kind == Kind::Global) {
+            for (byte, index) in unset_outputs(buffer, 0..buffer.bytes.len(), self.unset.sources) {
+                let source = &self.unset.sources[index];
+                let key =
+                    Key::new(source.kind, source.line, source.stored.as_ref().map_or(source.line, |(_, line)| *line));
                 if !self.findings.repeats(key) {
-                    let (name, offset) = self.variable_at(BufferId::Allocation(index), 4 * word as i64);
-                    let finding = self
-                        .unset
-                        .source(origin)
-                        .finding(format!("byte {offset} of the output `{name}` is computed from"), site.clone());
-                    self.findings.add(key, finding);
+                    source.in_output(buffer, byte).into_iter().for_each(|finding| self.findings.add(key, finding));
                 }
-                reported.extend(Some(at).filter(|at| reported.last() != Some(at)));
+                reported.insert(index);
             }
         }
-        reported.into_iter().for_each(|at| self.unset.sources[at].stored = None);
+        reported.into_iter().for_each(|index| self.unset.sources[index].stored = None);
     }
+}
+
+/// The words in `range` where a kernel left something computed from an unset value: a byte of each, and its source.
+pub(crate) fn unset_outputs(
+    buffer: &Buffer,
+    range: Range<usize>,
+    sources: &[Source],
+) -> impl Iterator<Item = (usize, usize)> {
+    let words = buffer.origins.iter().enumerate().take(range.end.div_ceil(4)).skip(range.start / 4);
+    words.filter_map(move |(word, origin)| {
+        let index = origin.index().filter(|&index| origin.is_computed() && sources[index].stored.is_some())?;
+        let mut bytes = range.start.max(4 * word)..range.end.min(4 * word + 4);
+        Some((bytes.find(|&byte| buffer.unset[byte] != 0)?, index))
+    })
 }

@@ -77,7 +77,7 @@ impl Machine<'_> {
         }
         if self.salt != 0 && self.memory.heap_bytes == 0 {
             // Shifts the addresses that follow.
-            self.memory.allocate("nothing", Kind::Freed, Vec::new());
+            self.memory.allocate("", Kind::Vacant, Vec::new());
         }
         // An address is never given out twice, so each call keeps a record for good.
         self.hold(4 * size_of::<Buffer>())?;
@@ -94,10 +94,9 @@ impl Machine<'_> {
         match self.target(Space::Generic, pointer) {
             _ if pointer == 0 => Ok(()),
             Target::Buffer(id, 0) if self.memory[id].kind == Kind::Heap => {
-                let freed = Buffer { name: self.memory[id].name.clone(), kind: Kind::Freed, ..Buffer::default() };
-                let old = std::mem::replace(&mut self.memory[id], freed);
-                self.memory.heap_bytes -= old.bytes.len() + HEAP_OVERHEAD;
-                self.held_bytes = self.held_bytes.saturating_sub(old.shadow.held_bytes());
+                self.memory.heap_bytes -= self.memory[id].bytes.len() + HEAP_OVERHEAD;
+                self.held_bytes = self.held_bytes.saturating_sub(self.memory[id].shadow.held_bytes());
+                self.memory[id].free();
                 Ok(())
             }
             _ => {

@@ -125,15 +125,20 @@ impl Machine<'_> {
     fn at_back_edge(&mut self, watch: &mut Watch) -> Flow<bool> {
         let paths = || std::iter::once(&self.path).chain(&self.warp.paths);
         // An outer loop's back edge comes after those of the loops within it.
-        let is_current = |start: &&mut Start| start.paths[0].position().ge(self.path.position()) || start.paths[0].mask & self.path.mask == 0;
+        let is_current = |start: &&mut Start| {
+            start.paths[0].position().ge(self.path.position()) || start.paths[0].mask & self.path.mask == 0
+        };
         let Some(start) = watch.start.as_mut().filter(is_current) else {
             let (paths, rows) = (paths().cloned().collect(), self.warp.registers.rows.clone());
             self.surcharge += rows.len() as u64 / 4;
-            watch.start = Some(Start { paths, rows, changes: self.changes, lanes: 0, rounds: 0, trace: Trace::default() });
+            watch.start =
+                Some(Start { paths, rows, changes: self.changes, lanes: 0, rounds: 0, trace: Trace::default() });
             return Ok(false);
         };
-        let is_same = |a: &Path, b: &Path| (a.mask, a.frame, a.wait) == (b.mask, b.frame, b.wait) && a.callers == b.callers;
-        let all_back = paths().count() == start.paths.len() && paths().all(|now| start.paths.iter().any(|then| is_same(now, then)));
+        let is_same =
+            |a: &Path, b: &Path| (a.mask, a.frame, a.wait) == (b.mask, b.frame, b.wait) && a.callers == b.callers;
+        let all_back = paths().count() == start.paths.len()
+            && paths().all(|now| start.paths.iter().any(|then| is_same(now, then)));
         if start.rounds >= MAX_PERIOD || !all_back || !is_same(&self.path, &start.paths[0]) {
             return Ok(false);
         }
@@ -141,9 +146,13 @@ impl Machine<'_> {
         let [control, with_stores] = &[false, true].map(|stores| start.trace.steering(stores));
         let registers = &self.warp.registers;
         let is_unchanged = |steering: &Steering| {
-            let mut words = steering.slots.iter().flat_map(|(&slot, &lanes)| Lanes(lanes).map(move |lane| (slot, lane)));
-            let word = |rows: &[Row], slot, lane| rows.get(registers.rows_of(slot).start + lane / ROW).map(|row: &Row| row.0[lane % ROW]);
-            !steering.reads_clock && words.all(|(slot, lane)| word(&start.rows, slot, lane) == word(&registers.rows, slot, lane))
+            let mut words =
+                steering.slots.iter().flat_map(|(&slot, &lanes)| Lanes(lanes).map(move |lane| (slot, lane)));
+            let word = |rows: &[Row], slot, lane| {
+                rows.get(registers.rows_of(slot).start + lane / ROW).map(|row: &Row| row.0[lane % ROW])
+            };
+            !steering.reads_clock
+                && words.all(|(slot, lane)| word(&start.rows, slot, lane) == word(&registers.rows, slot, lane))
         };
         let who = || self.site(first(self.path.mask), "").who();
         if !control.reads_memory && is_unchanged(control) {

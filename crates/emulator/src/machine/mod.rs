@@ -10,7 +10,6 @@ mod collective;
 mod control;
 mod copies;
 mod endless;
-mod trace;
 pub(crate) mod grid;
 mod instruments;
 mod matrix;
@@ -21,6 +20,7 @@ mod residents;
 mod schedule;
 mod special;
 mod step;
+mod trace;
 pub(crate) mod warp;
 
 pub(crate) use self::collective::shuffle_source;
@@ -143,7 +143,9 @@ impl<'a> Machine<'a> {
     pub fn run(mut self) -> Outcome {
         self.outcome.stop = self.run_grid().err().map(|stop| *stop);
         if self.launch.checks {
-            self.report_unset_outputs();
+            if !self.launch.defer_unset {
+                self.report_unset_outputs();
+            }
             self.memory.allocations.iter_mut().for_each(|buffer| buffer.shadow = Default::default());
         }
         self.memory.shared.clear();

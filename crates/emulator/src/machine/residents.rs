@@ -121,7 +121,9 @@ impl Machine<'_> {
             buffer.bytes.fill(if buffer.kind == Kind::Reserved { 0 } else { POISON });
             self.surcharge += buffer.bytes.len() as u64 / if self.launch.checks { 32 } else { 512 };
             buffer.shadow.clear();
-if self.launch.checks && buffer.kind == Kind::Shared { buffer.mark_unset(); }
+            if self.launch.checks && buffer.kind == Kind::Shared {
+                buffer.mark_unset();
+            }
         }
         let block = &mut self.blocks[slot];
         let warps = std::mem::take(&mut block.warps);

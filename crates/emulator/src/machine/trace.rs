@@ -46,7 +46,8 @@ impl Trace {
         for _ in 0..MAX_PASSES {
             let mut live = steering.slots.clone();
             for link in self.0.iter().rev() {
-                let mut needed = if link.role == Role::Steers || with_stores && link.role == Role::Stored { link.lanes } else { 0 };
+                let mut needed =
+                    if link.role == Role::Steers || with_stores && link.role == Role::Stored { link.lanes } else { 0 };
                 for slot in &link.to {
                     let lanes = live.entry(*slot).or_default();
                     needed |= *lanes & link.lanes;
@@ -99,7 +100,12 @@ impl Machine<'_> {
                     match instruction.op {
                         Op::Load(_) => link(1 << lane, results.clone(), words, Role::Flows),
                         Op::Store(_) if access.bytes() >= 4 => link(1 << lane, words, values.clone(), Role::Flows),
-                        _ => link(1 << lane, [&words[..], &results].concat(), [words, values.clone()].concat(), Role::Flows),
+                        _ => link(
+                            1 << lane,
+                            [&words[..], &results].concat(),
+                            [words, values.clone()].concat(),
+                            Role::Flows,
+                        ),
                     }
                 }
                 link(elsewhere, vec![], values, Role::Stored);
@@ -107,11 +113,17 @@ impl Machine<'_> {
             }
             (Op::Call(Callee::Direct(index)), _) if let Some(callee) = self.program.functions.get(index) => {
                 let base = frame.top.next_multiple_of(callee.align_slots);
-                link(lanes, callee.param_slots.iter().map(|&slot| base + slot as usize).collect(), read(sources), Role::Flows);
+                link(
+                    lanes,
+                    callee.param_slots.iter().map(|&slot| base + slot as usize).collect(),
+                    read(sources),
+                    Role::Flows,
+                );
             }
             (Op::Return, Some(caller)) => {
                 let to = slots(caller.base, self.program.code[caller.pc as usize].results.iter().copied());
-                let from = self.program.functions[&frame.function].return_slots.iter().map(|&slot| frame.base + slot as usize);
+                let from =
+                    self.program.functions[&frame.function].return_slots.iter().map(|&slot| frame.base + slot as usize);
                 link(lanes, to, from.collect(), Role::Flows);
             }
             _ => {

@@ -16,9 +16,12 @@ pub(crate) enum Kind {
     Global,
     Constant,
     Shared,
- /// The shared memory that the driver clears and keeps for cooperative groups.
- Reserved, Heap,
+    /// The shared memory that the driver clears and keeps for cooperative groups.
+    Reserved,
+    Heap,
     Freed,
+    /// An address that has been set aside and holds nothing.
+    Vacant,
 }
 
 /// One allocation, or one shared variable of one block.
@@ -97,6 +100,11 @@ fn put(bytes: &mut [u8], value: u64) {
 }
 
 impl Buffer {
+    /// Keeps only the name, for the report of a later access.
+    pub fn free(&mut self) {
+        *self = Self { name: self.name.clone(), kind: Kind::Freed, ..Self::default() };
+    }
+
     pub fn mark_unset(&mut self) {
         self.unset.clear();
         self.unset.resize(self.bytes.len(), u8::MAX);
@@ -111,7 +119,7 @@ impl Buffer {
         if value.unset != 0 {
             let first = offset + value.unset.trailing_zeros() as usize / 8;
             let stored = self.origins.get(first / 4).filter(|origin| origin.symbol != 0);
-value.origin = stored.copied().unwrap_or_else(|| Origin::blank(offset as u64));
+            value.origin = stored.copied().unwrap_or_else(|| Origin::blank(offset as u64));
         }
         value
     }

@@ -41,6 +41,29 @@ impl<'a> Lowering<'a> {
         Ok(Instruction::new(op, results, sources))
     }
 
+    /// `lop3.and` and `lop3.or`, which also test their result against a predicate.
+    pub fn lop3_with_test(&mut self, opcode: &mut Opcode, operands: &'a [Operand]) -> Lowered<Instruction> {
+        let (Some(combine), [to, inputs @ .., predicate]) = (opcode.one_of(&["and", "or"]), operands) else {
+            return malformed();
+        };
+        opcode.flag("b32");
+        let (value, test) = (self.registers.add(32), self.registers.add(1));
+        let tested = vec![value.into(), Source::immediate(0), self.source(predicate, Type::Pred)?];
+        let steps = [
+            ("lop3.b32".into(), value, self.scalars(inputs, Type::B32)?),
+            (format!("setp.ne.{combine}.b32"), test, tested),
+        ];
+        for (name, result, sources) in steps {
+            let Some(operation) = Operation::decode(&name, sources.len()) else { return malformed() };
+            self.preludes.push(Instruction::new(
+                Op::Compute(operation, Spread::of(&name, &operation)),
+                vec![result],
+                sources,
+            ));
+        }
+        Ok(Instruction::new(Op::Move(Type::B32), Self::exactly(self.results(to)?, 2)?, vec![value.into(), test.into()]))
+    }
+
     pub fn compute(&mut self, opcode: &mut Opcode, operands: &'a [Operand]) -> Lowered<Instruction> {
         const UNKNOWN: &str = "it is not emulated";
         opcode.rest();

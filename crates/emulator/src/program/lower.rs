@@ -59,7 +59,7 @@ pub(super) struct Lowering<'a> {
     function: Function,
     frame_end: u64,
     frame_peak: u64,
- user_line: Line,
+    user_line: Line,
 }
 
 pub(super) fn function<'a>(
@@ -84,7 +84,7 @@ pub(super) fn function<'a>(
         function: Function { align_slots: FRAME_ALIGNMENT as usize / 4, ..Function::default() },
         frame_end: 0,
         frame_peak: 0,
- user_line: Line::default(),
+        user_line: Line::default(),
     };
     if body.is_kernel {
         for (variable, param) in body.params.iter().zip(&kernel.params) {
@@ -242,6 +242,7 @@ impl<'a> Lowering<'a> {
         let is_async = opcode.flag("async");
         let instruction = match opcode.name {
             "mov" => self.mov(opcode, operands),
+            "lop3" if operands.len() == 6 => self.lop3_with_test(opcode, operands),
             "ld" | "ldu" => self.load(opcode, operands),
             "st" | "red" if is_async => self.remote_store(opcode, operands),
             "st" => self.store(opcode, operands),

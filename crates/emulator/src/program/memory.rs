@@ -148,7 +148,10 @@ impl<'a> Lowering<'a> {
             ("cvta", Space::Shared | Space::SharedCluster | Space::Local, 1) => {
                 let window = if space == Space::Local { LOCAL_WINDOW } else { SHARED_WINDOW };
                 sources.push(Source::immediate(if to_space { window.wrapping_neg() } else { window }));
-                Op::Compute(Operation::decode("add.s64", 2).ok_or("addition is missing")?, Spread::Sum { signs: [1, 1] })
+                Op::Compute(
+                    Operation::decode("add.s64", 2).ok_or("addition is missing")?,
+                    Spread::Sum { signs: [1, 1] },
+                )
             }
             _ => return malformed(),
         };
