@@ -65,12 +65,35 @@ impl Convert {
 
     #[inline]
     pub(crate) fn eval(&self, a: u64, b: u64) -> u64 {
+        if let Some(result) = self.common(a) {
+            return result;
+        }
         if self.to.lanes() == 1 {
             return self.scalar(a);
         }
         let half = self.from.bits() / 2;
         let (upper, lower) = if self.from.lanes() == 2 { (a >> half, a & low_bits(half)) } else { (a, b) };
         self.scalar(upper) << (self.to.bits() / 2) | self.scalar(lower)
+    }
+
+    /// A short way for what compilers emit most.
+    #[inline]
+    fn common(&self, raw: u64) -> Option<u64> {
+        use Rounding::{NearestEven, TowardZero};
+        let single = f32::from_bits(raw as u32);
+        let result = match (self.to, self.from, self.rounding) {
+            _ if self.flush || self.saturate || self.relu || self.finite => return None,
+            (S32, F32, Some(TowardZero)) => single as i32 as u64,
+            (U32, F32, Some(TowardZero)) => single as u32 as u64,
+            (S32, F32, Some(NearestEven)) => single.round_ties_even() as i32 as u64,
+            (F64, F32, _) if !single.is_nan() => f64::from(single).to_bits(),
+            (F32, F64, Some(NearestEven)) if !Format::F64.is_nan(raw) => (f64::from_bits(raw) as f32).to_bits().into(),
+            (F32, F16, _) => Format::F32.convert(Format::F16, raw),
+            (F16, F32, Some(NearestEven)) => Format::F16.convert(Format::F32, raw),
+            (Bf16, F32, Some(NearestEven)) => Format::BF16.convert(Format::F32, raw),
+            _ => return None,
+        };
+        Some(result)
     }
 
     #[inline]

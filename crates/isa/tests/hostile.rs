@@ -8,8 +8,8 @@ use warpdiff_isa::{Operation, Selector};
 const OPCODES: &str = "add.sat.s32 mad.hi.sat.s32 mad.wide.u32 mul.hi.u64 madc.hi.cc.s64 div.s64 rem.s16 abs.s64 \
     dp2a.hi.s32.u32 shl.b64 shr.s16 shf.l.clamp.b32 bfe.s64 bfi.b64 fns.b32 szext.wrap.s32 bmsk.clamp.b32 prmt.b32.f4e \
     set.ltu.and.ftz.f16x2.f16x2 fma.rm.f64 div.rp.ftz.f32 sqrt.rz.f64 fma.rn.relu.bf16x2 max.NaN.xorsign.abs.f16x2 \
-    sin.approx.f32 ex2.approx.f16x2 lg2.approx.f32 tanh.approx.f32 rcp.approx.ftz.f64 rsqrt.approx.f64 div.full.ftz.f32 \
-    cvt.rpi.s64.f64 cvt.rm.f16.f64 cvt.rni.ftz.f32.f32 cvt.rna.satfinite.tf32.f32 cvt.rp.ue8m0x2.f32 \
+    sin.approx.f32 ex2.approx.f16x2 lg2.approx.f32 tanh.approx.f32 rcp.approx.ftz.f64 rsqrt.approx.f64 \
+    div.full.ftz.f32 cvt.rpi.s64.f64 cvt.rm.f16.f64 cvt.rni.ftz.f32.f32 cvt.rna.satfinite.tf32.f32 cvt.rp.ue8m0x2.f32 \
     cvt.rn.satfinite.e2m1x2.f32 cvt.rn.f16x2.e3m2x2 cvt.pack.sat.s2.s32.b32 vshl.s32.s32.u32.sat.clamp.min \
     vmad.s32.u32.u32.sat.shr7 vavrg4.s32.s32.s32.add vset2.s32.u32.lt \
     mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 mma.sync.aligned.m16n8k32.row.col.f16.e4m3.e5m2.f16 \

@@ -113,7 +113,27 @@ impl Arithmetic {
                 let may_flush = self.flush && result != 0.0 && result.abs() <= f32::MIN_POSITIVE;
                 if may_flush { self.in_software(sources) } else { result.to_bits().into() }
             }
+            (Format::F16, _) if !self.flush => self.by_way_of_f64(Format::F16, sources),
+            (Format::BF16, _) => self.by_way_of_f64(Format::BF16, sources),
             _ => self.in_software(sources),
+        }
+    }
+
+    /// For the 16-bit formats. A product of theirs is always exact in f64, and a sum nearly always.
+    #[inline(always)]
+    fn by_way_of_f64(&self, format: Format, sources: [u64; 3]) -> u64 {
+        let widen = |at: usize| f64::from_bits(Format::F64.convert(format, sources[at]));
+        let (x, y) = match self.function {
+            Add => (widen(0), widen(1)),
+            Sub => (widen(0), -widen(1)),
+            Fma => (widen(0) * widen(1), widen(2)),
+            _ => (widen(0) * widen(1), -0.0),
+        };
+        let sum = x + y;
+        if sum - x == y && sum - y == x {
+            format.convert(Format::F64, sum.to_bits())
+        } else {
+            self.in_software(sources)
         }
     }
 
@@ -174,6 +194,9 @@ mod tests {
             for name in ["add", "sub", "mul", "fma", "div", "rcp", "sqrt"] {
                 check(&format!("{name}.rn.f32"), singles.map(|single| single.to_bits().into()));
                 check(&format!("{name}.rn.f64"), doubles.map(f64::to_bits));
+            }
+            for opcode in ["add.f16", "sub.bf16", "mul.f16", "fma.rn.f16", "fma.rn.bf16"] {
+                check(opcode, singles.map(|single| (single.to_bits() >> 16).into()));
             }
             let [a, b, _] = doubles;
             check("fma.rn.f64", [a, b, -(a * b)].map(f64::to_bits));

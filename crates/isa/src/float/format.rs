@@ -85,8 +85,13 @@ impl Format {
     }
 
     #[inline]
+    fn bias(self) -> i64 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    #[inline]
     pub(crate) fn one(self) -> u64 {
-        low_bits(u32::from(self.exponent_bits) - 1) << self.fraction_bits
+        (self.bias() as u64) << self.fraction_bits
     }
 
     #[inline]
@@ -106,7 +111,7 @@ impl Format {
     /// The exponent of a subnormal's lowest bit.
     #[inline]
     fn least_exponent(self) -> i32 {
-        2 - (1 << (self.exponent_bits - 1)) - i32::from(self.fraction_bits)
+        1 - self.bias() as i32 - i32::from(self.fraction_bits)
     }
 
     #[inline]
@@ -178,8 +183,26 @@ impl Format {
     }
 
     /// The nearest value to `raw`, which is in the format `from`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn convert(self, from: Format, raw: u64) -> u64 {
+        let (size, sign) = (from.abs(raw), if raw & from.sign_bit() != 0 { self.sign_bit() } else { 0 });
+        let (exponent, rebias) = ((size >> from.fraction_bits) as i64, self.bias() - from.bias());
+        if size == 0 {
+            return sign;
+        }
+        if !(1..=2 * from.bias()).contains(&exponent) || !(1..=2 * self.bias()).contains(&(exponent + rebias)) {
+            return self.convert_at_the_limits(from, raw);
+        }
+        // Between normal numbers, it is enough to shift the bits; a carry of rounding raises the exponent.
+        let shifted = match from.fraction_bits.checked_sub(self.fraction_bits) {
+            Some(lost @ 1..) => (size + low_bits(u32::from(lost) - 1) + (size >> lost & 1)) >> lost,
+            _ => size << (self.fraction_bits - from.fraction_bits),
+        };
+        sign | shifted.wrapping_add_signed(rebias << self.fraction_bits)
+    }
+
+    #[inline(never)]
+    fn convert_at_the_limits(self, from: Format, raw: u64) -> u64 {
         self.pack(from.unpack(raw), Rounding::NearestEven)
     }
 
