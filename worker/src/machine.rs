@@ -1,5 +1,6 @@
 //! This machine, as a place to run repros: its sandbox, toolkits and cards.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::Context as _;
@@ -8,6 +9,7 @@ use warpdiff_cuda::{DEFAULT_TOOLKIT, Toolkit, Toolkits};
 use warpdiff_sandbox::Sandbox;
 
 use crate::child::{Card, Children};
+use crate::setup::{default_targets, default_toolkit};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
@@ -31,6 +33,10 @@ pub struct Machine {
 pub struct MachineInfo {
     pub cards: Vec<CardInfo>,
     pub toolkits: Vec<String>,
+    /// The `sm` numbers that each toolkit knows.
+    pub targets: BTreeMap<String, Vec<u32>>,
+    /// Those of a repro that names none.
+    pub default_targets: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,15 +69,35 @@ impl Machine {
 
     pub fn describe(&self) -> MachineInfo {
         let card = |card: &Card| CardInfo { name: card.name.clone(), sm: card.sm, driver: card.driver.clone() };
+        let toolkits = Toolkits::discover();
+        let name = |toolkit: &Toolkit| toolkit.version().to_string();
+        let targets = |toolkit: &Toolkit| self.children.targets(toolkit).unwrap_or_default();
+        let usual: Vec<Vec<u32>> = default_toolkit(&toolkits, self.card().ok()).map(targets).into_iter().collect();
         MachineInfo {
+            targets: toolkits.all().iter().map(|toolkit| (name(toolkit), targets(toolkit))).collect(),
+            default_targets: default_targets(&usual, self.card().ok().map(|card| card.sm)),
             cards: self.card().ok().map(card).into_iter().collect(),
-            toolkits: Toolkits::discover().all().iter().map(|toolkit| toolkit.version().to_string()).collect(),
+            toolkits: toolkits.all().iter().map(name).collect(),
         }
+    }
+
+    /// One machine for each card, or just this one where there is none.
+    pub fn on_each_card(&self) -> Vec<Self> {
+        let with =
+            |cards| Self { children: self.children.clone(), may_fetch: self.may_fetch, cards: OnceLock::from(cards) };
+        match self.cards() {
+            Ok(cards) if !cards.is_empty() => cards.iter().map(|card| with(Ok(vec![card.clone()]))).collect(),
+            none => vec![with(none.clone())],
+        }
+    }
+
+    fn cards(&self) -> &Result<Vec<Card>, String> {
+        self.cards.get_or_init(|| self.children.cards())
     }
 
     /// The card that cells run on, or why there is none.
     pub(crate) fn card(&self) -> Result<&Card, String> {
-        let cards = self.cards.get_or_init(|| self.children.cards()).as_ref().map_err(String::clone)?;
+        let cards = self.cards().as_ref().map_err(String::clone)?;
         cards.first().ok_or_else(|| "the driver lists no card".to_owned())
     }
 

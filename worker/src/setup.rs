@@ -61,6 +61,19 @@ fn arch_name(sm: u32) -> String {
     format!("sm_{sm}")
 }
 
+/// The newest whose PTX the driver takes.
+pub(crate) fn default_toolkit<'a>(installed: &'a Toolkits, card: Option<&Card>) -> Option<&'a Toolkit> {
+    let driver_runs =
+        |toolkit: &&Toolkit| card.is_none_or(|card| (toolkit.version().major, toolkit.version().minor) <= card.cuda);
+    installed.all().iter().rfind(driver_runs).or(installed.all().first())
+}
+
+/// `known` holds the targets of each toolkit in the sweep.
+pub(crate) fn default_targets(known: &[Vec<u32>], native: Option<u32>) -> Vec<u32> {
+    let spread = DEFAULT_TARGETS.into_iter().chain(native.filter(|sm| !DEFAULT_TARGETS.contains(sm)));
+    spread.filter(|sm| known.iter().all(|targets| targets.contains(sm))).collect()
+}
+
 fn choose_toolkits(
     machine: &Machine,
     repro: &Repro,
@@ -69,15 +82,11 @@ fn choose_toolkits(
 ) -> Vec<(String, Result<Toolkit, String>)> {
     let installed = Toolkits::discover();
     let version = |toolkit: &Toolkit| toolkit.version().to_string();
-    let driver_runs =
-        |toolkit: &&Toolkit| card.is_none_or(|card| (toolkit.version().major, toolkit.version().minor) <= card.cuda);
     let wanted: Vec<String> = match &repro.axes().toolkits {
         Selection::Listed(versions) => versions.clone(),
         _ if installed.all().is_empty() => vec![DEFAULT_TOOLKIT.to_owned()],
         Selection::All => installed.all().iter().map(version).collect(),
-        Selection::Default => {
-            installed.all().iter().rfind(driver_runs).or(installed.all().first()).map(version).into_iter().collect()
-        }
+        Selection::Default => default_toolkit(&installed, card).map(version).into_iter().collect(),
     };
     let mut chosen: Vec<(String, Result<Toolkit, String>)> = Vec::new();
     for spec in wanted {
@@ -109,11 +118,12 @@ fn choose_archs(
     let mut targets: Vec<u32> = match &repro.axes().archs {
         Selection::Listed(archs) => return Ok(archs.clone()),
         Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),
-        Selection::Default => {
-            let known = known();
-            let spread = DEFAULT_TARGETS.into_iter().chain(native.filter(|sm| !DEFAULT_TARGETS.contains(sm)));
-            spread.filter(|sm| known.iter().all(|targets| targets.contains(sm))).collect()
+        // Each target costs a program a whole nvcc build, so it gets the oldest and the card's own.
+        Selection::Default if repro.is_program() => {
+            let ends = [DEFAULT_TARGETS[0], native.unwrap_or(90)];
+            default_targets(&known(), native).into_iter().filter(|sm| ends.contains(sm)).collect()
         }
+        Selection::Default => default_targets(&known(), native),
     };
     // With no toolkit to ask, one cell is left to say so.
     if targets.is_empty() {

@@ -16,10 +16,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use warpdiff_repro::judge::{Judge, Judgement, Observation, Observations, Trial, Wanted};
-use warpdiff_repro::report::{Cell, Engine, Status};
+use warpdiff_repro::report::{Cell, Engine};
 use warpdiff_repro::{Blob, Digest, Prepared, Report, Repro, ReproError};
 
 use crate::Machine;
+use crate::budget::Budget;
 use crate::lab::{BuildKey, Gpu, Lab, lock};
 use crate::setup::Setup;
 
@@ -35,11 +36,21 @@ pub struct SweepOptions {
     pub fetch_toolkits: bool,
     /// Trials that have not begun by then are skipped.
     pub time_limit: Duration,
+    /// So are those that have not begun once the card, or all the cores together, have worked this long.
+    pub gpu_budget: Duration,
+    pub cpu_budget: Duration,
 }
 
 impl Default for SweepOptions {
     fn default() -> Self {
-        Self { engine: None, checks: true, fetch_toolkits: false, time_limit: Duration::from_secs(15 * 60) }
+        Self {
+            engine: None,
+            checks: true,
+            fetch_toolkits: false,
+            time_limit: Duration::MAX,
+            gpu_budget: Duration::from_mins(5),
+            cpu_budget: Duration::from_mins(30),
+        }
     }
 }
 
@@ -123,11 +134,7 @@ impl Machine {
         let setup = Setup::new(self, repro, options)?;
         let stop = Arc::new(AtomicBool::new(false));
         let lab = &Lab::new(repro, &setup, self.children.interruptible(stop.clone()));
-        let start = Instant::now();
-        let too_late = &|| {
-            let why = || format!("the sweep reached its limit of {} s before this cell", options.time_limit.as_secs());
-            (start.elapsed() > options.time_limit).then(|| Ok(Observation::ended(Status::Skipped, why())))
-        };
+        let budget = &Budget::new(options);
         let running = &|| !stop.load(Ordering::Relaxed);
         let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) =
             (mpsc::channel(), mpsc::channel::<Trial>(), mpsc::channel());
@@ -139,12 +146,12 @@ impl Machine {
                 scope.spawn(move || {
                     for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
                         match task {
-                            Task::Compile(trial) => drop(too_late().is_none().then(|| lab.ready(&trial))),
+                            Task::Compile(trial) => drop(budget.spend(Engine::Emulator, || lab.compile_ahead(&trial))),
                             Task::Function(launch) => {
                                 reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)))
                             }
                             Task::Emulate(trial) => {
-                                let seen = too_late().unwrap_or_else(|| lab.on_emulator(&trial));
+                                let seen = budget.observe(&trial, lab, || lab.on_emulator(&trial));
                                 reporter.send(Seen::Trial(trial, Box::new(seen)));
                             }
                         }
@@ -155,13 +162,16 @@ impl Machine {
             scope.spawn(move || {
                 let mut card = Gpu::open(lab);
                 for trial in gpu_trials.into_iter().take_while(|_| running()) {
-                    let seen = too_late().unwrap_or_else(|| card.observe(&trial));
+                    // Waiting for a build is no time of the card's.
+                    drop(budget.allows(Engine::Gpu).map(|()| lab.compile_ahead(&trial)));
+                    let seen = budget.observe(&trial, lab, || card.observe(&trial));
                     reporter.send(Seen::Trial(trial, Box::new(seen)));
                 }
             });
             let queues =
                 Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
-            let finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
+            let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
+            finished.report.partial = budget.ran_out();
             lab.slip().map_or(Ok(finished), |slip| Err(slip.into()))
         })
     }

@@ -20,7 +20,7 @@ pub use error::ReproError;
 pub use expression::mix;
 pub use format::{
     Axes, Files, MAX_FILES_BYTES, MAX_POINTS, Overrides, Param, ProgramSpec, Repro, Selection, arch_number,
-    toml_to_json,
+    json_to_toml, toml_to_json,
 };
 pub use inputs::{Inputs, MAX_BUFFER_BYTES, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};

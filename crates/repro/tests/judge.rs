@@ -96,7 +96,7 @@ fn judge(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> Report {
                 .collect(),
             ptx: Some(Blob::new(format!("{:?}", trial.build))),
             findings,
-            too_heavy: false,
+            ..Observation::default()
         }
     };
     let (judge, mut observations) = (Judge::new(&repro, &plan), Observations::default());
@@ -182,7 +182,8 @@ fn each_kind_of_comparison_draws_its_line() {
 
 #[test]
 fn mismatches_are_described() {
-    let cases: [(fn(f64) -> f64, &str); 7] = [
+    let cases: [(fn(f64) -> f64, &str); 8] = [
+        (|_| -842150451.0, "wrong"),
         (|i| 2.0 * (i + 1.0), "twice too high"),
         (|i| if i < 100.0 { i + 1.0 } else { POISON }, "never written in its tail, from index 100"),
         (|i| if i % 32.0 < 16.0 { i + 1.0 } else { 0.0 }, "zero only in lanes from 16 up"),
@@ -415,6 +416,33 @@ fn the_assembler_is_not_blamed_on_less() {
     assert_reproduced(&flaky, Cause::Unknown, &[]);
     assert_eq!(flaky.cells[0].status, Status::Flaky);
     assert!(flaky.headline.contains("wrong in 2 of 3 launches"), "{}", flaky.headline);
+}
+
+#[test]
+fn cards_that_disagree_make_device_an_axis() {
+    let settings = "block = [32, 64]\narch = 'sm_90'";
+    let on = |card: &str, emulator: bool, right: fn(&Trial) -> bool| {
+        let mut report = judge(settings, ONE, |trial| right_if(!on_gpu(trial) || right(trial)));
+        report.cells.retain(|cell| emulator || cell.engine == Engine::Gpu);
+        report
+            .cells
+            .iter_mut()
+            .filter(|cell| cell.engine == Engine::Gpu)
+            .for_each(|cell| cell.device = Some(card.into()));
+        report
+    };
+    let repro =
+        Repro::from_toml(&format!("source = 'k.cu'\n{settings}"), [("k.cu".to_owned(), "".into())].into()).unwrap();
+    let merged = merge(&repro, vec![on("H100", true, |_| true), on("H200", false, |_| false)]);
+    assert_reproduced(&merged, Cause::Unknown, &["device"]);
+    assert!(merged.cells.len() == 6 && merged.summary.contains("H200: `out` is 7 instead of 1"), "{}", merged.summary);
+    let narrow = |trial: &Trial| width(trial) == 32;
+    assert_reproduced(
+        &merge(&repro, vec![on("H100", true, narrow), on("H200", false, narrow)]),
+        Cause::Unknown,
+        &["block"],
+    );
+    assert_clear(&merge(&repro, vec![on("H100", true, |_| true), on("H200", false, |_| true)]), None);
 }
 
 #[test]

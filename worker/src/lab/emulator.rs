@@ -19,6 +19,9 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Fuel is what ends a run, the same on every machine. The clock only catches a child that is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(180);
 
+/// The checkers keep many bytes for each byte of the buffers.
+const MAX_CHECKED_BYTES: usize = 256 << 20;
+
 #[derive(Default)]
 pub(super) struct Emulators {
     idle: Mutex<Vec<Child>>,
@@ -57,8 +60,11 @@ impl Lab<'_> {
             };
             self.emulators.runs.get_or_make(key, || {
                 let start = Instant::now();
-                let Emulation { outcome, buffers, written } = self.emulate(ready, self.settings(trial))?;
+                let size: usize = ready.prepared.initial().map(|buffer| buffer.bytes().len()).sum();
+                let settings = Settings { checks: trial.checks && size <= MAX_CHECKED_BYTES, ..self.settings(trial) };
+                let Emulation { outcome, buffers, written } = self.emulate(ready, settings)?;
                 let mut observation = translate::outcome(&outcome, self.repro);
+                observation.cell.checked = settings.checks;
                 observation.cell.run_ms = Some(start.elapsed().as_secs_f64() * 1e3);
                 if outcome.stop.is_none() {
                     observation.results =

@@ -95,6 +95,11 @@ impl<'a> Lab<'a> {
         }
     }
 
+    /// Does a trial's slow preparation ahead of it. A failure shows when the trial itself runs.
+    pub fn compile_ahead(&self, trial: &Trial) {
+        drop(self.ready(trial));
+    }
+
     /// Readies a trial, launches it, and adds what is known of its build.
     fn observe(
         &self,

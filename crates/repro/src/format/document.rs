@@ -46,7 +46,7 @@ fn to_json(value: toml::Value) -> Value {
 }
 
 /// A field a line, and an argument a line, as people write it.
-pub(super) fn json_to_toml(document: &Map<String, Value>) -> String {
+pub fn json_to_toml(document: &Map<String, Value>) -> String {
     let line = |(key, value): (&String, &Value)| match to_toml(value)? {
         toml::Value::Array(items) if items.iter().any(toml::Value::is_table) => {
             Some(format!("{key} = [\n{}]\n", items.iter().map(|item| format!("  {item},\n")).collect::<String>()))

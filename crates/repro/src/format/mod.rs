@@ -21,13 +21,15 @@ use crate::expression::Place;
 use crate::report::NO_BLOCK;
 use argument::{Arg, ArgKind, BufferSpec, Reader};
 pub use axes::{Axes, MAX_POINTS, Param, Selection, arch_number};
-pub use document::toml_to_json;
+pub use document::{json_to_toml, toml_to_json};
 use field::{Field, Table};
 pub use files::{Files, MAX_FILES_BYTES};
 use launch::Geometry;
 pub(crate) use launch::whole_number;
 pub use load::Overrides;
 pub use program::ProgramSpec;
+
+const MAX_SOURCE_BYTES: usize = 16 << 20;
 
 const FIELDS: [&str; 30] = [
     "title",
@@ -106,6 +108,12 @@ impl Repro {
         let source =
             source.ok_or_else(|| ReproError::new("source", r#"name the kernel's file: source = "kernel.cu""#))?;
         let extent = table.one_of(&["threads", "grid"])?;
+        if files[&source].len() > MAX_SOURCE_BYTES {
+            return Err(ReproError::new(
+                "source",
+                format!("a source may hold {} MiB; cut it down", MAX_SOURCE_BYTES >> 20),
+            ));
+        }
         let text = files[&source].text();
         let is_ptx = source.to_lowercase().ends_with(".ptx") || starts_as_ptx(&text);
         let program = ProgramSpec::read(&table, &text, &files)?.filter(|_| !is_ptx);
@@ -188,7 +196,7 @@ impl Repro {
 
     /// The `repro.toml`, without the files.
     pub fn to_toml(&self) -> String {
-        document::json_to_toml(&self.document)
+        json_to_toml(&self.document)
     }
 
     fn text(&self, key: &str) -> Option<&str> {

@@ -21,7 +21,7 @@ pub(super) struct Assessment {
     pub sources: Vec<(String, String)>,
     /// All that the cell's digests name.
     pub blobs: Vec<Blob>,
-    /// Its repeats gave different bytes.
+    /// Its repeats gave different results or, for a program that overlaps streams, could have.
     pub varies: bool,
     /// It mismatches, but only in floats and by little.
     pub rounding_only: bool,
@@ -41,7 +41,7 @@ impl Assessment {
     }
 }
 
-impl Inquiry<'_> {
+impl<'a> Inquiry<'a> {
     pub(super) fn assess(&self, trial: &Trial) -> Result<Rc<Assessment>, Pending> {
         if let Some(known) = self.memory.assessments.borrow().get(trial) {
             return Ok(known.clone());
@@ -51,23 +51,28 @@ impl Inquiry<'_> {
         Ok(assessment)
     }
 
-    fn assess_observation(&self, trial: &Trial, observation: &Observation) -> Result<Assessment, Pending> {
+    fn assess_observation(&self, trial: &Trial, observation: &'a Observation) -> Result<Assessment, Pending> {
         let mut cell = trial.label(self.repro, observation.cell.clone());
         cell.grid = observation.prepared.as_ref().map(|prepared| prepared.invocation.grid);
         cell.ptx = observation.ptx.as_ref().map(Blob::digest);
         cell.failed_repeats = u32::from(matches!(cell.status, Status::Fault | Status::Timeout));
         cell.repeats = observation.results.iter().map(|result| result.repeats).sum::<u32>() + cell.failed_repeats;
+        let signature = observation.prepared.as_ref().and_then(|prepared| serde_json::to_vec(&prepared.signature).ok());
+        let signature = signature.map(Blob::new);
+        cell.signature = signature.as_ref().map(Blob::digest);
         let mut assessment = Assessment {
             trial: trial.clone(),
             cell,
             findings: observation.findings.clone(),
             sources: Vec::new(),
-            blobs: observation.ptx.iter().cloned().collect(),
+            blobs: observation.ptx.iter().cloned().chain(signature).collect(),
             varies: observation.results.len() > 1,
             rounding_only: false,
         };
         if let Some((prepared, _)) = observation.completed() {
             self.judge_outputs(&mut assessment, observation, prepared)?;
+        } else if !observation.executions.is_empty() {
+            self.judge_program(&mut assessment, observation)?;
         }
         Ok(assessment)
     }
@@ -93,6 +98,10 @@ impl Inquiry<'_> {
         let wrong: Vec<_> = observation.results.iter().filter(|result| is_wrong(&result.buffers)).collect();
         let cell = &mut assessment.cell;
         cell.failed_repeats = wrong.iter().map(|result| result.repeats).sum();
+        let failed: Vec<bool> = observation.results.iter().map(|result| is_wrong(&result.buffers)).collect();
+        let repeats = (0..).zip(&observation.order);
+        cell.failed_at =
+            repeats.filter(|&(_, &result)| failed.get(result as usize) == Some(&true)).map(|(at, _)| at).collect();
         cell.status = match wrong.len() {
             0 => Status::Match,
             count if count == observation.results.len() => Status::Mismatch,
@@ -105,7 +114,7 @@ impl Inquiry<'_> {
             assessment.rounding_only &= comparison.mismatched == 0
                 || (plan.element.is_float() && comparison.worst_error <= rounding_limit(plan.element).max(1e-4));
             cell.outputs.push(output(subject, standard, &comparison, actual));
-            assessment.blobs.extend(standard.expected.iter().chain([actual]).cloned());
+            assessment.blobs.extend(standard.expected.iter().chain([actual]).chain(&comparison.wrong).cloned());
             assessment.findings.extend(standard.warnings.iter().cloned());
             assessment.sources.push((plan.name.clone(), standard.source.clone()));
         }
@@ -126,6 +135,8 @@ fn output(subject: &Subject, standard: &Standard, comparison: &Comparison, actua
         reference: standard.basis,
         expected: standard.expected.as_ref().map(Blob::digest),
         compare: if standard.basis == Basis::Check { "check".to_owned() } else { standard.rule.describe(plan.element) },
+        tolerance: standard.expected.as_ref().and_then(|_| standard.rule.bounds(plan.element, comparison.rms)),
+        wrong: comparison.wrong.as_ref().map(Blob::digest),
         unwritten: comparison.unwritten,
         within_tolerance: comparison.within_tolerance,
         differences: comparison.differences.clone(),

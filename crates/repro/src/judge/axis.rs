@@ -54,18 +54,25 @@ impl Axis {
 
 /// Each point comes with whether it fails.
 pub(super) fn separating(repro: &Repro, points: &[(&Point, bool)]) -> Vec<Axis> {
-    let axes: Vec<Axis> =
-        Axis::all(repro).filter(|axis| axis.varies_over(points.iter().map(|&(point, _)| point))).collect();
-    let values: Vec<Vec<String>> =
-        points.iter().map(|(point, _)| axes.iter().map(|axis| axis.value(point)).collect()).collect();
-    let members = |set: u32| (0..axes.len()).filter(move |at| set & (1 << at) != 0);
+    let axes: Vec<Axis> = Axis::all(repro).collect();
+    let row = |&(point, fails): &(&Point, bool)| (axes.iter().map(|axis| axis.value(point)).collect(), fails);
+    fewest_separating(&points.iter().map(row).collect::<Vec<_>>()).into_iter().map(|at| axes[at]).collect()
+}
+
+/// The fewest columns whose values tell the failing rows from the others. Earlier columns win a tie.
+pub(super) fn fewest_separating(rows: &[(Vec<String>, bool)]) -> Vec<usize> {
+    let Some((first, _)) = rows.first() else { return Vec::new() };
+    let varying: Vec<usize> =
+        (0..first.len()).filter(|&at| rows.iter().any(|(values, _)| values[at] != first[at])).collect();
+    let members =
+        |set: u32| varying.iter().enumerate().filter(move |(bit, _)| set & (1 << bit) != 0).map(|(_, &at)| at);
     let separates = |&set: &u32| {
         let mut seen: HashMap<Vec<&str>, bool> = HashMap::new();
-        values.iter().zip(points).all(|(values, &(_, fails))| {
-            *seen.entry(members(set).map(|at| values[at].as_str()).collect()).or_insert(fails) == fails
+        rows.iter().all(|(values, fails)| {
+            seen.entry(members(set).map(|at| values[at].as_str()).collect()).or_insert(*fails) == fails
         })
     };
-    let mut sets: Vec<u32> = (0..1 << axes.len()).collect();
+    let mut sets: Vec<u32> = (0..1 << varying.len()).collect();
     sets.sort_by_key(|set| set.count_ones());
-    sets.into_iter().find(separates).map_or_else(Vec::new, |set| members(set).map(|at| axes[at]).collect())
+    sets.into_iter().find(separates).map_or_else(Vec::new, |set| members(set).collect())
 }

@@ -133,6 +133,11 @@ impl<'a> Examination<'a> {
         }
         let is_wrong =
             |run: &Assessment| run.fails() && !matches!(run.cell.status, Status::CompileError | Status::LaunchError);
+        if card_is_right && self.inquiry.repro.is_program() && plain.passes() == same.passes() {
+            return Ok(unknown(
+                "it fails only against our own CUDA runtime, and no checker objects, so suspect that first",
+            ));
+        }
         if let Some(wrong) = [&plain, &plain_reversed].into_iter().find(|run| is_wrong(run)) {
             return Ok((Cause::Source, wrong_unoptimised(wrong, is_ptx)));
         }
@@ -157,8 +162,10 @@ impl<'a> Examination<'a> {
             let why = first_line(same.cell.error.as_deref().unwrap_or_default());
             return Ok(unknown(&format!("the emulator could not run this PTX ({why})")));
         }
-        if !steady(&same, &same_reversed) || !steady(&plain, &plain_reversed) {
-            return Ok(unknown("the result varies with the schedule or the clock, yet no checker objects"));
+        if !steady(&same, &same_reversed) || !steady(&plain, &plain_reversed) || same.varies {
+            return Ok(unknown(
+                "the result may vary with the schedule, the clock or the overlap of streams, yet no checker objects",
+            ));
         }
         match self.card() {
             Some(card) if same.passes() => self.assembler(card, same.cell.approximate),
@@ -283,5 +290,6 @@ fn wrong_unoptimised(plain: &Assessment, is_ptx: bool) -> String {
         }
         None => "Check its logic, and the expected values.".to_owned(),
     };
-    format!("The kernel is at fault: {build} fails on the CPU emulator too{order}. {next}")
+    let culprit = if plain.cell.program.is_some() { "program" } else { "kernel" };
+    format!("The {culprit} is at fault: {build} fails on the CPU emulator too{order}. {next}")
 }

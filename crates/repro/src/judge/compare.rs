@@ -6,8 +6,8 @@ use super::pattern::{Mismatch, Pattern};
 use crate::expression::{Expression, Scope};
 use crate::format::argument::Compare;
 use crate::inputs::BufferPlan;
-use crate::report::Difference;
-use crate::{BufferRole, Bytes, Element, Number, Prepared};
+use crate::report::{Difference, Tolerance};
+use crate::{Blob, BufferRole, Bytes, Element, Number, Prepared};
 
 const SHOWN_DIFFERENCES: usize = 16;
 
@@ -30,6 +30,10 @@ pub(super) struct Comparison {
     pub pattern: Option<String>,
     /// The largest mismatch, as a share of the expected value plus the buffer's root mean square.
     pub worst_error: f64,
+    /// Of the expected floats.
+    pub rms: f64,
+    /// A bit for each element, set where it mismatches.
+    pub wrong: Option<Blob>,
 }
 
 /// `r` in `|got - ref| <= r * (|ref| + rms)`. For the 16-bit types it is two to four ULP.
@@ -56,6 +60,18 @@ impl Rule {
         let unordered = plan.compare == Compare::Unordered;
         let compare = if unordered { Compare::Default } else { plan.compare };
         Self { compare, unordered, slack: 0.0, zero_is_unsigned: plan.expect.is_some() }
+    }
+
+    /// The rule in one form, whatever the repro wrote. None if the buffer is not compared.
+    pub fn bounds(&self, element: Element, rms: f64) -> Option<Tolerance> {
+        let (rtol, atol, ulp) = match self.compare {
+            Compare::Ignore => return None,
+            Compare::Within { rtol, atol, ulp } => (rtol, atol, ulp),
+            Compare::Exact => (0.0, 0.0, 0),
+            // Among subnormals a single rounding is already more than any relative bound.
+            _ => (default_tolerance(element), default_tolerance(element) * rms, element.is_float().into()),
+        };
+        Some(Tolerance { rtol, atol: (atol + self.slack).min(f64::MAX), ulp, unordered: self.unordered })
     }
 
     pub fn describe(&self, element: Element) -> String {
@@ -90,13 +106,13 @@ impl BufferPlan {
 }
 
 /// Decides whether two elements with different bits are near enough.
-struct Tolerance<'a> {
+struct Gauge<'a> {
     plan: &'a BufferPlan,
     rule: Rule,
-    rms: f64,
+    bounds: Tolerance,
 }
 
-impl Tolerance<'_> {
+impl Gauge<'_> {
     fn allows(&self, expected: u64, actual: u64) -> bool {
         let element = self.plan.element;
         if self.plan.is_surely_unwritten(expected) || self.plan.is_surely_unwritten(actual) {
@@ -109,17 +125,11 @@ impl Tolerance<'_> {
             _ if !want.as_f64().is_finite() || !got.as_f64().is_finite() => return false,
             _ => ((want.as_f64() - got.as_f64()).abs(), element.ulp_distance(expected, actual)),
         };
-        let size = want.as_f64().abs();
-        match self.rule.compare {
-            Compare::Within { rtol, atol, ulp } => gap <= atol + rtol * size + self.rule.slack || steps <= ulp,
-            Compare::Exact if self.rule.slack == 0.0 => gap == 0.0 && self.rule.zero_is_unsigned && expected == 0,
-            Compare::Exact => gap <= self.rule.slack,
-            _ => {
-                let tolerance = default_tolerance(element);
-                // Among subnormals a single rounding is already more than any relative bound.
-                gap <= tolerance * size + tolerance * self.rms + self.rule.slack || (element.is_float() && steps <= 1)
-            }
+        let Tolerance { rtol, atol, ulp, .. } = self.bounds;
+        if self.rule.compare == Compare::Exact && gap == 0.0 {
+            return atol > 0.0 || (self.rule.zero_is_unsigned && expected == 0);
         }
+        gap <= atol + rtol * want.as_f64().abs() || steps <= ulp
     }
 }
 
@@ -127,13 +137,14 @@ struct Collector<'a> {
     plan: &'a BufferPlan,
     comparison: Comparison,
     pattern: Pattern,
+    wrong: Vec<u8>,
 }
 
 impl<'a> Collector<'a> {
     fn new(plan: &'a BufferPlan, actual: &[u8]) -> Self {
         let unwritten = plan.element.bits_in(actual).filter(|&bits| plan.is_unwritten(bits)).count() as u64;
         let pattern = Pattern::new((actual.len() / plan.element.size()) as u64);
-        Self { plan, comparison: Comparison { unwritten, ..Comparison::default() }, pattern }
+        Self { plan, comparison: Comparison { unwritten, ..Comparison::default() }, pattern, wrong: Vec::new() }
     }
 
     fn show(&mut self, index: usize, expected: Option<u64>, actual: u64) {
@@ -154,10 +165,15 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn wrong(&mut self, index: usize, expected: Option<u64>, actual: u64, rms: f64) {
+    fn wrong(&mut self, index: usize, expected: Option<u64>, actual: u64) {
         if self.comparison.mismatched == 0 {
             self.comparison.differences.clear();
+            self.wrong = vec![0; (self.plan.initial.bytes().len() / self.plan.element.size()).div_ceil(8)];
         }
+        if let Some(byte) = self.wrong.get_mut(index / 8) {
+            *byte |= 1 << (index % 8);
+        }
+        let rms = self.comparison.rms;
         self.comparison.mismatched += 1;
         self.show(index, expected, actual);
         let (plan, element) = (self.plan, self.plan.element);
@@ -180,6 +196,7 @@ impl<'a> Collector<'a> {
     }
 
     fn finish(mut self) -> Comparison {
+        self.comparison.wrong = (self.comparison.mismatched > 0).then(|| Blob::new(std::mem::take(&mut self.wrong)));
         let rounding = Some(self.comparison.worst_error).filter(|_| self.plan.element.is_float());
         self.comparison.pattern =
             self.comparison.differences.first().and_then(|first| self.pattern.describe(first, rounding));
@@ -190,18 +207,19 @@ impl<'a> Collector<'a> {
 /// Both have the same length.
 pub(super) fn against(plan: &BufferPlan, rule: Rule, expected: &[u8], actual: &[u8]) -> Comparison {
     let mut collector = Collector::new(plan, actual);
-    if rule.compare == Compare::Ignore || expected == actual {
-        return collector.finish();
-    }
     let element = plan.element;
-    let tolerance = Tolerance { plan, rule, rms: root_mean_square(element, expected) };
+    collector.comparison.rms = if element.is_float() { root_mean_square(element, expected) } else { 0.0 };
+    let Some(bounds) = rule.bounds(element, collector.comparison.rms).filter(|_| expected != actual) else {
+        return collector.finish();
+    };
+    let gauge = Gauge { plan, rule, bounds };
     if rule.unordered {
-        return unordered(collector, &tolerance, expected, actual);
+        return unordered(collector, &gauge, expected, actual);
     }
     for (index, (expected, actual)) in element.bits_in(expected).zip(element.bits_in(actual)).enumerate() {
         if expected == actual {
-        } else if !tolerance.allows(expected, actual) {
-            collector.wrong(index, Some(expected), actual, tolerance.rms);
+        } else if !gauge.allows(expected, actual) {
+            collector.wrong(index, Some(expected), actual);
         } else if !element.decode(expected).as_f64().is_nan() {
             collector.near(index, expected, actual);
         }
@@ -221,7 +239,7 @@ fn order(plan: &BufferPlan, a: u64, b: u64) -> Ordering {
 }
 
 /// Pairs off the two sorted lists. What is left of one is shown beside what is left of the other.
-fn unordered(mut collector: Collector, tolerance: &Tolerance, expected: &[u8], actual: &[u8]) -> Comparison {
+fn unordered(mut collector: Collector, gauge: &Gauge, expected: &[u8], actual: &[u8]) -> Comparison {
     let plan = collector.plan;
     let mut wanted: Vec<u64> = plan.element.bits_in(expected).collect();
     let mut found: Vec<(usize, u64)> = plan.element.bits_in(actual).enumerate().collect();
@@ -230,7 +248,7 @@ fn unordered(mut collector: Collector, tolerance: &Tolerance, expected: &[u8], a
     let (mut missing, mut extra) = (Vec::new(), Vec::new());
     let mut wanted = wanted.into_iter().peekable();
     for (index, bits) in found {
-        let pairs = |want: u64| want == bits || tolerance.allows(want, bits);
+        let pairs = |want: u64| want == bits || gauge.allows(want, bits);
         missing.extend(std::iter::from_fn(|| wanted.next_if(|&want| !pairs(want) && order(plan, want, bits).is_lt())));
         if wanted.next_if(|&want| pairs(want)).is_none() {
             extra.push((index, bits));
@@ -239,7 +257,7 @@ fn unordered(mut collector: Collector, tolerance: &Tolerance, expected: &[u8], a
     let mut pairs: Vec<_> = extra.into_iter().zip(missing.into_iter().chain(wanted)).collect();
     pairs.sort_unstable();
     for ((index, bits), want) in pairs {
-        collector.wrong(index, Some(want), bits, tolerance.rms);
+        collector.wrong(index, Some(want), bits);
     }
     let mut comparison = collector.finish();
     // Positions and pairings are accidents of the order, so no pattern is read from them.
@@ -254,7 +272,7 @@ pub(super) fn check(plan: &BufferPlan, invariant: &Expression, mut scope: Scope,
     for (index, bits) in plan.element.bits_in(actual).enumerate() {
         (scope.index, scope.value) = (index as u64, plan.element.decode(bits));
         if plan.is_surely_unwritten(bits) || !invariant.evaluate(&scope).is_ok_and(Number::is_true) {
-            collector.wrong(index, None, bits, 0.0);
+            collector.wrong(index, None, bits);
         }
     }
     collector.finish()

@@ -8,10 +8,12 @@ mod axis;
 mod cause;
 mod compare;
 mod disorder;
+mod merge;
 mod observation;
 mod pattern;
 mod plan;
 mod points;
+mod program;
 mod reference;
 mod standard;
 mod verdict;
@@ -25,9 +27,11 @@ use std::sync::Arc;
 use crate::report::{Cell, Report};
 use crate::{Blob, Digest, Prepared, Repro};
 use assess::Assessment;
+pub use merge::merge;
 pub use observation::{Contents, Observation, Observations};
 pub use plan::{Build, Interleaving, Plan, Point, Trial};
 use points::Judged;
+pub use program::{Ending, Execution};
 
 pub struct Judge<'a> {
     repro: &'a Repro,
@@ -102,7 +106,11 @@ impl<'a> Judge<'a> {
         });
         match report {
             Ok((report, blobs)) => Judgement::Final(Box::new(report), blobs),
-            Err(Pending) => Judgement::Wanting(inquiry.wanted.into_inner()),
+            Err(Pending) => {
+                let mut wanted = inquiry.wanted.into_inner();
+                wanted.trials.sort_by_cached_key(|trial| plan.urgency(repro, trial));
+                Judgement::Wanting(wanted)
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Trial;
+use super::{Ending, Execution, Trial};
 use crate::report::{Cell, Finding, Status};
 use crate::{Blob, Digest, Prepared};
 
@@ -21,6 +21,10 @@ pub struct Observation {
     /// None if it never got as far as a launch.
     pub prepared: Option<Arc<Prepared>>,
     pub results: Vec<Contents>,
+    /// For each of the first repeats, an index into `results`.
+    pub order: Vec<u32>,
+    /// For a whole program, each repeat.
+    pub executions: Vec<Execution>,
     /// For each buffer, a hash of which bytes the kernel wrote. Empty where that was not tracked.
     pub written: Vec<Digest>,
     pub findings: Vec<Finding>,
@@ -39,6 +43,11 @@ pub struct Contents {
 impl Observation {
     pub fn ended(status: Status, error: impl Into<String>) -> Self {
         Self { cell: Cell { status, error: Some(error.into()), ..Cell::default() }, ..Self::default() }
+    }
+
+    pub fn ran_out_of_time(&self) -> bool {
+        self.cell.status == Status::Timeout
+            || self.executions.iter().any(|run| matches!(run.ending, Ending::TimedOut(_)))
     }
 
     /// The launch and its first result, if the kernel ran to its end.

@@ -61,7 +61,10 @@ impl Pattern {
         if self.count == 0 {
             (self.first, self.ratio, self.offset) = (mismatch.index, ratio, offset);
         }
-        let same = |kept: Option<f64>, new: Option<f64>| kept.filter(|&kept| new.is_some_and(|new| close(kept, new)));
+        let is_float = matches!(mismatch.actual, Number::Float(_));
+        let same = |kept: Option<f64>, new: Option<f64>| {
+            kept.filter(|&kept| new.is_some_and(|new| if is_float { close(kept, new) } else { kept == new }))
+        };
         (self.ratio, self.offset) = (same(self.ratio, ratio), same(self.offset, offset));
         self.stride = gcd(self.stride, mismatch.index - self.first);
         self.count += 1;
@@ -91,7 +94,7 @@ impl Pattern {
         if let Some((_, words)) = flags.into_iter().find(|&(holds, _)| holds) {
             return if self.count == self.len { words.trim_end_matches(',') } else { words }.to_owned();
         }
-        if let Some(words) = self.ratio.and_then(multiple) {
+        if let Some(words) = self.ratio.and_then(|ratio| multiple(ratio, float_error.is_some())) {
             return words;
         }
         match (self.count, self.offset, float_error) {
@@ -138,9 +141,10 @@ fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-fn multiple(ratio: f64) -> Option<String> {
+fn multiple(ratio: f64, is_float: bool) -> Option<String> {
     const SMALL: [&str; 7] =
         ["twice", "three times", "four times", "five times", "six times", "seven times", "eight times"];
+    let close = |a: f64, b: f64| (a - b).abs() <= if is_float { 1e-6 } else { 1e-14 } * a.abs();
     if close(ratio, -1.0) {
         return Some("of the wrong sign".to_owned());
     }

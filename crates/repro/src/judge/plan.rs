@@ -89,6 +89,21 @@ impl Plan {
         points
     }
 
+    /// Lower runs sooner: references, then the baseline and the ends of each axis, which say most if the budget ends.
+    pub(crate) fn urgency(&self, repro: &Repro, trial: &Trial) -> usize {
+        fn inside<T: PartialEq>(value: &T, values: &[T]) -> bool {
+            values.first() != Some(value) && values.last() != Some(value)
+        }
+        let (point, axes) = (&trial.point, repro.axes());
+        let size = |block: &[u32; 3]| block.iter().map(|&extent| u64::from(extent)).product::<u64>();
+        let sizes = || axes.blocks.iter().map(size);
+        let block =
+            point.block != axes.blocks[0] && ![sizes().min(), sizes().max()].contains(&Some(size(&point.block)));
+        let params = point.params.iter().zip(&axes.params).map(|(value, param)| inside(value, &param.values));
+        let others = [block, inside(&point.arch, &self.archs), inside(&point.toolkit, &self.toolkits)];
+        if trial.build == Build::AsGiven { 1 + params.chain(others).filter(|&inside| inside).count() } else { 0 }
+    }
+
     /// The trials that are a point's cells.
     pub(crate) fn cells_at(&self, repro: &Repro, point: &Point) -> Vec<Trial> {
         let mut cells = Vec::new();

@@ -44,7 +44,7 @@ impl Judged {
 
     pub fn compiles(&self) -> bool {
         self.standing != Standing::Silent && !self.has(Status::CompileError)
-            || self.cells.iter().any(|cell| cell.cell.grid.is_some() && cell.cell.status != Status::CompileError)
+            || self.cells.iter().any(|cell| cell.cell.ptx.is_some() && cell.cell.status != Status::CompileError)
     }
 
     fn excuse(&mut self, standing: Standing) {

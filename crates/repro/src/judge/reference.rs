@@ -2,6 +2,7 @@
 
 use super::plan::{Build, Interleaving, Point, Trial, WARP};
 use super::{Inquiry, Observation, Pending, all};
+use crate::format::argument::BufferSpec;
 use crate::report::{Engine, Status};
 use crate::{Blob, Digest, Prepared};
 
@@ -55,8 +56,9 @@ impl<'a> Inquiry<'a> {
 
     /// The first candidate, asked for before any cell has run.
     pub(super) fn want_usual_references(&self) {
-        let stated = |spec: &crate::format::argument::BufferSpec| spec.expect.is_some() || spec.check.is_some();
-        if self.repro.reference_name().is_none() && !self.repro.buffers().all(|(_, spec)| stated(spec)) {
+        let stated = |spec: &BufferSpec| spec.expect.is_some() || spec.check.is_some();
+        let all_stated = self.repro.reference_name().is_some() || self.repro.buffers().all(|(_, spec)| stated(spec));
+        if self.repro.is_program() || !all_stated {
             for params in self.repro.axes().param_sets() {
                 let first = self.points.iter().find(|point| point.params == params);
                 let plain =

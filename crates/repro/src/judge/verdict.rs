@@ -27,7 +27,7 @@ impl Inquiry<'_> {
             cells: grouped(cells().map(|cell| cell.cell.clone()).collect()),
             findings: folded(cells()),
             references: wording::references(&points),
-            not_tested: wording::not_tested(self.repro, self.plan.checks, &points),
+            not_tested: wording::not_tested(self.repro, &points),
             ..Report::default()
         };
         let broken_function = self.observations.functions.values().filter_map(|result| result.as_ref().err()).min();
@@ -54,16 +54,9 @@ impl Inquiry<'_> {
             report.verdict = Verdict::NotReproduced;
             report.headline = wording::success_headline(&points);
         }
-        let caveats = (report.verdict == Verdict::NotReproduced)
-            .then(|| format!("Not tested: {}.", report.not_tested.join("; ")));
-        report.summary = [Some(report.headline.clone()), report.explanation.clone(), caveats]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ");
         blobs.sort_unstable_by_key(Blob::digest);
         blobs.dedup();
-        Ok((report, blobs))
+        Ok((summarised(report), blobs))
     }
 
     fn axes_between(&self, failing: &[&Judged], passing: &[&Judged]) -> Vec<super::axis::Axis> {
@@ -114,15 +107,22 @@ impl Inquiry<'_> {
             return Some((headline.to_owned(), format!("{}.", first_line(why))));
         }
         let compared = cells().flat_map(|cell| &cell.outputs).any(|output| output.reference != Basis::None);
-        (!compared).then(|| {
+        (!compared && !self.repro.is_program()).then(|| {
             let advice = "Give the kernel an output buffer with an `expect`, a `check` or a `reference`.";
             ("It ran without a fault, but nothing could be compared.".to_owned(), advice.to_owned())
         })
     }
 }
 
+pub(super) fn summarised(report: Report) -> Report {
+    let caveats =
+        (report.verdict == Verdict::NotReproduced).then(|| format!("Not tested: {}.", report.not_tested.join("; ")));
+    let sentences = [Some(report.headline.clone()), report.explanation.clone(), caveats];
+    Report { summary: sentences.into_iter().flatten().collect::<Vec<_>>().join(" "), ..report }
+}
+
 /// Numbers the cells by their outputs.
-fn grouped(mut cells: Vec<Cell>) -> Vec<Cell> {
+pub(super) fn grouped(mut cells: Vec<Cell>) -> Vec<Cell> {
     let mut groups: HashMap<Vec<Digest>, u32> = HashMap::new();
     for cell in cells.iter_mut().filter(|cell| !cell.outputs.is_empty()) {
         let next = groups.len() as u32 + 1;

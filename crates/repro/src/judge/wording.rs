@@ -4,7 +4,8 @@ use super::axis::Axis;
 use super::list;
 use super::points::{Judged, Standing};
 use crate::Repro;
-use crate::report::{Basis, Engine, Finding, FindingKind, Status};
+use crate::error::clip;
+use crate::report::{Basis, Cell, Engine, Finding, FindingKind, Status};
 
 const MAX_CLAUSES: usize = 3;
 
@@ -42,7 +43,14 @@ fn symptom(judged: &Judged, detail: bool) -> (String, String) {
     let (subject, predicate) = match (cell.status, cell.outputs.iter().find(|output| output.mismatched > 0)) {
         (Status::CompileError, _) => ("it", "does not compile".to_owned()),
         (Status::LaunchError, _) => ("the launch", "is refused".to_owned()),
+        (Status::Flaky, None) if detail => {
+            ("the program", format!("fails in {} of {} runs", cell.failed_repeats, cell.repeats))
+        }
+        (Status::Flaky, None) => ("the program", "fails in some runs".to_owned()),
+        (Status::Mismatch, None) => ("the program", program_symptom(cell, detail)),
+        (Status::Timeout, _) if cell.program.is_some() => ("the program", "hangs".to_owned()),
         (Status::Timeout, _) => ("the kernel", "hangs".to_owned()),
+        (_, None) if cell.program.is_some() && cell.cuda_error.is_none() => ("the program", "crashes".to_owned()),
         (_, None) => ("the kernel", format!("faults{name}")),
         (status, Some(output)) => {
             let how = match (status, output.pattern.as_ref().filter(|_| detail)) {
@@ -54,6 +62,18 @@ fn symptom(judged: &Judged, detail: bool) -> (String, String) {
         }
     };
     (subject.to_owned(), predicate)
+}
+
+fn program_symptom(cell: &Cell, detail: bool) -> String {
+    let quoted =
+        |text: &Option<String>| text.as_ref().map_or("nothing".to_owned(), |text| format!("`{}`", clip(text.trim())));
+    match cell.program.as_ref().map(|program| (program.exit_status, program.differences.first())) {
+        Some((Some(status), _)) if status != 0 => format!("exits with status {status}"),
+        Some((_, Some(line))) if detail => {
+            format!("prints {} instead of {}", quoted(&line.actual), quoted(&line.expected))
+        }
+        _ => "prints other results".to_owned(),
+    }
 }
 
 fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
@@ -136,10 +156,19 @@ pub(super) fn success_headline(points: &[Judged]) -> String {
         (Some(card), 0) => format!("{} on the {card}", counted(on_card, "cell")),
         (Some(card), emulated) => format!("{} on the {card} and {emulated} emulated", counted(on_card, "cell")),
     };
-    let by_peers = cells().flat_map(|cell| &cell.cell.outputs).any(|output| output.reference == Basis::Peer);
+    let bases = |cell: &Cell| -> Vec<Basis> {
+        cell.outputs
+            .iter()
+            .map(|output| output.reference)
+            .chain(cell.program.as_ref().map(|program| program.reference))
+            .collect()
+    };
+    let by_peers = cells().any(|cell| bases(&cell.cell).contains(&Basis::Peer));
     let caveat = if by_peers { "; with no CPU reference, the cells were compared with each other" } else { "" };
     let values = |axis: Axis| list(&distinct(passing.iter().map(|point| axis.value(&point.point))));
-    format!("No fault in {engines}: right at block {}, on {}{caveat}.", values(Axis::Block), values(Axis::Arch))
+    let is_program = cells().any(|cell| cell.cell.program.is_some());
+    let shapes = if is_program { String::new() } else { format!(" at block {},", values(Axis::Block)) };
+    format!("No fault in {engines}: right{shapes} on {}{caveat}.", values(Axis::Arch))
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -157,22 +186,24 @@ pub(super) fn references(points: &[Judged]) -> Vec<String> {
     distinct(sources.iter().map(|(_, source)| source)).into_iter().map(sentence).collect()
 }
 
-pub(super) fn not_tested(repro: &Repro, checks: bool, points: &[Judged]) -> Vec<String> {
+pub(super) fn only_emulated<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<String> {
+    let (on_card, emulated): (Vec<&Cell>, Vec<&Cell>) =
+        cells.filter(|cell| cell.status.counts()).partition(|cell| cell.engine == Engine::Gpu);
+    let real = distinct(on_card.iter().map(|cell| &cell.arch));
+    match &distinct(emulated.iter().map(|cell| cell.arch.clone()).filter(|arch| !real.contains(&arch)))[..] {
+        _ if real.is_empty() => Some("any real GPU".to_owned()),
+        [] => None,
+        archs => Some(format!("{} on a real card (only emulated)", list(archs))),
+    }
+}
+
+pub(super) fn not_tested(repro: &Repro, points: &[Judged]) -> Vec<String> {
     let cells = || points.iter().flat_map(|point| &point.cells).map(|cell| &cell.cell);
-    let ran = |engine: Engine| {
-        distinct(cells().filter(|cell| cell.engine == engine && cell.status.counts()).map(|cell| cell.arch.clone()))
-    };
-    let (on_card, emulated) = (ran(Engine::Gpu), ran(Engine::Emulator));
     let mut phrases = Vec::new();
     phrases.extend(repro.reported_on().map(|environment| format!("the reporter's own environment ({environment})")));
-    phrases.push("the reporter's host code".to_owned());
-    let only_emulated: Vec<String> = emulated.iter().filter(|arch| !on_card.contains(arch)).cloned().collect();
-    if on_card.is_empty() {
-        phrases.push("any real GPU".to_owned());
-    } else if !only_emulated.is_empty() {
-        phrases.push(format!("{} on a real card (only emulated)", list(&only_emulated)));
-    }
-    if emulated.is_empty() || !checks {
+    phrases.extend((!repro.is_program()).then(|| "the reporter's host code".to_owned()));
+    phrases.extend(only_emulated(cells()));
+    if !cells().any(|cell| cell.checked && cell.status.counts()) {
         phrases.push("races and unset values (no checker ran to the end)".to_owned());
     }
     let never_ran =
@@ -181,7 +212,9 @@ pub(super) fn not_tested(repro: &Repro, checks: bool, points: &[Judged]) -> Vec<
     phrases.extend(reasons.into_iter().take(3).map(|reason| format!("cells that could not run ({reason})")));
     let outputs = || cells().flat_map(|cell| &cell.outputs);
     let stated = outputs().any(|output| matches!(output.reference, Basis::Expect | Basis::Check | Basis::Function));
-    if !stated && outputs().next().is_some() {
+    if repro.is_program() {
+        phrases.push("the program's own logic (it is its own reference, beyond its exit status)".to_owned());
+    } else if !stated && outputs().next().is_some() {
         phrases.push("the kernel's own logic (it is its own reference; add `expect` or a `reference`)".to_owned());
     }
     phrases

@@ -245,6 +245,8 @@ pub struct Cell {
     pub run_ms: Option<f64>,
     pub repeats: u32,
     pub failed_repeats: u32,
+    /// Which of the first thousand repeats they were, from 0.
+    pub failed_at: Vec<u32>,
     /// Cells with the same number gave the same bytes.
     pub group: Option<u32>,
     pub outputs: Vec<Output>,
@@ -255,8 +257,12 @@ pub struct Cell {
     /// The compiler's.
     pub log: String,
     pub ptx: Option<Digest>,
+    /// The kernel's [`Signature`](crate::Signature), as JSON.
+    pub signature: Option<Digest>,
     pub registers: Option<u32>,
     pub static_shared: Option<u32>,
+    /// The checkers watched it.
+    pub checked: bool,
     /// The emulator ran an instruction whose last bits may differ from a card's.
     pub approximate: bool,
     pub instructions: Option<InstructionCounts>,
@@ -279,6 +285,10 @@ pub struct Output {
     pub expected: Option<Digest>,
     /// How, in words: `exact`, `unordered`, `rtol 1e-5`.
     pub compare: String,
+    /// The same in numbers, unless it is a `check` or not compared.
+    pub tolerance: Option<Tolerance>,
+    /// Of a bitmap of the mismatches: element `i` is bit `i % 8` of byte `i / 8`.
+    pub wrong: Option<Digest>,
     /// Elements that still hold poison.
     pub unwritten: u64,
     /// Elements that differ, but by no more than is allowed.
@@ -287,6 +297,15 @@ pub struct Output {
     pub differences: Vec<Difference>,
     /// What the mismatches have in common: "twice too high", "never written".
     pub pattern: Option<String>,
+}
+
+/// An element passes if `|got - ref| <= atol + rtol * |ref|`, or if it is within `ulp` steps.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    pub rtol: f64,
+    pub atol: f64,
+    pub ulp: u64,
+    pub unordered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -378,9 +397,9 @@ impl Report {
 
 impl Cell {
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
-        let outputs = self.outputs.iter().map(|output| (output.digest, output.expected));
-        let stdout = self.program.iter().map(|program| (program.stdout_digest, program.expected));
-        outputs.chain(stdout).flat_map(|(actual, expected)| [Some(actual), expected]).chain([self.ptx]).flatten()
+        let outputs = self.outputs.iter().flat_map(|output| [Some(output.digest), output.expected, output.wrong]);
+        let stdout = self.program.iter().flat_map(|program| [Some(program.stdout_digest), program.expected]);
+        outputs.chain(stdout).chain([self.ptx, self.signature]).flatten()
     }
 
     /// The build and params, which with the block shape place the cell in a matrix: `13.0.88 sm_90 -G n=255`.

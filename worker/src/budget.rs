@@ -1,0 +1,88 @@
+//! How much a sweep may take. What has not begun when that is spent is skipped.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use warpdiff_repro::ReproError;
+use warpdiff_repro::judge::{Observation, Trial};
+use warpdiff_repro::report::{Engine, Status};
+
+use crate::SweepOptions;
+use crate::lab::{BuildKey, Lab, lock};
+
+/// A build that has timed out this often on an engine, with the same params, is not run there again.
+const MAX_TIMEOUTS: u32 = 3;
+
+pub(crate) struct Budget<'a> {
+    options: &'a SweepOptions,
+    start: Instant,
+    spent: Mutex<Spent>,
+}
+
+#[derive(Default)]
+struct Spent {
+    /// Compiling counts as the emulator's, since both take the CPU.
+    time: HashMap<Engine, Duration>,
+    timeouts: HashMap<(BuildKey, Vec<i64>, Engine), u32>,
+    skipped_any: bool,
+}
+
+impl<'a> Budget<'a> {
+    pub fn new(options: &'a SweepOptions) -> Self {
+        Self { options, start: Instant::now(), spent: Mutex::default() }
+    }
+
+    pub fn ran_out(&self) -> bool {
+        lock(&self.spent).skipped_any
+    }
+
+    pub fn allows(&self, engine: Engine) -> Result<(), String> {
+        let (limit, unit) = match engine {
+            Engine::Gpu => (self.options.gpu_budget, "GPU"),
+            Engine::Emulator => (self.options.cpu_budget, "CPU"),
+        };
+        if lock(&self.spent).time.get(&engine).is_some_and(|&time| time >= limit) {
+            return Err(format!("the run had used its budget of {} {unit} seconds", limit.as_secs_f64()));
+        }
+        if self.start.elapsed() > self.options.time_limit {
+            return Err(format!("the run had reached its limit of {} seconds", self.options.time_limit.as_secs()));
+        }
+        Ok(())
+    }
+
+    /// Does the work and charges for it, or says why it may not begin.
+    pub fn spend<T>(&self, engine: Engine, work: impl FnOnce() -> T) -> Result<T, String> {
+        self.allows(engine)?;
+        let began = Instant::now();
+        let done = work();
+        *lock(&self.spent).time.entry(engine).or_default() += began.elapsed();
+        Ok(done)
+    }
+
+    pub fn observe(
+        &self,
+        trial: &Trial,
+        lab: &Lab,
+        work: impl FnOnce() -> Result<Observation, ReproError>,
+    ) -> Result<Observation, ReproError> {
+        let engine = trial.engine;
+        let key = lab.build_key(trial).ok().map(|build| (build, trial.point.params.clone(), engine));
+        let given_up = key.as_ref().is_some_and(|key| lock(&self.spent).timeouts.get(key) >= Some(&MAX_TIMEOUTS));
+        let seen = if given_up {
+            Err(format!("this build had already run out of time in {MAX_TIMEOUTS} cells"))
+        } else {
+            self.spend(engine, work)
+        };
+        let observation = seen.unwrap_or_else(|why| {
+            lock(&self.spent).skipped_any = true;
+            Ok(Observation { too_heavy: true, ..Observation::ended(Status::Skipped, why) })
+        })?;
+        // The emulator's own timeouts are proofs, which cost little; it loses time only when its fuel runs out.
+        let lost_time = if engine == Engine::Gpu { observation.ran_out_of_time() } else { observation.too_heavy };
+        if let Some(key) = key.filter(|_| lost_time) {
+            *lock(&self.spent).timeouts.entry(key).or_default() += 1;
+        }
+        Ok(observation)
+    }
+}
