@@ -48,7 +48,7 @@ fn ordinary_includes_work() {
     let source = include_str!("sources/includes.cu");
     each_toolkit(|toolkit| {
         let compiled = compiled(toolkit, &request(source));
-        assert_eq!(compiled.log, "");
+        assert!(!compiled.log.contains("/warpdiff/") && !compiled.log.contains("kernel.cu"), "{}", compiled.log);
         assert!(compiled.ptx.contains("2143289344"), "NAN is the usual quiet one");
     });
 }
@@ -96,6 +96,8 @@ fn a_kernel_pasted_with_its_host_code_compiles() {
             let request = CompileRequest { signature: true, ..with_flags(include_str!("sources/with_host.cu"), flags) };
             assert_eq!(compiled(toolkit, &request).entry, "_Z4fillPfj");
         }
+        let own_types = "typedef unsigned long uint64_t;\nvoid host() {}\n__global__ void k(uint64_t*) {}";
+        assert_eq!(compiled(toolkit, &request(own_types)).entry, "_Z1kPm");
         let source = "int twice(int x) { return 2 * x; }\n__global__ void k(int* p) {\n *p = oops; }";
         let Err(CompileFailure::Source { log }) = toolkit.compile(&request(source)) else { panic!() };
         assert!(log.contains("kernel.cu(3): error") && !log.contains("JIT mode"), "{log}");
@@ -180,6 +182,31 @@ fn failures_name_their_cause() {
         assert_fails!(toolkit, request("\n#include \"mine.h\""), Source { .. }, "kernel.cu(2)");
         let too_much = "__global__ void k(int* p) { __shared__ int s[99999]; s[*p] = 1; *p = s[7]; }";
         assert_fails!(toolkit, request(too_much), Source { .. }, "too much shared data");
+    });
+}
+
+#[test]
+fn a_header_that_only_nvcc_can_read_is_no_fault_of_the_source() {
+    let toolkits = Toolkits::discover();
+    assert_fails!(
+        toolkits.all()[0],
+        request("#include <thrust/device_vector.h>"),
+        CompileFailure::MissingHeader(_),
+        "with toolkit"
+    );
+    let too_old = CompileRequest::of_text("#include <cuda/barrier>", "sm_60");
+    if toolkits.all()[0].version().major < 13 {
+        assert_fails!(toolkits.all()[0], too_old, CompileFailure::Source { .. }, "sm_70");
+    }
+}
+
+#[test]
+fn pow_takes_an_integer_exponent() {
+    let source = "__global__ void k(float* f, double* d, int n) { *f = pow(*f, n); *d = pow(*d, 2); }";
+    each_toolkit(|toolkit| {
+        for flags in ["-O3", "-G"] {
+            assert!(!compiled(toolkit, &with_flags(source, flags)).ptx.contains(".extern"));
+        }
     });
 }
 

@@ -41,7 +41,7 @@ impl DriverFiles {
             let _ = Command::new("nvidia-modprobe").args(["-u", "-c=0"]).output();
         }
         let mut devices = entries(Path::new("/dev"), "nvidia");
-        devices.retain(|device| !device.ends_with("nvidia-modeset"));
+        devices.retain(|device| !device.ends_with("nvidia-modeset") && !device.ends_with("nvidia-uvm-tools"));
         if devices.is_empty() {
             return Err("the NVIDIA driver is installed, but no card is visible (there is no /dev/nvidiactl)".into());
         }

@@ -19,7 +19,7 @@ pub(super) fn without_bodies(source: &str, file: &str, log: &str) -> String {
 }
 
 fn is_about_host_function(message: &str) -> bool {
-    message.contains("JIT mode") && message.starts_with("A function")
+    log::refuses_host_code(message) && message.starts_with("A function")
 }
 
 fn body_after(code: &[u8], start: usize) -> Option<std::ops::Range<usize>> {

@@ -7,7 +7,7 @@ use warpdiff_repro::Signature;
 
 use super::flags::Flags;
 use super::library::{Built, Nvrtc, Outcome};
-use super::tree::{Layout, is_inside};
+use super::tree::{Layout, STAND_IN_HOME, is_inside};
 use super::{CompileFailure, CompileRequest, Compiled, host_code, log, names, signature};
 use crate::Toolkit;
 
@@ -122,21 +122,35 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Tries the source as it is; then with nvcc's implicit headers and host functions allowed; then also without
-    /// those functions' bodies. The job becomes the try with the fewest errors.
+    /// Builds as nvcc would. The job keeps whatever allowances that took.
     fn build_leniently(&mut self, names: &[String]) -> Result<Attempt, CompileFailure> {
+        match self.build_with_host_code(names)? {
+            Err(log) if log::lacks_integer_power(&log) => {
+                self.flags.set("pre-include", Some("warpdiff/integer_power.h"));
+                self.build(names)
+            }
+            settled => Ok(settled),
+        }
+    }
+
+    /// Tries the source as it is; then with host functions allowed; then also with nvcc's implicit headers; then also
+    /// without those functions' bodies. The job becomes the try with the fewest errors.
+    fn build_with_host_code(&mut self, names: &[String]) -> Result<Attempt, CompileFailure> {
         let is_final = |log: &str| log::errors(log).next().is_none() || log::missing_header(log).is_some();
         let mut best = match self.build(names)? {
             Err(log) if !is_final(&log) && !log::only_names_failed(&log) => log,
             settled => return Ok(settled),
         };
-        let mut lenient = self.clone();
-        lenient.flags.set("device-as-default-execution-space", None);
-        lenient.flags.set("pre-include", Some("warpdiff/implicit.h"));
+        let mut with_host = self.clone();
+        with_host.flags.set("device-as-default-execution-space", None);
+        with_host.flags.set("pre-include", Some("warpdiff/host_functions.h"));
+        let mut with_headers = with_host.clone();
+        with_headers.flags.set("pre-include", Some("warpdiff/implicit.h"));
         let source = host_code::without_bodies(&self.source, &self.request.source, &best);
-        let stripped = (source != self.source).then(|| Self { source, ..lenient.clone() });
+        let stripped = (source != self.source).then(|| Self { source, ..with_headers.clone() });
 
-        for job in [lenient].into_iter().chain(stripped) {
+        let with_host = log::refuses_host_code(&best).then_some(with_host);
+        for job in [with_host, Some(with_headers), stripped].into_iter().flatten() {
             match job.build(names)? {
                 Ok(built) => {
                     *self = job;
@@ -164,18 +178,14 @@ impl<'a> Job<'a> {
     }
 
     fn diagnose(&self, log: &str) -> CompileFailure {
-        let log = self.tree.tidy(&log::without_ptxas_report(log));
-        if let Some((header, error)) = log::missing_header(&log) {
-            // Past the tree's `#line` directive, a line's number is its index.
-            let text = fs::read_to_string(self.tree.sources().join(error.file)).unwrap_or_default();
-            let include_line = text.lines().nth(error.line).unwrap_or_default();
-            let in_toolkit = self.toolkit.includes.iter().any(|folder| Path::new(error.file).starts_with(folder));
-            if in_toolkit || error.file.starts_with("/warpdiff/") || log::is_library_header(header, include_line) {
-                let version = self.toolkit.version();
-                return CompileFailure::MissingHeader(format!("<{header}> is not available with toolkit {version}"));
-            }
+        let mut log = self.tree.tidy(&log::without_ptxas_report(log));
+        if let Some(lack) = self.lacking_header(&log) {
+            return CompileFailure::MissingHeader(format!("{lack} with toolkit {}", self.toolkit.version()));
         }
         if !log::only_names_failed(&log) {
+            if log.contains("namespace \"std\" has no member") {
+                log.push_str("note: kernels are compiled by NVRTC, which has only part of `std`; try `cuda::std`\n");
+            }
             return CompileFailure::Source { log };
         }
 
@@ -193,6 +203,37 @@ impl<'a> Job<'a> {
             Ok(Err(log)) => CompileFailure::Source { log: self.tree.tidy(&log) },
             Err(failure) => failure,
         }
+    }
+
+    /// Says so when the failure is that of a library header which nvcc has and NVRTC lacks or cannot read.
+    fn lacking_header(&self, log: &str) -> Option<String> {
+        let in_library = |file: &str| {
+            file.starts_with(STAND_IN_HOME)
+                || self.toolkit.includes.iter().any(|folder| Path::new(file).starts_with(folder))
+        };
+        if let Some((header, error)) = log::missing_header(log) {
+            // Past the tree's `#line` directive, a line's number is its index.
+            let text = fs::read_to_string(self.tree.sources().join(error.file)).unwrap_or_default();
+            let include_line = text.lines().nth(error.line).unwrap_or_default();
+            let lacking = in_library(error.file) || log::is_library_header(header, include_line);
+            return lacking.then(|| format!("<{header}> is not available"));
+        }
+
+        // A header's own `#error`, say about the target, is one that nvcc would give too.
+        let is_deliberate = |message: &str| message.starts_with("#error") && !message.contains("NVRTC");
+        log::errors(log).next().filter(|error| in_library(error.file) && !is_deliberate(error.message))?;
+        // The header is at fault if it fails alone, whatever the user's code and flags.
+        let mut includes = self.source.lines().filter_map(|line| {
+            let header = line.trim().strip_prefix("#include")?.trim().get(1..)?.split(['>', '"']).next()?;
+            self.toolkit.includes.iter().any(|folder| folder.join(header).is_file()).then_some(header)
+        });
+        let bare = CompileRequest { flags: Vec::new(), ..self.request.clone() };
+        let fails_alone = |header: &&str| {
+            let job = Job::new(self.toolkit, self.tree, &bare)
+                .map(|job| Job { source: format!("#include <{header}>"), ..job });
+            matches!(job.and_then(|mut job| job.build_leniently(&[])), Ok(Err(_)))
+        };
+        includes.find(fails_alone).map(|header| format!("<{header}> does not compile under NVRTC"))
     }
 
     fn no_such_kernel(&self, entries: &[&str], reason: &str) -> CompileFailure {

@@ -38,6 +38,14 @@ pub(super) fn is_library_header(header: &str, include_line: &str) -> bool {
     bracketed || LIBRARY_PREFIXES.split_whitespace().any(|prefix| header.starts_with(prefix))
 }
 
+pub(super) fn refuses_host_code(log: &str) -> bool {
+    log.contains("JIT mode")
+}
+
+pub(super) fn lacks_integer_power(log: &str) -> bool {
+    ["_Z5powiffi", "_Z4powidi"].iter().any(|name| log.contains(&format!("Unresolved extern function '{name}'")))
+}
+
 /// Whether ptxas stopped at its own options, before it read the code.
 pub(super) fn ptxas_refused_options(log: &str) -> bool {
     let about_options = ["option", "expected a number", "Optimized debugging", "is not defined for"];

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use warpdiff_repro::Bytes;
 
 /// Where the stand-ins claim to be, so that PTX is the same in every run.
-const STAND_IN_HOME: &str = "/warpdiff/include";
+pub(super) const STAND_IN_HOME: &str = "/warpdiff/include";
 
 macro_rules! stand_in {
     ($file:literal, $names:literal) => {
@@ -20,7 +20,7 @@ macro_rules! stand_in {
 }
 
 /// Each file, its text, and the headers that it stands in for.
-const STAND_INS: [(&str, &str, &str); 11] = [
+const STAND_INS: [(&str, &str, &str); 13] = [
     stand_in!(
         "c_library.h",
         "assert.h cassert cfloat cinttypes climits cstddef cstdint cstdio cstdlib cstring ctime float.h \
@@ -35,11 +35,13 @@ const STAND_INS: [(&str, &str, &str); 11] = [
     stand_in!("algorithms.h", "algorithm"),
     stand_in!(
         "host_only.h",
-        "atomic chrono fstream iomanip iostream map memory numeric random set sstream stdexcept string sys/time.h \
-         unistd.h unordered_map vector"
+        "atomic chrono cstdarg cuda_profiler_api.h fstream iomanip iostream map memory numeric random set sstream \
+         stdarg.h stdexcept string sys/time.h unistd.h unordered_map vector"
     ),
     stand_in!("cub.h", "cub/cub.cuh"),
+    stand_in!("host_functions.h", ""),
     stand_in!("implicit.h", ""),
+    stand_in!("integer_power.h", ""),
     stand_in!("signature.h", ""),
 ];
 

@@ -86,6 +86,8 @@ fn header_requirements(Version { major, minor, .. }: Version) -> [String; 3] {
     let cccl_below = match (major, minor) {
         // CUDA 11 has the one wheel, 11.8's.
         (11, _) => "12".to_owned(),
+        // The wheels of 12.0 to 12.2 lack libcu++'s public headers; 12.3's is the nearest that is whole.
+        (12, ..3) => "12.4".to_owned(),
         // From 13.3 on, the number is 13 followed by CCCL's own, which is 3.N for CUDA 13.N.
         (13, 3..) => format!("13.3.{}", minor + 1),
         _ => format!("{major}.{}", minor + 1),
@@ -149,6 +151,7 @@ mod tests {
         let headers =
             |version| header_requirements(Version::parse(version).unwrap()).join(" ").replace("nvidia-cuda-", "");
         assert_eq!(headers("11.7.99"), "runtime-cu11==11.7.* nvcc-cu11==11.7.* cccl-cu11>=11,<12");
+        assert_eq!(headers("12.0.140"), "runtime-cu12==12.0.* nvcc-cu12==12.0.* cccl-cu12>=12,<12.4");
         assert_eq!(headers("12.4.127"), "runtime-cu12==12.4.* nvcc-cu12==12.4.* cccl-cu12>=12,<12.5");
         assert_eq!(headers("13.2.86"), "runtime==13.2.* crt==13.2.* cccl>=13,<13.3");
         assert_eq!(headers("13.4.92"), "runtime==13.4.* crt==13.4.* cccl>=13,<13.3.5");
