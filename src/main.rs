@@ -1,13 +1,16 @@
 //! The `warpdiff` command.
 
+mod doctor;
 mod inject;
 mod run;
 mod service;
 mod terminal;
+mod toolkit;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use warpdiff_cuda::ToolkitError;
 use warpdiff_repro::ReproError;
 use warpdiff_worker::SweepError;
 
@@ -40,6 +43,10 @@ enum Command {
     Run(run::Args),
     /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
     Inject(inject::Args),
+    /// List, fetch and register CUDA toolkits
+    Toolkit(toolkit::Args),
+    /// Show what this machine has, what it lacks, and how to get it
+    Doctor,
     #[command(name = "__child", hide = true)]
     Child { kind: String },
 }
@@ -52,14 +59,17 @@ fn main() -> ExitCode {
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
         Command::Inject(args) => inject::run(args),
+        Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),
         Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),
     };
     match std::panic::catch_unwind(execute) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
             terminal::print_error(&error);
-            let is_bad_input =
-                error.is::<ReproError>() || matches!(error.downcast_ref(), Some(SweepError::Rejected(_)));
+            let is_bad_input = error.is::<ReproError>()
+                || error.downcast_ref().is_some_and(ToolkitError::is_bad_input)
+                || matches!(error.downcast_ref(), Some(SweepError::Rejected(_)));
             ExitCode::from(if is_bad_input { BAD_INPUT } else { OUR_FAILURE })
         }
         Err(_) => ExitCode::from(OUR_FAILURE),

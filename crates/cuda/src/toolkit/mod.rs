@@ -36,6 +36,13 @@ pub enum ToolkitError {
     Store { path: PathBuf, error: io::Error },
 }
 
+impl ToolkitError {
+    /// Whether the request was wrong, rather than the machine or the network.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::BadVersion(_) | Self::TooOld(_) | Self::NotAToolkit(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Toolkit {
     version: Version,
