@@ -1,8 +1,9 @@
 //! `warpdiff doctor`: what this machine has, what it lacks, and how to get it.
 
 use std::io::{self, Write};
+use std::process::Command;
 
-use warpdiff_cuda::{CompileRequest, DEFAULT_TOOLKIT, Toolkit, Toolkits, pip_command};
+use warpdiff_cuda::{CompileRequest, DEFAULT_TOOLKIT, Toolkit, Toolkits, conda_command, pip_command};
 use warpdiff_repro::Invocation;
 use warpdiff_sandbox::Sandbox;
 use warpdiff_server::postgres::Installation;
@@ -29,7 +30,8 @@ pub(crate) fn run() -> anyhow::Result<()> {
         report("GPU", finding)?;
     }
     report("g++", try_host_compiler(&children))?;
-    report("pip", find_pip())?;
+    report("pip", spell(pip_command(), "`toolkit add VERSION` needs it (`apt install python3-pip`)"))?;
+    report("conda", spell(conda_command(), "only CUDA 12's nvcc needs it; install micromamba, mamba or conda"))?;
     report("Postgres", find_postgres())?;
     Ok(())
 }
@@ -56,11 +58,13 @@ fn try_toolkit(children: &Children, toolkit: &Toolkit) -> Finding {
     if !toolkit.has_headers() {
         return Err(format!("{name} lacks some headers; `warpdiff toolkit add {}` has them", toolkit.version()));
     }
-    Ok(format!("{name}, for sm_{oldest} to sm_{newest}"))
+    let nvcc = if toolkit.nvcc().is_some() { "with nvcc" } else { "without nvcc, so not for whole programs" };
+    Ok(format!("{name}, for sm_{oldest} to sm_{newest}, {nvcc}"))
 }
 
 fn try_cards(children: &Children) -> Vec<Finding> {
     let describe = |card: warpdiff_cuda::Card| {
+        children.check_card(&card)?;
         let (major, minor) = card.cuda;
         Ok(format!("{} (sm_{}), driver {} for CUDA up to {major}.{minor}", card.name, card.sm, card.driver))
     };
@@ -76,10 +80,10 @@ fn try_host_compiler(children: &Children) -> Finding {
     Ok(host_compiler().unwrap_or_default().display().to_string())
 }
 
-fn find_pip() -> Finding {
-    let pip = pip_command().ok_or("`toolkit add VERSION` needs it (`apt install python3-pip`)")?;
+fn spell(command: Option<Command>, lack: &str) -> Finding {
+    let command = command.ok_or(lack)?;
     let words: Vec<_> =
-        [pip.get_program()].into_iter().chain(pip.get_args()).map(|word| word.to_string_lossy()).collect();
+        [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
     Ok(words.join(" "))
 }
 

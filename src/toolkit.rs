@@ -14,7 +14,11 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the toolkits on this machine, oldest first
-    List,
+    List {
+        /// List the releases that can be fetched instead
+        #[arg(long)]
+        available: bool,
+    },
     /// Fetch toolkits with pip, or register one that is already installed
     #[command(arg_required_else_help = true)]
     Add {
@@ -24,12 +28,18 @@ enum Action {
         /// A CUDA install or a `pip install --target` folder
         #[arg(long, value_name = "DIR")]
         path: Option<PathBuf>,
+        /// Fetch only NVRTC and the headers: enough for kernels, but not for whole programs or SASS
+        #[arg(long, conflicts_with = "path")]
+        no_nvcc: bool,
     },
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     match args.action {
-        Action::List => {
+        Action::List { available: true } => {
+            Toolkits::available()?.iter().try_for_each(|version| writeln!(io::stdout(), "{version}"))?;
+        }
+        Action::List { .. } => {
             let toolkits = Toolkits::discover();
             if toolkits.all().is_empty() {
                 eprintln!("No toolkit is installed. `warpdiff toolkit add {DEFAULT_TOOLKIT}` fetches one.");
@@ -37,9 +47,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             print(toolkits.all())?;
         }
         Action::Add { path: Some(folder), .. } => print(&Toolkits::register(&folder)?)?,
-        Action::Add { versions, .. } => {
+        Action::Add { versions, no_nvcc, .. } => {
+            let fetch = if no_nvcc { Toolkits::fetch_nvrtc } else { Toolkits::fetch };
             for version in versions {
-                print(&[Toolkits::fetch(&version, &mut |step| eprintln!("{step}"))?])?;
+                print(&[fetch(&version, &mut |step| eprintln!("{step}"))?])?;
             }
         }
     }
@@ -48,7 +59,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 fn print(toolkits: &[Toolkit]) -> io::Result<()> {
     toolkits.iter().try_for_each(|toolkit| {
-        let lack = if toolkit.has_headers() { "" } else { "  (some headers are missing)" };
+        let lack = match toolkit.nvcc() {
+            _ if !toolkit.has_headers() => "  (some headers are missing)",
+            None => "  (no nvcc)",
+            Some(_) => "",
+        };
         writeln!(io::stdout(), "{:<9} {}{lack}", toolkit.version(), toolkit.root().display())
     })
 }

@@ -235,3 +235,41 @@ fn code_for_another_card_or_driver_is_told_from_bad_ptx() {
     }
     assert_gives(&bench.session.run(&good), &[&[1]]);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_card_passes_its_check_cold_and_warm() {
+    let Bench { children, card, .. } = Bench::new();
+    children.check_card(&card).unwrap();
+    children.keep_warm(&[], 0, std::slice::from_ref(&card));
+    children::wait_until_warm(&children, 2);
+    children.check_card(&card).unwrap();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_session_sees_nothing_that_another_left() {
+    // Counts the mark in shared, local, heap and buffer memory, and then leaves it there.
+    let source = "__device__ void visit(volatile int* words, int count, int* seen) {\n\
+          for (int i = 0; i < count; i++) { if (words[i] == 0x5EC2E7) atomicAdd(seen, 1); words[i] = 0x5EC2E7; } }\n\
+        __global__ void k(int* seen, int n) { __shared__ int shared[12000]; int local[256];\n\
+          visit(shared, 12000, seen); visit(local, n, seen + 1);\n\
+          if (blockIdx.x == 0) { visit((int*)malloc(40000), 10000, seen + 2); visit(seen - 20000, 10000, seen + 3); } }";
+    let mut first = Bench::new();
+    let mut invocation = invocation(&[&[0; 4]]);
+    invocation.arguments.push(scalar(256));
+    let [marking, _] = first.requests(source, "", &Invocation { grid: [2000, 1, 1], ..invocation.clone() });
+    let [looking, _] = first.requests(source, "", &invocation);
+    let seen = |session: &mut GpuSession, request: &GpuRequest| {
+        ints(&session.run(&GpuRequest { repeat: 1, ..request.clone() }).results[0].0).remove(0)
+    };
+    // One context is there before the marks are left, as a pooled one is, and the other comes after.
+    let mut before = first.children.gpu(&first.card);
+    assert_gives(&before.run(&first.requests(INCREMENT, "", &children::invocation(&[&[0]]))[0]), &[&[1]]);
+    assert!(seen(&mut first.session, &marking)[0] > 0, "blocks of one launch see each other's marks");
+    drop(first.session);
+    assert_eq!(seen(&mut before, &looking), [0; 4]);
+    seen(&mut before, &marking);
+    drop(before);
+    assert_eq!(seen(&mut first.children.gpu(&first.card), &looking), [0; 4]);
+}

@@ -7,12 +7,13 @@ use std::path::Path;
 use std::process::Command;
 
 use children::{binary, confined, toolkits};
-use warpdiff_worker::child::CompileRequest;
+use warpdiff_worker::child::{CompileFailure, CompileRequest};
 
-/// Runs with a store of its own, and with pip kept off the network. Answers with success, stdout and stderr.
+/// Runs with a store of its own, and with pip and conda kept off the network. Answers with success, stdout and stderr.
 fn warpdiff(home: &Path, args: &[&str]) -> (bool, String, String) {
     let mut command = Command::new(binary());
     command.args(args).env("WARPDIFF_HOME", home).env_remove("WARPDIFF_TOOLKITS");
+    command.env("CONDA_OFFLINE", "true").env("MAMBA_OFFLINE", "true").env("CONDA_PKGS_DIRS", home.join("conda"));
     let output = command.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", home.join("wheels")).output().unwrap();
     (output.status.success(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
 }
@@ -44,7 +45,7 @@ fn a_fetch_is_all_or_nothing_even_twice_at_once() {
         names.filter(|name| name != ".lock").collect::<Vec<_>>()
     };
     publish(home, "nvrtc", "12.1.7", &["lib/libnvrtc.so.12", "lib/libnvrtc-builtins.so.12.1"]);
-    let (added, _, complaint) = warpdiff(home, &["toolkit", "add", "12.1"]);
+    let (added, _, complaint) = warpdiff(home, &["toolkit", "add", "--no-nvcc", "12.1"]);
     assert!(!added && complaint.contains("nvidia-cuda-runtime-cu12"), "{complaint}");
     assert!(stored().is_empty());
 
@@ -53,11 +54,16 @@ fn a_fetch_is_all_or_nothing_even_twice_at_once() {
     publish(home, "cccl", "12.3.1.post1", &["include/cub/version.cuh", "include/cuda/std/cstdint"]);
     fs::create_dir_all(store.join(".unfinished-interrupted/tree")).unwrap();
     let outputs = std::thread::scope(|scope| {
-        [(); 2].map(|()| scope.spawn(|| warpdiff(home, &["toolkit", "add", "12.1"]))).map(|add| add.join().unwrap())
+        [(); 2]
+            .map(|()| scope.spawn(|| warpdiff(home, &["toolkit", "add", "--no-nvcc", "12.1"])))
+            .map(|add| add.join().unwrap())
     });
     assert!(outputs.iter().all(|(added, line, _)| *added && line.starts_with("12.1.7 ")), "{outputs:?}");
     assert_eq!(outputs.iter().filter(|(_, _, progress)| progress.contains("Fetching NVRTC")).count(), 1);
     assert_eq!(stored(), ["12.1.7"]);
+
+    let (added, line, progress) = warpdiff(home, &["toolkit", "add", "12.1"]);
+    assert!(added && line.contains("(no nvcc)") && progress.contains("12.1.7 has no nvcc"), "{progress}");
 
     let (_, diagnosis, _) = warpdiff(home, &["doctor"]);
     assert!(diagnosis.lines().any(|line| line.starts_with("lacking") && line.contains("12.1.7")), "{diagnosis}");
@@ -105,5 +111,95 @@ fn each_toolkit_compiles_confined_as_itself() {
             assert!(compiled.ptx.contains("\"kernel.cu\"") && compiled.cubin.is_some() && compiled.registers.is_some());
             assert_eq!(compiled.signature.unwrap().parameters[0].spelling, "unsigned int*");
         }
+    }
+}
+
+/// Hand-written for sm_90 and a PTX version that no toolkit reads yet.
+fn future_ptx(body: &str) -> String {
+    let start = ".version 9.9\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 p) {\n";
+    format!(
+        "{start}.shared .u32 s[10]; .reg .u64 a; .reg .u32 r; ld.param.u64 a, [p]; ld.volatile.shared.u32 r, [s];\n{body} st.u32 [a], r; }}"
+    )
+}
+
+#[test]
+fn ptx_is_amended_for_each_assembler_or_skipped() {
+    let children = confined();
+    let with_ptxas: Vec<_> = toolkits().into_iter().filter(|toolkit| toolkit.program("ptxas").is_some()).collect();
+    assert!(!with_ptxas.is_empty());
+    for toolkit in with_ptxas {
+        let assemble = |ptx: &str, arch, flags: &str| {
+            children.assemble(&toolkit, ptx, arch, &flags.split_whitespace().map(String::from).collect::<Vec<_>>())
+        };
+        let assembled = assemble(&future_ptx(""), "sm_75", "-O3").unwrap();
+        assert!(assembled.amendments[0].starts_with(".target sm_90 was changed to sm_75"));
+        assert!(assembled.amendments[1].starts_with(".version 9.9 was changed to"));
+        assert_eq!(assembled.usage("k").unwrap().static_shared, 40);
+
+        let native = assembled.ptx;
+        let unoptimised =
+            ["-O0", "-Xptxas -O0", "-O3 -G --fmad=false"].map(|flags| assemble(&native, "sm_75", flags).unwrap());
+        assert!(unoptimised.iter().all(|it| it.amendments.is_empty() && it.cubin.len() > assembled.cubin.len()));
+
+        let failure = |ptx: &str, arch, flags| assemble(ptx, arch, flags).unwrap_err();
+        let too_new = failure(&future_ptx("redux.sync.add.u32 r, r, -1;"), "sm_75", "");
+        assert!(matches!(&too_new, CompileFailure::UnknownTarget(why) if why.contains("sm_80")), "{too_new:?}");
+        assert!(matches!(failure(&native, "sm_20", ""), CompileFailure::UnknownTarget(_)));
+        assert!(matches!(failure(&native, "sm_80", "--use_fast_math"), CompileFailure::BadFlag(_)));
+        let broken = failure(&native.replace("st.u32", "frobnicate"), "sm_80", "");
+        assert!(matches!(&broken, CompileFailure::Source { log } if log.contains("line 6")), "{broken:?}");
+    }
+}
+
+#[test]
+fn sass_maps_to_source_lines() {
+    let children = confined();
+    let source = "__global__ void other() {}\n__global__ void k(float* p, int n) {\n\
+        volatile float stack[40]; stack[n] = *p;\n *p = __sinf(stack[0]); }";
+    for toolkit in toolkits() {
+        let request = CompileRequest { kernel: Some("k".into()), ..CompileRequest::of_text(source, "sm_80") };
+        let compiled = children.compile(&toolkit, &request).unwrap();
+        assert_eq!(compiled.usage.map(|usage| (usage.stack, usage.spill_stores)), Some((160, 0)));
+        let sass = children.disassemble(&toolkit, &compiled.cubin.unwrap(), &compiled.entry).unwrap();
+        let sine = sass.lines.iter().find(|line| line.text.starts_with("MUFU.SIN")).unwrap();
+        assert_eq!(sine.source, Some(("kernel.cu".into(), 4)));
+        assert_eq!(sass.lines.iter().filter(|line| line.offset == Some(0)).count(), 1);
+    }
+}
+
+#[test]
+fn a_warm_compiler_gives_what_a_cold_one_does_and_serves_once() {
+    let (children, toolkit) = (confined(), toolkits().remove(0));
+    let source = "#include <cstdio>\n__global__ void k(int n) { for (int i = 0; i < n; i++) printf(\"%d\", i); }";
+    let request = CompileRequest::of_text(source, "sm_75");
+    let cold = children.compile(&toolkit, &request).unwrap();
+    children.keep_warm(std::slice::from_ref(&toolkit), 1, &[]);
+    for _ in 0..2 {
+        children::wait_until_warm(&children, 1);
+        assert_eq!(children.compile(&toolkit, &request).unwrap().ptx, cold.ptx);
+    }
+    children::wait_until_warm(&children, 1);
+    children.keep_warm(std::slice::from_ref(&toolkit), 0, &[]);
+    children.compile(&toolkit, &request).unwrap();
+    assert_eq!(children.warm(), 0);
+}
+
+#[test]
+fn nvcc_builds_and_links_a_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <cuda/std/cstdint>\n__global__ void k() {}\n\
+        int main(int n, char**) { if (n > 1) k<<<1, 1>>>(); return __CUDACC_VER_MAJOR__; }";
+    fs::write(folder.path().join("main.cu"), source).unwrap();
+    let mut with_nvcc: Vec<_> = toolkits().into_iter().filter(|toolkit| toolkit.nvcc().is_some()).collect();
+    with_nvcc.dedup_by_key(|toolkit| toolkit.version().major);
+    assert!(!with_nvcc.is_empty());
+    for toolkit in with_nvcc {
+        let nvcc = toolkit.nvcc().unwrap();
+        let mut build = Command::new(nvcc.path);
+        assert!(
+            build.args(nvcc.args).args(nvcc.link_args).arg("main.cu").current_dir(&folder).status().unwrap().success()
+        );
+        let status = Command::new(folder.path().join("a.out")).status().unwrap();
+        assert_eq!(status.code(), Some(toolkit.version().major as i32));
     }
 }

@@ -53,3 +53,9 @@ pub fn scalar(value: i32) -> Argument {
 pub fn ints(buffers: &[warpdiff_repro::Bytes]) -> Vec<Vec<i32>> {
     buffers.iter().map(|bytes| bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)).collect()).collect()
 }
+
+/// The pool fills in the background, and has nothing to wait on but its count.
+pub fn wait_until_warm(children: &Children, count: usize) {
+    let polls = (0..6000).map(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
+    assert!(polls.into_iter().any(|()| children.warm() == count), "the pool did not fill");
+}

@@ -4,10 +4,14 @@
 
 mod driver;
 mod nvrtc;
+mod ptxas;
+mod sass;
 mod toolkit;
 
 pub use driver::{
     Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
 };
 pub use nvrtc::{CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle};
-pub use toolkit::{DEFAULT_TOOLKIT, Toolkit, ToolkitError, Toolkits, Version, pip_command};
+pub use ptxas::{Assembly, Usage};
+pub use sass::{Sass, SassLine};
+pub use toolkit::{DEFAULT_TOOLKIT, Nvcc, Toolkit, ToolkitError, Toolkits, Version, conda_command, pip_command};

@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -52,6 +53,16 @@ pub enum Error {
 /// How a child ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Exit(pub ExitStatus);
+
+impl Exit {
+    /// Whether it ended by a fault of its own, rather than by returning or by being killed.
+    pub fn is_crash(self) -> bool {
+        matches!(
+            self.0.signal(),
+            Some(libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGABRT | libc::SIGTRAP)
+        )
+    }
+}
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -146,6 +157,15 @@ impl Child {
         self.fatal(limit, Self::wait_until)
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.has_ended().is_ok_and(|ended| !ended)
+    }
+
+    /// Replaces the policy's `stop`, for a child that was started before its job was known.
+    pub fn stop_when(&mut self, stop: Arc<AtomicBool>) {
+        self.policy.stop = stop;
+    }
+
     /// What it has written to stdout and stderr since the last call, up to the policy's cap.
     pub fn take_output(&mut self) -> String {
         self.drain_output();
@@ -194,13 +214,14 @@ impl Child {
         Ok(())
     }
 
-    fn wait_until(&mut self, deadline: Instant) -> Result<Exit, Error> {
-        // It stays unreaped until its group is killed, so that its id cannot have passed to another process.
+    /// It stays unreaped until its group is killed, so that its id cannot have passed to another process.
+    fn has_ended(&mut self) -> io::Result<bool> {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        while rustix::process::waitid(WaitId::Pid(Pid::from_child(self.process()?)), peek)
-            .map_err(io::Error::from)?
-            .is_none()
-        {
+        Ok(rustix::process::waitid(WaitId::Pid(Pid::from_child(self.process()?)), peek)?.is_some())
+    }
+
+    fn wait_until(&mut self, deadline: Instant) -> Result<Exit, Error> {
+        while !self.has_ended()? {
             self.supervise(None, deadline)?;
         }
         let process = self.process()?;

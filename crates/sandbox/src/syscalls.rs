@@ -32,7 +32,7 @@ const ALWAYS: &[c_long] = &[
     SYS_futex, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq, SYS_sched_yield, SYS_sched_getaffinity, SYS_getcpu,
     SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep, SYS_nanosleep, SYS_gettimeofday, SYS_times,
     SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid,
-    SYS_getrandom, SYS_getrusage, SYS_sysinfo, SYS_uname,
+    SYS_getrandom, SYS_getrusage, SYS_sysinfo, SYS_uname, SYS_sched_get_priority_max, SYS_sched_get_priority_min,
     SYS_execve, SYS_wait4, SYS_waitid, SYS_exit, SYS_exit_group,
 ];
 
@@ -50,7 +50,7 @@ const LEGACY: &[c_long] = &[];
 #[rustfmt::skip]
 const FOR_DRIVERS: &[c_long] = &[
     SYS_bind, SYS_listen, SYS_setsockopt, SYS_getsockopt, SYS_getsockname, SYS_memfd_create,
-    SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_sched_get_priority_max, SYS_sched_get_priority_min,
+    SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind,
 ];
 
 /// A compiled filter that still lacks the child's process id.

@@ -1,5 +1,6 @@
 //! NVRTC in a process per compile: `#include` can print any file that it reads, and one compile can corrupt the next.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::PoisonError;
@@ -9,19 +10,24 @@ use serde::{Deserialize, Serialize};
 use warpdiff_cuda::{CompileFailure, CompileRequest, Compiled, SourceTree, Toolkit};
 use warpdiff_sandbox::{Channel, Error};
 
+use super::pool::{Fresh, Purpose};
 use super::{Children, obituary};
 
 pub(super) const KIND: &str = "compile";
 
-const MEMORY: u64 = 8 << 30;
 /// `--split-compile` starts a thread per core.
-const THREADS: u32 = 256;
+pub(super) const THREADS: u32 = 256;
 const LOG_LIMIT: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 enum Task {
+    /// Pays for NVRTC's start-up before the job comes. Another task follows.
+    WarmUp,
     ListTargets,
-    Compile { tree: PathBuf, request: CompileRequest },
+    Compile {
+        tree: PathBuf,
+        request: CompileRequest,
+    },
 }
 
 impl Children {
@@ -31,43 +37,68 @@ impl Children {
         if let Some(targets) = known().get(&toolkit.version()) {
             return Ok(targets.clone());
         }
-        let targets: Vec<u32> = self.ask_compiler(toolkit, None, Task::ListTargets)?;
+        let targets: Vec<u32> = self.ask_compiler(toolkit, None)?;
         known().insert(toolkit.version(), targets.clone());
         Ok(targets)
     }
 
     pub fn compile(&self, toolkit: &Toolkit, request: &CompileRequest) -> Result<Compiled, CompileFailure> {
-        let tree = SourceTree::for_nvrtc(&request.files)?;
-        let task = Task::Compile { tree: tree.root().into(), request: request.clone() };
-        match self.ask_compiler::<Compiled>(toolkit, Some(&tree), task) {
+        match self.ask_compiler::<Compiled>(toolkit, Some(request)) {
             Ok(compiled) => Ok(Compiled { log: shortened(compiled.log), ..compiled }),
             Err(CompileFailure::Source { log }) => Err(CompileFailure::Source { log: shortened(log) }),
             Err(failure) => Err(failure),
         }
     }
 
+    /// With no request, it is asked for its targets.
     fn ask_compiler<T: DeserializeOwned>(
         &self,
         toolkit: &Toolkit,
-        tree: Option<&SourceTree>,
-        task: Task,
+        request: Option<&CompileRequest>,
     ) -> Result<T, CompileFailure> {
-        let child = self.spawn(KIND, |policy| {
-            policy.read.extend(toolkit.files().chain(tree.map(SourceTree::root)).map(PathBuf::from));
-            if let Some(tree) = tree {
-                policy.directory = tree.sources();
+        let Fresh { mut child, tree } =
+            self.fresh(&Purpose::Compiler(toolkit.clone())).map_err(CompileFailure::Internal)?;
+        let task = match request.zip(tree.as_ref()) {
+            Some((request, tree)) => {
+                tree.add(&request.files)?;
+                Task::Compile { tree: tree.root().into(), request: request.clone() }
             }
-            (policy.memory, policy.threads) = (MEMORY, THREADS);
-        });
-        let mut child = child.map_err(|error| CompileFailure::Internal(error.to_string()))?;
-        child.call(&(toolkit, task), self.time_limit).unwrap_or_else(|error| match error {
-            Error::TimedOut => Err(CompileFailure::TimedOut),
-            _ => Err(CompileFailure::Internal(obituary("the compiler", &error, &mut child))),
-        })
+            None => Task::ListTargets,
+        };
+        child
+            .call(&(toolkit, task), self.time_limit)
+            .unwrap_or_else(|error| Err(blame("NVRTC", &error, &child.take_output())))
     }
 }
 
-fn shortened(mut log: String) -> String {
+/// A compiler that has been given no job, and can read a folder for one.
+pub(super) fn start(children: &Children, toolkit: &Toolkit, warm_up: bool) -> Result<Fresh, String> {
+    let tree = SourceTree::for_nvrtc(&BTreeMap::new()).map_err(|error| CompileFailure::from(error).to_string())?;
+    let child = children.spawn(KIND, |policy| {
+        policy.read.extend(toolkit.files().chain([tree.root()]).map(PathBuf::from));
+        (policy.directory, policy.threads) = (tree.sources(), THREADS);
+    });
+    let mut child = child.map_err(|error| error.to_string())?;
+    if warm_up {
+        let warmed = child.call::<Result<(), CompileFailure>>(&(toolkit, Task::WarmUp), children.time_limit);
+        warmed.map_err(|error| obituary("NVRTC", &error, &mut child))?.map_err(|failure| failure.to_string())?;
+    }
+    Ok(Fresh { child, tree: Some(tree) })
+}
+
+/// A compiler that crashes on a source is a finding about that source. One that meets our limits is not.
+pub(super) fn blame(compiler: &str, error: &Error, output: &str) -> CompileFailure {
+    let log = shortened(format!("{compiler} {error}\n{output}").trim_end().to_owned());
+    let out_of_memory =
+        ["bad_alloc", "memory allocation", "out of memory"].iter().any(|words| log.to_lowercase().contains(words));
+    match error {
+        Error::TimedOut => CompileFailure::TimedOut,
+        Error::Exited(exit) if exit.is_crash() && !out_of_memory => CompileFailure::Source { log },
+        _ => CompileFailure::Internal(log),
+    }
+}
+
+pub(super) fn shortened(mut log: String) -> String {
     if log.len() > LOG_LIMIT {
         log.truncate(log.floor_char_boundary(LOG_LIMIT));
         log.push_str("\n[the rest of the log was discarded]\n");
@@ -76,9 +107,12 @@ fn shortened(mut log: String) -> String {
 }
 
 pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
-    match channel.receive::<(Toolkit, Task)>()? {
-        Some((toolkit, Task::ListTargets)) => channel.send(&toolkit.targets()),
-        Some((toolkit, Task::Compile { tree, request })) => channel.send(&toolkit.compile_in(&tree, &request)),
-        None => Ok(()),
+    while let Some((toolkit, task)) = channel.receive::<(Toolkit, Task)>()? {
+        match task {
+            Task::WarmUp => channel.send(&toolkit.warm_up())?,
+            Task::ListTargets => return channel.send(&toolkit.targets()),
+            Task::Compile { tree, request } => return channel.send(&toolkit.compile_in(&tree, &request)),
+        }
     }
+    Ok(())
 }

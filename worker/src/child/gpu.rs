@@ -10,6 +10,7 @@ use warpdiff_repro::{Bytes, Invocation};
 use warpdiff_sandbox::{Child, Error, Policy};
 
 use super::gpu_server::{CARDS_KIND, Collected, KIND, Step};
+use super::pool::Purpose;
 use super::{Children, obituary};
 
 const MEMORY: u64 = 8 << 30;
@@ -57,14 +58,23 @@ impl Children {
 
     /// Returns at once, while the child makes its context.
     pub fn gpu(&self, card: &Card) -> GpuSession {
-        let child = start(self, card);
+        let child = fresh(self, card);
         GpuSession { children: self.clone(), card: card.clone(), child, sent: Vec::new() }
     }
 }
 
-fn start(children: &Children, card: &Card) -> Result<Child, String> {
-    let mut child = spawn_with_driver(children, KIND)?;
-    child.send(&card.ordinal, children.time_limit).map_err(|error| obituary("the GPU process", &error, &mut child))?;
+fn fresh(children: &Children, card: &Card) -> Result<Child, String> {
+    children.fresh(&Purpose::Gpu(card.ordinal)).map(|fresh| fresh.child)
+}
+
+/// A child that is started `ahead` of need is waited for, so that one with no context never joins the pool.
+pub(super) fn start(children: &Children, ordinal: u32, ahead: bool) -> Result<Child, String> {
+    let (mut child, limit) = (spawn_with_driver(children, KIND)?, children.time_limit);
+    let started =
+        child.send(&ordinal, limit).and_then(|()| if ahead { child.call(&Step::WarmUp, limit) } else { Ok(Ok(())) });
+    started
+        .map_err(|error| obituary("the GPU process", &error, &mut child))?
+        .map_err(|failure: GpuFailure| failure.message)?;
     Ok(child)
 }
 
@@ -91,7 +101,7 @@ impl GpuSession {
 
         use GpuFailureKind::{Fault, Internal, Timeout};
         if outcome.failure.as_ref().is_some_and(|failure| matches!(failure.kind, Fault | Timeout | Internal)) {
-            self.child = start(&self.children, &self.card);
+            self.child = fresh(&self.children, &self.card);
             self.sent.clear();
         }
         outcome

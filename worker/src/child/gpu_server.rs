@@ -13,6 +13,8 @@ pub(super) const CARDS_KIND: &str = "cards";
 /// The first message is the card's ordinal; these follow. Each is answered with a `Result<_, GpuFailure>`.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Step {
+    /// Loads the JIT, which otherwise delays the first PTX.
+    WarmUp,
     /// Buffers whose index is in `unchanged` are sent empty, and keep their contents from the request before.
     Begin {
         request: Box<GpuRequest>,
@@ -44,6 +46,7 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
     while let Some(step) = channel.receive()? {
         match (step, &mut gpu, &current) {
             (_, Err(failure), _) => channel.send(&Err::<(), _>(failure))?,
+            (Step::WarmUp, Ok(gpu), _) => channel.send(&gpu.warm_up())?,
             (Step::Begin { mut request, unchanged }, ..) => {
                 let before = current.iter().flat_map(|before| &before.invocation.buffers);
                 for (index, (buffer, before)) in request.invocation.buffers.iter_mut().zip(before).enumerate() {

@@ -7,7 +7,10 @@ mod compile;
 pub(crate) mod emulate;
 mod gpu;
 mod gpu_server;
+mod health;
+mod pool;
 mod reference;
+mod tools;
 
 use std::collections::HashMap;
 use std::io;
@@ -20,18 +23,22 @@ use std::time::Duration;
 use warpdiff_cuda::Version;
 use warpdiff_sandbox::{Channel, Child, Error, Policy, Sandbox};
 
+#[allow(unused_imports)]
 pub(crate) use gpu::grant_driver;
 pub use gpu::{GpuOutcome, GpuSession};
+#[allow(unused_imports)]
 pub(crate) use reference::compiler_policy;
 pub use reference::{HostReference, host_compiler};
+pub use tools::Assembled;
 pub use warpdiff_cuda::{
-    Card, CompileFailure, CompileRequest, Compiled, GpuFailure, GpuFailureKind, GpuRequest, Image, JitOptions,
+    Card, CompileFailure, CompileRequest, Compiled, GpuFailure, GpuFailureKind, GpuRequest, Image, JitOptions, Sass,
+    SassLine, Usage,
 };
 
 /// The first argument that makes the binary a child.
 const CHILD_COMMAND: &str = "__child";
 const EMULATE_KIND: &str = "emulate";
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// Starts children. Clones are cheap, and share what was learnt about toolkits.
 #[derive(Clone)]
@@ -41,6 +48,7 @@ pub struct Children {
     time_limit: Duration,
     stop: Arc<AtomicBool>,
     targets: Arc<Mutex<HashMap<Version, Vec<u32>>>>,
+    pool: Arc<Mutex<pool::Pool>>,
 }
 
 impl Children {
@@ -48,7 +56,14 @@ impl Children {
     pub fn new(sandbox: Sandbox, program: PathBuf) -> Self {
         // Children start in other folders.
         let program = std::path::absolute(&program).unwrap_or(program);
-        Self { sandbox, program, time_limit: DEFAULT_TIME_LIMIT, stop: Arc::default(), targets: Arc::default() }
+        Self {
+            sandbox,
+            program,
+            time_limit: DEFAULT_TIME_LIMIT,
+            stop: Arc::default(),
+            targets: Arc::default(),
+            pool: Arc::default(),
+        }
     }
 
     /// How long one compile, or one run of a host reference, may take.

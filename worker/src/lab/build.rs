@@ -143,6 +143,7 @@ impl Lab<'_> {
                 registers: None,
                 static_shared: Some(kernel.resources.static_shared),
                 jit: JitOptions::from_flags(&key.flags)?,
+                usage: None,
                 signature: None,
                 log: String::new(),
             };

@@ -9,9 +9,11 @@ use super::api::{self, DriverError, cu};
 use super::launch::{Kernel, Stopwatch};
 use super::memory::{self, Guarded};
 use super::module::Module;
-use super::{Card, GpuFailure, GpuFailureKind, GpuRequest, KernelResources, card};
+use super::{Card, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, card};
+use crate::JitOptions;
 
 const CACHED_MODULES: usize = 64;
+const WARM_BUFFERS: usize = 4;
 
 /// Each repeat is [`Self::prepare`], [`Self::launch`] and [`Self::collect`], all with the same request. After a
 /// fault the context is lost, and so is the process's use of the driver.
@@ -41,6 +43,14 @@ impl Gpu {
             prepared: None,
             heap_used: false,
         })
+    }
+
+    /// Has the driver load its JIT, and maps memory for the first few buffers.
+    pub fn warm_up(&mut self) -> Result<(), GpuFailure> {
+        let ptx = ".version 6.0\n.target sm_35\n.address_size 64\n.visible .entry warm_up() { ret; }";
+        Module::load(&Image::Ptx(ptx.into(), JitOptions::default()), &self.card)?.function("warm_up")?;
+        self.memory = (0..WARM_BUFFERS).map(|slot| Guarded::new(self.device, 0, slot)).collect::<Result<_, _>>()?;
+        Ok(self.memory[0].fill(&[0])?)
     }
 
     /// Loads the kernel, and gives every buffer and module variable its initial contents.

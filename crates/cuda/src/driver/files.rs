@@ -9,7 +9,7 @@ use crate::toolkit::layout::entries;
 const LIBRARY: &str = "libcuda.so.1";
 
 /// What the driver reads of the machine's make-up. Nothing here is about another process.
-const SYSTEM: [&str; 12] = [
+const SYSTEM: [&str; 11] = [
     "/proc/cpuinfo",
     "/proc/devices",
     "/proc/driver/nvidia",
@@ -17,8 +17,7 @@ const SYSTEM: [&str; 12] = [
     "/proc/meminfo",
     "/proc/modules",
     "/proc/sys/vm/mmap_min_addr",
-    "/sys/bus/pci",
-    "/sys/devices",
+    "/sys/devices/system",
     "/sys/module/nvidia",
     "/sys/module/nvidia_uvm",
     "/usr/share/nvidia",
@@ -46,9 +45,16 @@ impl DriverFiles {
             return Err("the NVIDIA driver is installed, but no card is visible (there is no /dev/nvidiactl)".into());
         }
         let linked = library.canonicalize().ok().and_then(|real| Some(real.parent()?.to_owned()));
-        let read = SYSTEM.iter().map(PathBuf::from).chain([libraries.clone()]).chain(linked).collect();
+        let read =
+            SYSTEM.iter().map(PathBuf::from).chain([libraries.clone()]).chain(linked).chain(card_folders()).collect();
         Ok(Self { libraries, read, devices })
     }
+}
+
+/// The cards' own entries in sysfs, which say for instance which memory is nearest.
+fn card_folders() -> impl Iterator<Item = PathBuf> {
+    let cards = entries(Path::new("/proc/driver/nvidia/gpus"), "");
+    cards.into_iter().filter_map(|card| Some(Path::new("/sys/bus/pci/devices").join(card.file_name()?)))
 }
 
 /// Searches as the dynamic loader does. Its cache holds each path as a plain string.

@@ -127,7 +127,7 @@ fn explain(error: DriverError, image: &Image, card: &Card, log: &str) -> GpuFail
     let malformed = error.is_any(&[CUDA_ERROR_INVALID_PTX, CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_INVALID_SOURCE]);
     let kind = match image {
         _ if error.is_any(&not_for_here) => GpuFailureKind::NotLoadable,
-        Image::Ptx(ptx, _) if malformed && suits(&ptx.text(), card.sm) => GpuFailureKind::BadPtx,
+        Image::Ptx(ptx, _) if malformed && crate::ptxas::runs_on(&ptx.text(), card.sm) => GpuFailureKind::BadPtx,
         _ if malformed => GpuFailureKind::NotLoadable,
         _ => return error.into(),
     };
@@ -142,28 +142,9 @@ fn explain(error: DriverError, image: &Image, card: &Card, log: &str) -> GpuFail
     failure
 }
 
-/// Whether the PTX's target runs on this card. `sm_90a` runs on 9.0 alone, and `sm_100f` on 10.x.
-fn suits(ptx: &str, sm: u32) -> bool {
-    let target = ptx.lines().find_map(|line| line.trim().strip_prefix(".target")?.trim().strip_prefix("sm_"));
-    let target = target.unwrap_or_default();
-    let (digits, suffix) = target.split_at(target.find(|c: char| !c.is_ascii_digit()).unwrap_or(target.len()));
-    digits.parse().map_or(true, |target: u32| match suffix.chars().next() {
-        Some('a') => target == sm,
-        Some('f') => target <= sm && target / 10 == sm / 10,
-        _ => target <= sm,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_target_suits_its_own_card_and_later_ones() {
-        let on = |sm, target| suits(&format!(".version 8.0\n.target {target}, debug\n"), sm);
-        assert!(on(90, "sm_35") && on(90, "sm_90a") && on(103, "sm_100f"));
-        assert!(!on(90, "sm_100") && !on(100, "sm_90a") && !on(120, "sm_100f"));
-    }
 
     #[test]
     fn variables_and_imports_are_among_the_declared_names() {

@@ -86,7 +86,7 @@ const KNOWN: &[(&str, &str, Takes, Treat)] = &[
 
 /// NVRTC's options in order, each under a key that says which later one replaces it.
 #[derive(Clone)]
-pub(super) struct Flags(Vec<(String, String)>);
+pub(crate) struct Flags(Vec<(String, String)>);
 
 impl Flags {
     /// Relative include paths are taken from `sources`.
@@ -123,6 +123,31 @@ impl Flags {
             flags.set("generate-line-info", None);
         }
         Ok(flags)
+    }
+
+    /// For a source that is PTX, `-O` has no host code to mean, and is the assembler's.
+    pub(crate) fn for_ptx(words: &[String]) -> Result<Self, CompileFailure> {
+        let mut spelled_out = Vec::new();
+        for word in words {
+            let follows_option =
+                spelled_out.last().is_some_and(|last: &String| last.starts_with("-X") && !last.contains('='));
+            let is_level =
+                word.starts_with("--opt-level=") || word.strip_prefix("-O").is_some_and(|n| n.parse::<u8>().is_ok());
+            spelled_out.push(if is_level && !follows_option { format!("-Xptxas={word}") } else { word.clone() });
+        }
+        Self::translate(&spelled_out, Path::new(""))
+    }
+
+    /// The same options for ptxas itself. What it does not know, it refuses by name.
+    pub(crate) fn ptxas_options(&self) -> Vec<String> {
+        let options = self.0.iter().filter_map(|(key, option)| match key.as_str() {
+            "std" | "device-int128" | "generate-line-info" | "ptxas v" => None,
+            // A debug build needs tables that only a compiler writes; what matters of it is that nothing is optimised.
+            "device-debug" => (!self.has("ptxas O")).then_some("-O0"),
+            "maxrregcount" | "fmad" if self.has(&format!("ptxas {key}")) => None,
+            _ => Some(option.strip_prefix("--ptxas-options=").unwrap_or(option)),
+        });
+        options.chain(["--generate-line-info", "-v"]).map(String::from).collect()
     }
 
     pub(super) fn set(&mut self, name: &str, value: Option<&str>) {
@@ -240,6 +265,10 @@ mod tests {
         let jit = translate("--maxrregcount=40 -Xptxas -O2 -Xptxas -O1 --fmad=false").unwrap().jit();
         assert_eq!(jit, JitOptions { max_registers: Some(40), optimization: Some(1), fmad: false, debug: false });
         assert_eq!(translate("-O0").unwrap().jit(), JitOptions::default());
+        for words in [&["-O1"][..], &["-Xptxas", "-O1"], &["-Xptxas=-O3", "--opt-level=1"]] {
+            let words: Vec<_> = words.iter().map(ToString::to_string).collect();
+            assert_eq!(JitOptions::from_flags(&words).unwrap().optimization, Some(1));
+        }
     }
 
     #[test]

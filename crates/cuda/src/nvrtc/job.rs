@@ -9,7 +9,7 @@ use super::flags::Flags;
 use super::library::{Built, Nvrtc, Outcome};
 use super::tree::{Layout, STAND_IN_HOME, is_inside};
 use super::{CompileFailure, CompileRequest, Compiled, host_code, log, names, signature};
-use crate::Toolkit;
+use crate::{Toolkit, Usage};
 
 #[derive(Clone)]
 pub(super) struct Job<'a> {
@@ -40,8 +40,7 @@ impl<'a> Job<'a> {
         for folder in [tree.stand_ins()].iter().chain(&toolkit.includes).chain(&own) {
             flags.set("include-path", Some(&folder.to_string_lossy()));
         }
-        // With its cache on, NVRTC starts the driver.
-        if toolkit.version().release() >= (12, 9) {
+        if toolkit.has_cache() {
             flags.set("no-cache", None);
         }
         Ok(Self { nvrtc: Nvrtc::load(toolkit)?, toolkit, tree, request, source, flags })
@@ -68,14 +67,15 @@ impl<'a> Job<'a> {
             None if request.signature => Some(self.signature(&address)?),
             known => known,
         };
-        let resources = log::resources(&built.log, &entry);
+        let usage = Usage::read(&built.log, &entry);
         let log = if wants_report { built.log } else { log::without_ptxas_report(&built.log) };
         Ok(Compiled {
             ptx: self.tree.tidy(&built.ptx),
             cubin: (!built.cubin.is_empty()).then(|| built.cubin.into()),
             symbols: built.lowered,
-            registers: resources.map(|(registers, _)| registers),
-            static_shared: resources.map(|(_, shared)| shared),
+            registers: usage.map(|usage| usage.registers),
+            static_shared: usage.map(|usage| usage.static_shared),
+            usage,
             jit: self.flags.jit(),
             signature,
             log: self.tree.tidy(&log),

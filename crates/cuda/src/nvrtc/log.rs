@@ -47,20 +47,12 @@ pub(super) fn lacks_integer_power(log: &str) -> bool {
 }
 
 /// Whether ptxas stopped at its own options, before it read the code.
-pub(super) fn ptxas_refused_options(log: &str) -> bool {
+pub(crate) fn ptxas_refused_options(log: &str) -> bool {
     let about_options = ["option", "expected a number", "Optimized debugging", "is not defined for"];
     log.lines().any(|line| line.starts_with("ptxas fatal") && about_options.iter().any(|words| line.contains(words)))
 }
 
-/// An entry's registers per thread and bytes of static shared memory, from `ptxas -v`.
-pub(super) fn resources(log: &str, entry: &str) -> Option<(u32, u32)> {
-    let (_, report) = log.split_once(&format!("Compiling entry function '{entry}'"))?;
-    let used = report.lines().find_map(|line| line.split_once(": Used "))?.1;
-    let amount = |unit| used.split(", ").find_map(|item| item.trim().strip_suffix(unit)?.parse().ok());
-    Some((amount(" registers")?, amount(" bytes smem").unwrap_or(0)))
-}
-
-pub(super) fn without_ptxas_report(log: &str) -> String {
+pub(crate) fn without_ptxas_report(log: &str) -> String {
     let is_report = |line: &str| line.starts_with("ptxas info") || line.contains(" bytes stack frame, ");
     log.split_inclusive('\n').filter(|line| !is_report(line)).collect()
 }

@@ -1,13 +1,13 @@
 //! Compiles one source for one target with one toolkit.
 
-mod flags;
+pub(crate) mod flags;
 mod host_code;
 mod job;
 mod library;
-mod log;
+pub(crate) mod log;
 mod names;
 mod signature;
-mod tree;
+pub(crate) mod tree;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use warpdiff_repro::{Bytes, Signature};
 
-use crate::Toolkit;
+use crate::{Toolkit, Usage};
 pub use names::demangle;
 pub use tree::SourceTree;
 
@@ -63,6 +63,8 @@ pub struct Compiled {
     /// Per thread, in the cubin.
     pub registers: Option<u32>,
     pub static_shared: Option<u32>,
+    /// The same with its stack and spills.
+    pub usage: Option<Usage>,
     pub jit: JitOptions,
     pub signature: Option<Signature>,
     pub log: String,
@@ -82,7 +84,7 @@ pub struct JitOptions {
 impl JitOptions {
     /// For a source that is already PTX.
     pub fn from_flags(flags: &[String]) -> Result<Self, CompileFailure> {
-        Ok(flags::Flags::translate(flags, Path::new(""))?.jit())
+        Ok(flags::Flags::for_ptx(flags)?.jit())
     }
 }
 
@@ -125,6 +127,19 @@ impl Toolkit {
     /// The `sm` numbers that it compiles for. Loads NVRTC into this process.
     pub fn targets(&self) -> Result<Vec<u32>, CompileFailure> {
         library::Nvrtc::load(self)?.targets()
+    }
+
+    /// Loads NVRTC into this process and takes it through one small compile, so that the next starts quickly.
+    pub fn warm_up(&self) -> Result<(), CompileFailure> {
+        let mut options = vec!["--gpu-architecture=sm_80".to_owned()];
+        options.extend(self.has_cache().then(|| "--no-cache".to_owned()));
+        let source = "__global__ void warm_up(float* x) { x[threadIdx.x] *= x[0]; }";
+        library::Nvrtc::load(self)?.compile("warm_up.cu", source, &options, &[], false).map(drop)
+    }
+
+    /// With its cache on, NVRTC starts the driver.
+    fn has_cache(&self) -> bool {
+        self.version().release() >= (12, 9)
     }
 
     /// Compiles in this process, unconfined: only for sources that are trusted.

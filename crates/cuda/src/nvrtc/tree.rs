@@ -4,11 +4,19 @@
 //! own `#include "limits"`; real files behave as they do under nvcc.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::sync::Once;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use warpdiff_repro::Bytes;
+
+use crate::toolkit::layout::entries;
+
+const PREFIX: &str = "warpdiff-sources-";
 
 /// Where the stand-ins claim to be, so that PTX is the same in every run.
 pub(super) const STAND_IN_HOME: &str = "/warpdiff/include";
@@ -49,19 +57,20 @@ const STAND_INS: [(&str, &str, &str); 13] = [
 pub struct SourceTree {
     root: PathBuf,
     _owner: TempDir,
+    /// Tells a folder in use from one whose process was killed.
+    _lock: File,
 }
 
 impl SourceTree {
     pub fn write(files: &BTreeMap<String, Bytes>) -> io::Result<Self> {
-        let owner = tempfile::Builder::new().prefix("warpdiff-").tempdir()?;
-        let tree = Self { root: owner.path().canonicalize()?, _owner: owner };
+        static SWEEP: Once = Once::new();
+        SWEEP.call_once(remove_abandoned);
+        let owner = tempfile::Builder::new().prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+        let lock = File::open(&owner)?;
+        lock.lock_shared()?;
+        let tree = Self { root: owner.path().canonicalize()?, _owner: owner, _lock: lock };
         fs::create_dir(tree.sources())?;
-        for (name, contents) in files.iter().filter(|(name, _)| !name.ends_with(".npy") && !name.ends_with(".bin")) {
-            if !is_inside(name) {
-                return Err(io::Error::other(format!("the file name {name:?} leads out of its folder")));
-            }
-            write_as(&tree.sources().join(name), name, &contents.text())?;
-        }
+        tree.add(files)?;
         Ok(tree)
     }
 
@@ -79,6 +88,17 @@ impl SourceTree {
         Ok(tree)
     }
 
+    /// Binary data files are left out, as no source can include them.
+    pub fn add(&self, files: &BTreeMap<String, Bytes>) -> io::Result<()> {
+        for (name, contents) in files.iter().filter(|(name, _)| !name.ends_with(".npy") && !name.ends_with(".bin")) {
+            if !is_inside(name) {
+                return Err(io::Error::other(format!("the file name {name:?} leads out of its folder")));
+            }
+            write_as(&self.sources().join(name), name, &contents.text())?;
+        }
+        Ok(())
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -87,6 +107,26 @@ impl SourceTree {
     pub fn sources(&self) -> PathBuf {
         Layout(&self.root).sources()
     }
+}
+
+fn remove_abandoned() {
+    for folder in entries(&std::env::temp_dir(), PREFIX) {
+        // A new folder is not locked yet.
+        let age = folder
+            .symlink_metadata()
+            .ok()
+            .filter(fs::Metadata::is_dir)
+            .and_then(|it| it.modified().ok()?.elapsed().ok());
+        if age > Some(Duration::from_secs(60)) && File::open(&folder).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+/// A file's own name, from the path that a cubin's line table has for it.
+pub(crate) fn own_name(path: &str) -> &str {
+    let in_tree = path.split_once(PREFIX).and_then(|(_, rest)| rest.split_once("/src/"));
+    in_tree.map_or(path, |(_, name)| name)
 }
 
 /// The paths in a tree, which may be another process's.

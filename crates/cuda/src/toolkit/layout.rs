@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Toolkit, Version};
 
+/// Where in a fetched toolkit its programs go. Each is a conda prefix or a `pip --target` tree of its own.
+pub(super) const NVCC_FOLDER: &str = "nvcc";
+pub(super) const NVDISASM_FOLDER: &str = "nvdisasm";
+
 /// The toolkits in a folder. A `pip --target` tree can hold one for CUDA 13 beside an older one.
 pub(super) fn inspect(root: &Path) -> Vec<Toolkit> {
     let Ok(root) = root.canonicalize() else { return Vec::new() };
@@ -26,12 +30,15 @@ fn from_wheels(root: &Path, version: Version) -> Option<Toolkit> {
     (toolkit.version.release() == version.release()).then_some(Toolkit { version, ..toolkit })
 }
 
-/// NVIDIA's installers and conda put everything under `targets`, and mostly link to it from the top.
 fn from_install(root: &Path) -> Option<Toolkit> {
-    let prefixes = entries(&root.join("targets"), std::env::consts::ARCH).into_iter().chain([root.into()]);
-    prefixes.into_iter().find_map(|prefix| {
+    targets(root).find_map(|prefix| {
         ["lib64", "lib"].iter().find_map(|lib| assemble(root, &prefix.join(lib), std::slice::from_ref(&prefix)))
     })
+}
+
+/// NVIDIA's installers and conda put headers and libraries under `targets`, and mostly link to them from the top.
+pub(super) fn targets(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(&root.join("targets"), std::env::consts::ARCH).into_iter().chain([root.into()])
 }
 
 fn assemble(root: &Path, lib: &Path, prefixes: &[PathBuf]) -> Option<Toolkit> {
@@ -42,7 +49,12 @@ fn assemble(root: &Path, lib: &Path, prefixes: &[PathBuf]) -> Option<Toolkit> {
     let nvrtc = entries(lib, &format!("libnvrtc.so.{}", version.major)).pop()?;
     let includes = prefixes.iter().flat_map(|prefix| ["include", "include/cccl"].map(|folder| prefix.join(folder)));
     let includes = includes.filter(|folder| folder.is_dir()).collect();
-    Some(Toolkit { version, root: root.into(), nvrtc, builtins, includes })
+    // For its programs. The wheel's ptxas comes first, as it is of the same patch release.
+    let added = [NVCC_FOLDER, NVDISASM_FOLDER].map(|folder| root.join(folder));
+    let added = added.into_iter().flat_map(|folder| entries(&folder.join("nvidia"), "cu").into_iter().chain([folder]));
+    let own = prefixes.iter().filter(|prefix| !prefix.starts_with(root.join("targets"))).cloned();
+    let prefixes = own.chain(added).chain([root.into()]).collect();
+    Some(Toolkit { version, root: root.into(), nvrtc, builtins, includes, prefixes })
 }
 
 /// A folder's entries whose names start so, sorted.

@@ -1,7 +1,10 @@
 //! Toolkits: an NVRTC and its headers, found on this machine or fetched into our store.
 
 mod fetch;
+mod installer;
 pub(crate) mod layout;
+mod packages;
+mod programs;
 mod version;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +13,8 @@ use std::{env, fs, io};
 use serde::{Deserialize, Serialize};
 use warpdiff_repro::Digest;
 
-pub use fetch::pip_command;
+pub use installer::{conda_command, pip_command};
+pub use programs::Nvcc;
 use version::Spec;
 pub use version::Version;
 
@@ -28,6 +32,8 @@ pub enum ToolkitError {
     NoPip,
     #[error("pip could not fetch toolkit {spec}:\n{log}")]
     Fetch { spec: String, log: String },
+    #[error("pip could not list the toolkits:\n{0}")]
+    Listing(String),
     #[error("{} holds no NVRTC: name a CUDA install or a `pip install --target` folder", .0.display())]
     NotAToolkit(PathBuf),
     #[error("there is nowhere to keep toolkits: set WARPDIFF_HOME or HOME")]
@@ -50,6 +56,8 @@ pub struct Toolkit {
     pub(crate) nvrtc: PathBuf,
     pub(crate) builtins: PathBuf,
     pub(crate) includes: Vec<PathBuf>,
+    /// Folders that may have a `bin`.
+    prefixes: Vec<PathBuf>,
 }
 
 impl Toolkit {
@@ -88,10 +96,10 @@ impl Toolkits {
         Self::in_folders(roots)
     }
 
-    /// Where two have the same version, the first wins, unless only a later one has its headers.
+    /// Where two have the same version, the first wins, unless only a later one has its headers or nvcc.
     pub fn in_folders(roots: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let mut found: Vec<_> = roots.into_iter().flat_map(|root| layout::inspect(root.as_ref())).collect();
-        found.sort_by_cached_key(|toolkit| (toolkit.version, !toolkit.has_headers()));
+        found.sort_by_cached_key(|toolkit| (toolkit.version, !toolkit.has_headers(), toolkit.nvcc().is_none()));
         found.dedup_by_key(|toolkit| toolkit.version);
         Self(found)
     }
@@ -107,9 +115,20 @@ impl Toolkits {
         self.0.iter().rfind(|toolkit| spec.matches(toolkit.version))
     }
 
-    /// Fetches the newest match into our store with pip, unless the store has one. `progress` gets a line per step.
+    /// Fetches the newest match into our store, or completes the one that is there. If its nvcc or nvdisasm cannot be
+    /// had, `progress`, which gets a line per step, says so and the rest is kept.
     pub fn fetch(spec: &str, progress: &mut dyn FnMut(&str)) -> Result<Toolkit, ToolkitError> {
-        fetch::fetch(&store()?, spec, progress)
+        fetch::fetch(&store()?, spec, true, progress)
+    }
+
+    /// The same for NVRTC and the headers alone, which is all that a kernel in CUDA C++ needs.
+    pub fn fetch_nvrtc(spec: &str, progress: &mut dyn FnMut(&str)) -> Result<Toolkit, ToolkitError> {
+        fetch::fetch(&store()?, spec, false, progress)
+    }
+
+    /// Every release that can be fetched, oldest first.
+    pub fn available() -> Result<Vec<Version>, ToolkitError> {
+        fetch::available()
     }
 
     /// Makes [`Self::discover`] find the toolkits in this folder from now on.

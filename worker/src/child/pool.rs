@@ -1,0 +1,110 @@
+//! Children that are started ahead of need. Each is handed out once, before it has seen any job, and never comes back.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use warpdiff_cuda::{Card, SourceTree, Toolkit};
+use warpdiff_sandbox::Child;
+
+use super::{Children, compile, gpu};
+
+/// Refilling competes with the job that emptied the pool, for the cores and for the driver; so it waits for a lull.
+const LULL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(25);
+/// One for the next repro, and one to replace it after a fault.
+const CONTEXTS_PER_CARD: usize = 2;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Purpose {
+    Compiler(Toolkit),
+    /// With the card's ordinal.
+    Gpu(u32),
+}
+
+pub(super) struct Fresh {
+    pub(super) child: Child,
+    /// The folder that a compiler may read, so far without the job's files.
+    pub(super) tree: Option<SourceTree>,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    wanted: Vec<(Purpose, usize)>,
+    waiting: Vec<(Purpose, Fresh)>,
+    last_taken: Option<Instant>,
+    has_keeper: bool,
+}
+
+impl Children {
+    /// From now on, keeps `compilers` children of each toolkit waiting with NVRTC loaded, and two with a context on each
+    /// card. [`Self::compile`] and [`Self::gpu`] use them when there are any. A later call replaces the earlier wish.
+    pub fn keep_warm(&self, toolkits: &[Toolkit], compilers: usize, cards: &[Card]) {
+        let mut pool = lock(&self.pool);
+        let contexts = cards.iter().map(|card| (Purpose::Gpu(card.ordinal), CONTEXTS_PER_CARD));
+        let wanted: Vec<_> =
+            contexts.chain(toolkits.iter().map(|it| (Purpose::Compiler(it.clone()), compilers))).collect();
+        pool.waiting.retain(|(purpose, _)| wanted.iter().any(|(wanted, _)| wanted == purpose));
+        pool.wanted = wanted;
+        if !pool.has_keeper {
+            // The keeper must not keep the pool alive, nor stop with one sweep.
+            let spawner = Self { pool: Arc::default(), stop: Arc::default(), ..self.clone() };
+            let shared = Arc::downgrade(&self.pool);
+            pool.has_keeper = thread::Builder::new().name("pool".into()).spawn(move || keep(&shared, &spawner)).is_ok();
+        }
+    }
+
+    /// How many children are waiting.
+    pub fn warm(&self) -> usize {
+        lock(&self.pool).waiting.len()
+    }
+
+    /// A waiting child, or else a new one.
+    pub(super) fn fresh(&self, purpose: &Purpose) -> Result<Fresh, String> {
+        let mut pool = lock(&self.pool);
+        pool.last_taken = Some(Instant::now());
+        pool.waiting.retain_mut(|(_, fresh)| fresh.child.is_running());
+        let position = pool.waiting.iter().position(|(other, _)| other == purpose);
+        let waiting = position.map(|position| pool.waiting.remove(position).1);
+        drop(pool);
+        let mut fresh = waiting.map_or_else(|| self.start(purpose, false), Ok)?;
+        fresh.child.stop_when(self.stop.clone());
+        Ok(fresh)
+    }
+
+    fn start(&self, purpose: &Purpose, ahead: bool) -> Result<Fresh, String> {
+        match purpose {
+            Purpose::Compiler(toolkit) => compile::start(self, toolkit, ahead),
+            Purpose::Gpu(ordinal) => gpu::start(self, *ordinal, ahead).map(|child| Fresh { child, tree: None }),
+        }
+    }
+}
+
+fn keep(pool: &Weak<Mutex<Pool>>, spawner: &Children) {
+    while let Some(pool) = pool.upgrade() {
+        let lacking = lock(&pool).most_lacking();
+        match lacking.map(|purpose| (spawner.start(&purpose, true), purpose)) {
+            Some((Ok(fresh), purpose)) => lock(&pool).waiting.push((purpose, fresh)),
+            // A job that needs such a child meets the same failure, and reports it.
+            Some((Err(_), purpose)) => lock(&pool).wanted.retain(|(wanted, _)| *wanted != purpose),
+            None => {}
+        }
+        drop(pool);
+        thread::sleep(POLL);
+    }
+}
+
+impl Pool {
+    fn most_lacking(&self) -> Option<Purpose> {
+        if self.last_taken.is_some_and(|taken| taken.elapsed() < LULL) {
+            return None;
+        }
+        let count = |purpose| self.waiting.iter().filter(|(other, _)| other == purpose).count();
+        let lacking = self.wanted.iter().filter(|(purpose, wanted)| count(purpose) < *wanted);
+        lacking.map(|(purpose, _)| purpose).min_by_key(|purpose| count(purpose)).cloned()
+    }
+}
+
+fn lock(pool: &Mutex<Pool>) -> MutexGuard<'_, Pool> {
+    pool.lock().unwrap_or_else(PoisonError::into_inner)
+}
