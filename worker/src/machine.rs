@@ -10,6 +10,10 @@ use warpdiff_sandbox::Sandbox;
 
 use crate::child::{Card, Children};
 use crate::setup::{default_targets, default_toolkit};
+use crate::sweep::cores;
+
+/// A build for each default target, and the reference's.
+const WARM_COMPILERS: usize = 8;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
@@ -89,6 +93,19 @@ impl Machine {
             Ok(cards) if !cards.is_empty() => cards.iter().map(|card| with(Ok(vec![card.clone()]))).collect(),
             none => vec![with(none.clone())],
         }
+    }
+
+    /// Runs a known kernel on this machine's card, if it has one, and says what went wrong if anything did.
+    pub fn check_card(&self) -> Result<(), String> {
+        self.card().map_or(Ok(()), |card| self.children.check_card(card))
+    }
+
+    /// From now on, keeps children waiting for a usual sweep: compilers of the default toolkit, and contexts on every
+    /// card. Call it before [`Self::on_each_card`], whose machines share them.
+    pub fn keep_warm(&self) {
+        let toolkit = default_toolkit(&Toolkits::discover(), self.card().ok()).cloned();
+        let cards = self.cards().as_deref().unwrap_or_default();
+        self.children.keep_warm(toolkit.as_slice(), WARM_COMPILERS.min(cores()), cards);
     }
 
     fn cards(&self) -> &Result<Vec<Card>, String> {

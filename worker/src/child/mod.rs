@@ -23,11 +23,7 @@ use std::time::Duration;
 use warpdiff_cuda::Version;
 use warpdiff_sandbox::{Channel, Child, Error, Policy, Sandbox};
 
-#[allow(unused_imports)]
-pub(crate) use gpu::grant_driver;
 pub use gpu::{GpuOutcome, GpuSession};
-#[allow(unused_imports)]
-pub(crate) use reference::compiler_policy;
 pub use reference::{HostReference, host_compiler};
 pub use tools::Assembled;
 pub use warpdiff_cuda::{
@@ -87,10 +83,6 @@ impl Children {
         policy.args = vec![CHILD_COMMAND.into(), kind.into()];
         grant(&mut policy);
         self.spawn_program(policy)
-    }
-
-    pub(crate) fn time_limit(&self) -> Duration {
-        self.time_limit
     }
 
     pub(crate) fn spawn_program(&self, mut policy: Policy) -> Result<Child, Error> {

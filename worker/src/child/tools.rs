@@ -110,7 +110,7 @@ impl Children {
         policy.write.push(tree.sources());
         (policy.threads, policy.output) = (super::compile::THREADS, OUTPUT_LIMIT);
         match self.spawn_program(policy) {
-            Ok(mut child) => (child.wait(self.time_limit()), child.take_output()),
+            Ok(mut child) => (child.wait(self.time_limit), child.take_output()),
             Err(error) => (Err(error), String::new()),
         }
     }
