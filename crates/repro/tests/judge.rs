@@ -182,7 +182,8 @@ fn each_kind_of_comparison_draws_its_line() {
 
 #[test]
 fn mismatches_are_described() {
-    let cases: [(fn(f64) -> f64, &str); 8] = [
+    type Case = (fn(f64) -> f64, &'static str);
+    let cases: [Case; 8] = [
         (|_| -842150451.0, "wrong"),
         (|i| 2.0 * (i + 1.0), "twice too high"),
         (|i| if i < 100.0 { i + 1.0 } else { POISON }, "never written in its tail, from index 100"),
