@@ -8,6 +8,7 @@ mod lab;
 mod machine;
 mod setup;
 mod sweep;
+mod tools;
 
 pub use child::child_main;
 pub use machine::{CardInfo, Machine, MachineInfo, MachineOptions};

@@ -28,7 +28,7 @@ pub struct MachineOptions {
 
 pub struct Machine {
     pub(crate) children: Children,
-    may_fetch: bool,
+    pub(crate) may_fetch: bool,
     /// Asking takes a process and the driver's start-up, so it waits until a card is wanted.
     cards: OnceLock<Result<Vec<Card>, String>>,
 }

@@ -133,7 +133,7 @@ fn choose_archs(
 }
 
 /// PTX has one target, which is written in it.
-fn ptx_target(repro: &Repro) -> Result<String, ReproError> {
+pub(crate) fn ptx_target(repro: &Repro) -> Result<String, ReproError> {
     let text = repro.files()[repro.source_name()].text();
     let directive = text.lines().find_map(|line| line.split("//").next()?.split_once(".target"));
     let target = directive

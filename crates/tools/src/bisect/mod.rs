@@ -1,0 +1,205 @@
+//! Finds where along one axis a repro breaks or is fixed.
+
+mod flags;
+mod prober;
+mod scale;
+mod search;
+mod wording;
+
+use serde::{Deserialize, Serialize};
+use warpdiff_repro::report::{Binary, Engine, Status};
+use warpdiff_repro::{Repro, ReproError};
+
+use crate::Bench;
+use crate::bench::check_seconds;
+use prober::Prober;
+use scale::Scale;
+
+const MAX_VALUES: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Request {
+    /// `toolkit`, `arch`, `flags`, `block`, or a param's name.
+    pub axis: String,
+    /// The ends. Without them: every toolkit or target that can be had, or the span of the repro's own values.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// Only these values, in this order.
+    pub values: Vec<String>,
+    /// Tries every value, and infers none.
+    pub every: bool,
+    /// How sure a pass must be, where the failure shows in only some launches.
+    pub confidence: f64,
+    pub seconds: u64,
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        let axis = "toolkit".to_owned();
+        Self { axis, from: None, to: None, values: Vec::new(), every: false, confidence: 0.99, seconds: 1800 }
+    }
+}
+
+impl Request {
+    pub fn validate(&self) -> Result<(), ReproError> {
+        check_seconds(self.seconds)?;
+        if !(0.5..=0.9999).contains(&self.confidence) {
+            return Err(ReproError::new("confidence", format!("ask for 0.5 to 0.9999, not {}", self.confidence)));
+        }
+        if self.values.len() > MAX_VALUES {
+            return Err(ReproError::new("values", format!("list {MAX_VALUES} values or fewer")));
+        }
+        if self.values.iter().chain(&self.from).chain(&self.to).chain([&self.axis]).any(|text| text.len() > 2000) {
+            return Err(ReproError::new("values", "write each in 2000 characters or fewer"));
+        }
+        if (self.from.is_some() || self.to.is_some()) && (self.axis == "flags" || !self.values.is_empty()) {
+            return Err(ReproError::new("from", "flags and listed `values` have no range; leave out `from` and `to`"));
+        }
+        Ok(())
+    }
+
+    /// Also that the repro has this axis, and that the values fit it.
+    pub fn validate_for(&self, repro: &Repro) -> Result<(), ReproError> {
+        self.validate()?;
+        let axes = axes(repro);
+        if !axes.contains(&self.axis) {
+            let message = format!("this repro has no axis `{}`; use one of {}", self.axis, axes.join(", "));
+            return Err(ReproError::new("axis", message));
+        }
+        self.values
+            .iter()
+            .chain(&self.from)
+            .chain(&self.to)
+            .try_for_each(|value| scale::spelled(&self.axis, value).map(drop))
+    }
+}
+
+/// Those along which the repro can be bisected.
+pub fn axes(repro: &Repro) -> Vec<String> {
+    let (compiled, launched) = (!repro.is_ptx(), !repro.is_program());
+    let fixed = [("toolkit", compiled), ("arch", compiled), ("flags", true), ("block", launched)];
+    let fixed = fixed.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned());
+    fixed.chain(repro.axes().params.iter().map(|param| param.name.clone())).collect()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bisection {
+    pub axis: String,
+    pub boundaries: Vec<Boundary>,
+    /// A paragraph, ready to paste.
+    pub summary: String,
+    /// The other axes' values: `sm_90, block 64`.
+    pub held: String,
+    /// Every value that was tried, in the axis's order.
+    pub steps: Vec<Step>,
+    /// Stretches that were not tried, and lie between two steps that agree.
+    pub inferred: Vec<Stretch>,
+    /// That a value which passed is free of the failure. None where the failure shows on the emulator, which is
+    /// deterministic.
+    pub confidence: Option<f64>,
+    /// The limit on time or on steps ended the search early.
+    pub cut_short: bool,
+    /// Along `toolkit`: why releases that are not installed were left out.
+    pub installed_only: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Boundary {
+    pub from: String,
+    pub to: String,
+    pub change: Change,
+    /// How many values between the two could not be run, or were not reached.
+    #[serde(default)]
+    pub untested_between: u64,
+    /// Along `flags`: the smallest set that makes the difference.
+    #[serde(default)]
+    pub flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Broke,
+    Fixed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Good,
+    Bad,
+    /// It could not be run, and was stepped over.
+    Skipped,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Skipped => "skipped",
+        }
+    }
+
+    /// Of a boundary that ends in this outcome.
+    fn change(self) -> Change {
+        if self == Self::Bad { Change::Broke } else { Change::Fixed }
+    }
+}
+
+/// One value, and the cell that decided it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub value: String,
+    pub outcome: Outcome,
+    pub status: Status,
+    pub engine: Engine,
+    pub device: Option<String>,
+    pub binary: Binary,
+    pub repeats: u32,
+    pub failed_repeats: u32,
+    /// What went wrong, or why it was skipped.
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stretch {
+    pub from: String,
+    pub to: String,
+    pub count: u64,
+    pub outcome: Outcome,
+}
+
+/// What a bench can build with.
+pub trait Stock: Bench {
+    /// Exact versions.
+    fn installed(&mut self) -> Vec<String>;
+
+    /// Those that it can fetch, or why it can fetch none.
+    fn fetchable(&mut self) -> Result<Vec<String>, String>;
+
+    /// The `sm` numbers that an installed toolkit knows.
+    fn targets(&mut self, toolkit: &str) -> Vec<u32>;
+}
+
+pub fn run<B: Stock>(bench: &mut B, repro: &Repro, request: &Request) -> Result<Bisection, B::Error> {
+    request.validate_for(repro)?;
+    let mut prober = Prober::start(bench, repro, request)?;
+    let mut found = if request.axis == "flags" {
+        flags::search(&mut prober)?
+    } else {
+        let scale = Scale::of(&mut prober)?;
+        Bisection { installed_only: scale.installed_only.clone(), ..search::search(&mut prober, &scale)? }
+    };
+    found.axis.clone_from(&request.axis);
+    found.held = wording::held(repro, &prober.home.place, &request.axis);
+    found.confidence = prober.confidence(&found.steps);
+    if found.boundaries.is_empty() {
+        return Err(ReproError::new("axis", wording::no_difference(&found)).into());
+    }
+    found.summary = wording::paragraph(&found);
+    Ok(found)
+}

@@ -1,0 +1,227 @@
+//! The PTX and SASS of a cell, and how they differ from another's.
+//!
+//! PTX is stored with each cell, so [`stored`] needs no toolkit. SASS takes a build: [`run`] asks a [`Workshop`].
+
+mod diff;
+mod instruction;
+mod ptx;
+
+use serde::{Deserialize, Serialize};
+use warpdiff_repro::report::{Binary, Cell, Status};
+use warpdiff_repro::{Report, Repro, ReproError};
+
+use crate::draft::Draft;
+use crate::export::Blobs;
+use crate::points::{Place, Point, check_selector, label, nearest_pair, points, select};
+use crate::{Bench, Progress};
+pub use diff::{Diff, Row, RowKind, diff};
+pub use ptx::ptx_lines;
+
+/// Of one listing, so that a result stays small enough to store and to show.
+pub const MAX_LINES: usize = 20_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Request {
+    /// Words that pick a cell, such as `13.0 sm_90 block=48`. Without them, the failing cell nearest to a passing one.
+    pub cell: Option<String>,
+    /// The cell to compare it with. Without one, the nearest that passes where it fails, or the reverse.
+    pub against: Option<String>,
+    /// Lists the one cell, and compares it with none.
+    pub alone: bool,
+    /// What [`Self::resolve`] found.
+    builds: Vec<Build>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Build {
+    label: String,
+    status: Status,
+    binary: Binary,
+    place: Place,
+}
+
+impl Request {
+    pub fn validate(&self) -> Result<(), ReproError> {
+        if self.alone && self.against.is_some() {
+            return Err(ReproError::new("against", "give `alone` or `against`, not both"));
+        }
+        if self.builds.len() > 2 {
+            return Err(ReproError::new("builds", "leave this field out"));
+        }
+        self.cell.iter().chain(&self.against).try_for_each(|selector| check_selector(selector))
+    }
+
+    /// Finds its cells in a report, so that [`run`] has only to build them.
+    pub fn resolve(&mut self, report: &Report) -> Result<(), ReproError> {
+        let (cell, against) = self.cells(report)?;
+        let build = |cell: &Cell| Build {
+            label: label(cell),
+            status: cell.status,
+            binary: cell.binary,
+            place: Place::of(cell),
+        };
+        self.builds = std::iter::once(cell).chain(against).map(build).collect();
+        Ok(())
+    }
+
+    /// The cell to list and the one to compare it with. [`stored`] reads their `ptx`.
+    pub fn cells<'a>(&self, report: &'a Report) -> Result<(&'a Cell, Option<&'a Cell>), ReproError> {
+        self.validate()?;
+        let cell = match nearest(report).filter(|_| self.cell.is_none()) {
+            Some((bad, _)) => &report.cells[bad],
+            None => select(report, self.cell.as_deref())?,
+        };
+        let against = match &self.against {
+            Some(selector) => Some(select(report, Some(selector))?),
+            None => counterpart(report, cell).filter(|_| !self.alone),
+        };
+        Ok((cell, against))
+    }
+}
+
+/// Indices into the report's cells: a failing one that has code, and the nearest that passes.
+pub fn nearest(report: &Report) -> Option<(usize, Option<usize>)> {
+    let mut points = points(report);
+    points.retain(|point| point.cells.iter().any(|cell| cell.ptx.is_some()));
+    // A block shape alone seldom changes the code, so a pair that is built differently comes first.
+    let same_build = |bad: &Point, good: Option<&Point>| {
+        good.is_none_or(|good| bad.place.apart(&good.place) == ["block"] && bad.cells[0].ptx == good.cells[0].ptx)
+    };
+    let (bad, good) = nearest_pair(&points, same_build)?;
+    let index = |cell: &Cell| report.cells.iter().position(|other| other == cell);
+    Some((index(bad.failing.first()?)?, good.and_then(|good| index(good.pass_against(bad)?))))
+}
+
+/// The nearest cell with code whose point ends the other way.
+fn counterpart<'a>(report: &'a Report, cell: &Cell) -> Option<&'a Cell> {
+    let (points, place) = (points(report), Place::of(cell));
+    let (at, own) = points.iter().enumerate().find(|(_, point)| point.place == place)?;
+    let others = points.iter().enumerate().filter_map(|(to, other)| {
+        let found = if own.fails() { other.pass_against(own) } else { other.failing.first() };
+        let apart = place.apart(&other.place);
+        let same_build = apart == ["block"] && found?.ptx == cell.ptx;
+        Some(((same_build, apart.len(), at.abs_diff(to)), found.filter(|found| found.ptx.is_some())?))
+    });
+    let (_, found) = others.min_by_key(|(distance, _)| *distance)?;
+    report.cells.iter().find(|other| *other == found)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Comparison {
+    pub cell: Listing,
+    pub against: Option<Listing>,
+    /// From `against` to `cell`.
+    pub ptx: Option<Diff>,
+    pub sass: Option<Diff>,
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    pub label: String,
+    pub status: Status,
+    pub usage: Usage,
+    pub ptx: Vec<Line>,
+    pub sass: Vec<Line>,
+    /// What a reader must know: why there is no SASS, or that other SASS ran.
+    pub notes: Vec<String>,
+}
+
+/// All but the registers are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub registers: Option<u32>,
+    pub static_shared: Option<u32>,
+    pub stack: Option<u32>,
+    pub spill_stores: Option<u32>,
+    pub spill_loads: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Line {
+    pub text: String,
+    /// The source that it was made from.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// From what a sweep stored: PTX, and no SASS.
+pub fn stored(repro: &Repro, cell: &Cell, against: Option<&Cell>, blobs: Blobs) -> Result<Comparison, ReproError> {
+    let listing = |cell: &Cell| {
+        let missing = || ReproError::new("cell", format!("`{}` ended as {}, with no code", label(cell), cell.status));
+        let ptx = ptx_lines(&cell.ptx.and_then(blobs).ok_or_else(missing)?.text(), repro);
+        let usage = Usage { registers: cell.registers, static_shared: cell.static_shared, ..Usage::default() };
+        Ok(Listing { label: label(cell), status: cell.status, usage, ptx, ..Listing::default() })
+    };
+    Ok(compare(listing(cell)?, against.map(listing).transpose()?))
+}
+
+pub trait Workshop: Bench {
+    /// The usage, code and notes of a repro that has one value on every axis.
+    fn build(&mut self, repro: &Repro) -> Result<Listing, Self::Error>;
+}
+
+/// Builds the request's cells afresh. Unless it has been resolved, the repro is swept first.
+pub fn run<W: Workshop>(workshop: &mut W, repro: &Repro, request: &Request) -> Result<Comparison, W::Error> {
+    let mut request = request.clone();
+    request.validate()?;
+    if request.builds.is_empty() {
+        workshop.announce(Progress::new(0, 3, "running the repro as it is"))?;
+        request.resolve(&workshop.sweep(repro, None, crate::bench::SURVEY_LIMIT)??)?;
+    }
+    let mut listings = Vec::new();
+    for (done, build) in (1..).zip(&request.builds) {
+        workshop.announce(Progress::new(done, 3, format!("building {}", build.label)))?;
+        let mut draft = Draft::of(repro);
+        draft.pin(&[&build.place]);
+        let mut listing = workshop.build(&draft.finish()?)?;
+        (listing.label, listing.status) = (build.label.clone(), build.status);
+        if build.binary == Binary::Jit && !listing.sass.is_empty() {
+            listing
+                .notes
+                .push("This is the toolkit's SASS. What ran was made by the driver's JIT, and may differ.".into());
+        }
+        listings.push(listing);
+    }
+    let cell = listings.remove(0);
+    Ok(compare(cell, listings.pop()))
+}
+
+fn compare(cell: Listing, against: Option<Listing>) -> Comparison {
+    let (cell, against) = (clipped(cell), against.map(clipped));
+    let Some(other) = &against else {
+        return Comparison {
+            summary: format!("`{}` ended as {}.", cell.label, cell.status),
+            cell,
+            ..Comparison::default()
+        };
+    };
+    let both = |from: &[Line], to: &[Line]| (!from.is_empty() && !to.is_empty()).then(|| diff(from, to));
+    let (ptx, sass) = (both(&other.ptx, &cell.ptx), both(&other.sass, &cell.sass));
+    let clause = |(name, diff): (&str, &Option<Diff>)| {
+        Some(match diff.as_ref()?.differing() {
+            0 => format!("the {name} is the same but for names"),
+            1 => format!("the {name} differs in 1 line"),
+            count => format!("the {name} differs in {count} lines"),
+        })
+    };
+    let clauses: Vec<String> = [("PTX", &ptx), ("SASS", &sass)].into_iter().filter_map(clause).collect();
+    let ends = format!("From `{}` ({}) to `{}` ({})", other.label, other.status, cell.label, cell.status);
+    Comparison { summary: format!("{ends}, {}.", clauses.join(", and ")), cell, against, ptx, sass }
+}
+
+fn clipped(mut listing: Listing) -> Listing {
+    for (name, lines) in [("PTX", &mut listing.ptx), ("SASS", &mut listing.sass)] {
+        if lines.len() > MAX_LINES {
+            lines.truncate(MAX_LINES);
+            listing.notes.push(format!("Only the first {MAX_LINES} lines of the {name} are listed and compared."));
+        }
+    }
+    listing
+}

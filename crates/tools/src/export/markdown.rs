@@ -1,0 +1,155 @@
+//! An issue comment: the verdict, the matrix, the environment and the repro.
+
+use warpdiff_repro::report::{Cell, Engine, Finding, Status, Verdict, shape_label};
+use warpdiff_repro::{Report, Repro};
+
+use crate::points::{failures, label, symptom};
+use crate::words::first_line;
+
+// A comment on GitHub may have 65,536 characters.
+const MAX_ROWS: usize = 40;
+const MAX_COLUMNS: usize = 16;
+const MAX_FINDINGS: usize = 8;
+const MAX_INLINE_FILES: usize = 24_000;
+const MAX_PHRASE: usize = 1200;
+
+/// Text that stays text on one line: no markup, link, mention or cross-reference. A pair of backticks still marks code.
+fn text(raw: &str) -> String {
+    let raw: String =
+        raw.chars().take(MAX_PHRASE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    let pieces: Vec<&str> = raw.split('`').collect();
+    if pieces.len().is_multiple_of(2) || raw.contains("``") {
+        return escaped(&raw);
+    }
+    let piece = |(at, piece): (usize, &&str)| if at % 2 == 1 { format!("`{piece}`") } else { escaped(piece) };
+    pieces.iter().enumerate().map(piece).collect()
+}
+
+fn escaped(raw: &str) -> String {
+    let letter = |letter: char| match letter {
+        // A backslash does not stop a mention, but a word joiner does.
+        '@' | '#' => format!("\\{letter}&#8288;"),
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => format!("\\{letter}"),
+        _ => letter.to_string(),
+    };
+    raw.chars().map(letter).collect::<String>().replace("://", ":&#8288;//").replace("www.", "www&#8288;.")
+}
+
+fn fenced(language: &str, code: &str) -> String {
+    let longest = code.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", code.trim_end())
+}
+
+pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> String {
+    let verdict = match report.verdict {
+        Verdict::Reproduced => "Reproduced",
+        Verdict::NotReproduced => "Not reproduced",
+        Verdict::Inconclusive => "Inconclusive",
+    };
+    let cause = report.cause.map(|cause| format!("**Cause: `{cause}`.** "));
+    let failing =
+        report.cells.iter().zip(failures(report)).find(|(cell, fails)| *fails && cell.status != Status::Match);
+    let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n");
+    let sections = [
+        repro.title().map(|title| format!("### {}", text(title))),
+        Some(format!("**{verdict}.** {}", text(&report.headline))),
+        report.explanation.as_ref().map(|why| format!("{}{}", cause.unwrap_or("**Why.** ".to_owned()), text(why))),
+        Some(matrix(report)),
+        failing.map(|(cell, _)| format!("At {}: {}", escaped(&label(cell)), text(first_line(&symptom(cell))))),
+        Some(bullets(report.findings.iter().take(MAX_FINDINGS).map(finding).collect())),
+        Some(format!("**Environment**\n\n{}", bullets(environment(repro, report)))),
+        files(repro),
+        link.map(|link| format!("Full report: <{link}>")),
+    ];
+    sections.into_iter().flatten().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn distinct(values: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    values.filter(|value| !value.is_empty() && seen.insert(value.clone())).collect()
+}
+
+fn matrix(report: &Report) -> String {
+    let row_of = |cell: &Cell| {
+        let engine = match (cell.engine, cell.schedule) {
+            (Engine::Gpu, _) => format!("{} ({})", escaped(cell.device.as_deref().unwrap_or("GPU")), cell.binary),
+            (_, Some(seed)) => format!("emulated, seed {seed}"),
+            _ => "emulated".to_owned(),
+        };
+        format!("{} | {engine}", escaped(&cell.row_label().replace(char::is_control, " ")))
+    };
+    let entry = |cell: &Cell, fails: bool| match cell.status {
+        status if cell.excused => format!("({status})"),
+        Status::Flaky => format!("**flaky {}/{}**", cell.failed_repeats, cell.repeats),
+        Status::Match if fails => "**checker error**".to_owned(),
+        status if fails => format!("**{status}**"),
+        status => status.to_string(),
+    };
+    let entries: Vec<(String, String, String)> = (report.cells.iter().zip(failures(report)))
+        .map(|(cell, fails)| (row_of(cell), shape_label(cell.block), entry(cell, fails)))
+        .collect();
+    let rows = distinct(entries.iter().map(|(row, ..)| row.clone()));
+    let all_blocks = distinct(entries.iter().map(|(_, block, _)| block.clone()));
+    let blocks = &all_blocks[..all_blocks.len().min(MAX_COLUMNS)];
+    let line = |row: &String| {
+        let at = |block: &String| entries.iter().find(|(own, shape, _)| own == row && shape == block);
+        let cells: Vec<&str> = blocks.iter().map(|block| at(block).map_or("", |(.., entry)| entry)).collect();
+        format!("\n| {row} | {} |", cells.join(" | "))
+    };
+    if rows.is_empty() {
+        return String::new();
+    }
+    let heading: String = blocks.iter().map(|block| format!(" block {block} |")).collect();
+    let lines: String = rows.iter().take(MAX_ROWS).map(line).collect();
+    let is_cut = rows.len() > MAX_ROWS || blocks.len() < all_blocks.len();
+    let cut = if is_cut { format!("\n\nThis is part of the {} cells.", entries.len()) } else { String::new() };
+    format!("| build | engine |{heading}\n|{}{lines}{cut}", " --- |".repeat(blocks.len() + 2))
+}
+
+fn finding(finding: &Finding) -> String {
+    let place = finding.file.as_ref().zip(finding.line).map(|(file, line)| format!(" at {}:{line}", text(file)));
+    format!("**{}** `{}`{}: {}", finding.level, finding.kind, place.unwrap_or_default(), text(&finding.message))
+}
+
+fn environment(repro: &Repro, report: &Report) -> Vec<String> {
+    let ran = || report.cells.iter().filter(|cell| cell.status.counts());
+    let card = |cell: &Cell| {
+        Some(format!("{}, driver {}", cell.device.as_ref()?, cell.driver.as_deref().unwrap_or("unknown")))
+    };
+    let cards = distinct(ran().filter_map(card));
+    let lines = [
+        ("Toolkits", distinct(ran().map(|cell| cell.toolkit.clone())).join(", ")),
+        ("GPU", if cards.is_empty() { "none was used".to_owned() } else { cards.join("; ") }),
+        ("Reported on", repro.reported_on().unwrap_or_default().to_owned()),
+        ("Reference", report.references.join(" ")),
+        ("Not tested", report.not_tested.join("; ")),
+    ];
+    lines
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| format!("{name}: {}", text(&value)))
+        .collect()
+}
+
+/// The whole repro, if it is short and all text.
+fn files(repro: &Repro) -> Option<String> {
+    let manifest = repro.to_toml();
+    let size: usize = repro.files().values().map(|bytes| bytes.len()).sum();
+    if size + manifest.len() > MAX_INLINE_FILES {
+        return None;
+    }
+    let mut blocks = vec![format!("`repro.toml`\n\n{}", fenced("toml", &manifest))];
+    for (name, bytes) in repro.files().iter() {
+        let code = std::str::from_utf8(bytes).ok().filter(|code| !code.contains('\0'))?;
+        blocks.push(format!(
+            "{}\n\n{}",
+            text(&format!("`{name}`")),
+            fenced(if name.ends_with(".cu") { "cuda" } else { "" }, code)
+        ));
+    }
+    Some(format!("<details><summary>The repro</summary>\n\n{}\n\n</details>", blocks.join("\n\n")))
+}

@@ -1,0 +1,149 @@
+//! Joins a source and the headers that travel with it into one text.
+
+use std::collections::HashSet;
+
+use warpdiff_repro::{Files, MAX_FILES_BYTES, Repro, ReproError};
+
+use crate::words::single_flags;
+
+/// The folder that a flag adds to the search path.
+fn search_folder(flag: &str) -> Option<String> {
+    value_of(flag, &["--include-path", "--system-include", "-isystem", "-I"])
+}
+
+fn included_first(flag: &str) -> Option<String> {
+    value_of(flag, &["--pre-include", "-include"])
+}
+
+pub(crate) fn is_about_headers(flag: &str) -> bool {
+    search_folder(flag).or_else(|| included_first(flag)).is_some()
+}
+
+fn value_of(flag: &str, names: &[&str]) -> Option<String> {
+    let words = shlex::split(flag)?.join(" ");
+    names.iter().find_map(|name| words.strip_prefix(name)).map(|value| value.trim_start_matches(['=', ' ']).to_owned())
+}
+
+/// The source with its own headers in place, and the flags that it still needs.
+pub(crate) fn flatten(repro: &Repro, flags: &str) -> Result<(String, Vec<String>), ReproError> {
+    let mut flags = single_flags(flags);
+    let folders = flags.iter().filter_map(|flag| search_folder(flag)).collect();
+    let mut joiner =
+        Joiner { files: repro.files(), folders, text: String::new(), open: Vec::new(), settled: HashSet::new() };
+    flags.retain(|flag| search_folder(flag).is_none());
+    let mut kept = Vec::new();
+    for flag in flags {
+        match included_first(&flag).and_then(|name| joiner.find(Some(""), &name)) {
+            Some(header) => joiner.add(header, true)?,
+            None => kept.push(flag),
+        }
+    }
+    joiner.add(repro.source_name(), true)?;
+    Ok((joiner.text, kept))
+}
+
+struct Joiner<'a> {
+    files: &'a Files,
+    folders: Vec<String>,
+    text: String,
+    open: Vec<&'a str>,
+    /// Guarded headers that are in the text outside any `#if`, so that another copy would add nothing.
+    settled: HashSet<&'a str>,
+}
+
+/// The name of a line's directive, and the rest of it.
+pub(crate) fn directive(line: &str) -> Option<(&str, &str)> {
+    let rest = line.trim_start().strip_prefix('#')?.trim_start();
+    let (name, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_alphabetic()).unwrap_or(rest.len()));
+    Some((name, rest.trim()))
+}
+
+/// Whether the first two directives are an `#ifndef` and its `#define`, which the last one closes.
+fn has_guard(text: &str) -> bool {
+    let all: Vec<(&str, &str)> = text.lines().filter_map(directive).collect();
+    let mut depth = 0;
+    let end = all.iter().position(|(name, _)| {
+        depth += i32::from(name.starts_with("if")) - i32::from(*name == "endif");
+        depth == 0
+    });
+    matches!(all[..], [("ifndef", tested), ("define", defined), ..] if tested == defined) && end == Some(all.len() - 1)
+}
+
+impl<'a> Joiner<'a> {
+    fn find(&self, beside: Option<&str>, name: &str) -> Option<&'a str> {
+        let in_folder = |folder: &str| {
+            let mut parts = Vec::new();
+            for part in folder.split('/').chain(name.split('/')).filter(|part| !["", "."].contains(part)) {
+                if part == ".." { parts.pop().map(drop)? } else { parts.push(part) }
+            }
+            self.files.get_key_value(&parts.join("/")).map(|(found, _)| found.as_str())
+        };
+        beside.into_iter().chain(self.folders.iter().map(String::as_str)).chain([""]).find_map(in_folder)
+    }
+
+    /// `certain` says that no `#if` but a guard is open.
+    fn add(&mut self, name: &'a str, certain: bool) -> Result<(), ReproError> {
+        let text = self.files[name].text().replace("\r\n", "\n");
+        let is_once =
+            |line: &str| directive(line).is_some_and(|(name, rest)| name == "pragma" && rest.starts_with("once"));
+        let (once, guarded) = (text.lines().any(is_once), has_guard(&text));
+        if self.settled.contains(name) || self.open.contains(&name) {
+            return Ok(());
+        }
+        if certain && (once || guarded) {
+            self.settled.insert(name);
+        }
+        let needs_guard = once && !certain;
+        let guard = format!("INCLUDED_{}", self.files.keys().take_while(|other| *other != name).count());
+        // An earlier copy under an `#if` may or may not have been read.
+        let needs_guard = needs_guard || (once && self.text.contains(&format!("#define {guard}\n")));
+        if needs_guard {
+            self.text += &format!("#ifndef {guard}\n#define {guard}\n");
+        }
+        self.open.push(name);
+        let (folder, mut depth) = (name.rsplit_once('/').map_or("", |(folder, _)| folder), -i32::from(guarded));
+        let mut in_comment = false;
+        for line in text.lines().filter(|line| !is_once(line)) {
+            let (word, rest) = directive(line).filter(|_| !in_comment).unwrap_or_default();
+            depth += i32::from(word.starts_with("if")) - i32::from(word == "endif");
+            let code = if in_comment { line } else { line.split("//").next().unwrap_or(line) };
+            in_comment = code.rfind("/*").map_or(in_comment && !code.contains("*/"), |at| !code[at..].contains("*/"));
+            let wanted = rest.strip_prefix(['"', '<']).and_then(|rest| rest.split_once(['"', '>']));
+            let beside = rest.starts_with('"').then_some(folder);
+            match wanted.filter(|_| word == "include").and_then(|(wanted, _)| self.find(beside, wanted)) {
+                Some(header) => {
+                    self.add(header, certain && depth <= 0)?;
+                    self.text += if in_comment { "/*\n" } else { "" };
+                }
+                None => self.text += &format!("{line}\n"),
+            }
+            if self.text.len() > MAX_FILES_BYTES {
+                return Err(ReproError::new("source", "with its headers in place it is too large for one file"));
+            }
+        }
+        self.open.pop();
+        self.text += if needs_guard { "#endif\n" } else { "" };
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_header_is_put_in_place_once() {
+        let files = json!({
+            "k.cu": "#if A\n#include <lib/a.h>\n#endif\n#include <lib/a.h>\n#include <lib/a.h>\n#include <cstdio>\n",
+            "inc/lib/a.h": "#pragma once\n#include \"../b.h\"\nint a;\n",
+            "inc/b.h": "#ifndef B\n#define B\n#include \"lib/a.h\"\n#endif\n",
+        });
+        let repro = Repro::from_json(json!({ "source": "k.cu", "files": files })).unwrap();
+        let (text, flags) = flatten(&repro, "-I inc -G").unwrap();
+        let header = "#ifndef INCLUDED_1\n#define INCLUDED_1\n#ifndef B\n#define B\n#endif\nint a;\n#endif\n";
+        assert_eq!(text, format!("#if A\n{header}#endif\n{header}#include <cstdio>\n"));
+        assert_eq!(flags, ["-G"]);
+    }
+}

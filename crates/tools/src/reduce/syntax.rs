@@ -1,0 +1,279 @@
+//! Just enough of C++ and PTX to cut along their seams: tokens, brackets and statements. It reads any text, and
+//! where it is wrong the compiler refuses the step.
+
+use std::ops::Range;
+
+use crate::includes::directive;
+
+/// Of tokens.
+pub(super) type Span = Range<usize>;
+
+const MAX_DEPTH: usize = 100;
+const OPERATORS: [&str; 26] = [
+    "<<<", ">>>", "<<=", ">>=", "...", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=",
+    "-=", "*=", "/=", "%=", "&=", "|=", "^=", "##",
+];
+/// These end with their line, and not with a semicolon.
+const PTX_LINES: [&str; 5] = [".version", ".target", ".address_size", ".loc\t", ".file"];
+
+pub(super) struct Source {
+    text: String,
+    /// Bytes of the text. A directive is one token, and a comment is none.
+    tokens: Vec<Range<usize>>,
+    /// For each opening bracket or `#if`, its closer.
+    closers: Vec<Option<usize>>,
+    is_ptx: bool,
+}
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() || "_$".contains(letter)
+}
+
+fn literal_length(rest: &str, quote: char) -> usize {
+    let mut escaped = false;
+    let end = rest[1..].find(|letter| {
+        let ends = !escaped && (letter == quote || letter == '\n');
+        escaped = !escaped && letter == '\\';
+        ends
+    });
+    end.map_or(rest.len(), |end| end + 1 + usize::from(rest[end + 1..].starts_with(quote)))
+}
+
+/// To the end of the line, past continuations and past a comment that starts on it.
+fn line_length(rest: &str) -> usize {
+    let mut at = 0;
+    while let Some(letter) = rest[at..].chars().next().filter(|&letter| letter != '\n') {
+        let here = &rest[at..];
+        at += match letter {
+            '\\' if here[1..].trim_start_matches('\r').starts_with('\n') => here.find('\n').unwrap_or(0) + 1,
+            '"' => literal_length(here, '"'),
+            _ if here.starts_with("//") => break,
+            _ if here.starts_with("/*") => here[2..].find("*/").map_or(here.len(), |end| end + 4),
+            _ => letter.len_utf8(),
+        };
+    }
+    rest[..at].trim_end().len()
+}
+
+fn token_length(rest: &str, is_ptx: bool) -> usize {
+    let first = rest.chars().next().unwrap_or_default();
+    let is_line = first == '#'
+        || (is_ptx && (rest.starts_with(".loc ") || PTX_LINES.iter().any(|start| rest.starts_with(start))));
+    let raw_end = || Some(format!("){}\"", rest.strip_prefix("R\"")?.split_once('(')?.0));
+    match first {
+        _ if is_line => line_length(rest),
+        '"' | '\'' => literal_length(rest, first),
+        _ if let Some(end) = raw_end() => rest.find(&end).map_or(rest.len(), |at| at + end.len()),
+        '0'..='9' => {
+            let (mut last, is_hex) = (' ', rest.starts_with("0x"));
+            let goes_on = |letter: char| {
+                let follows_exponent = if is_hex { "pP" } else { "eE" }.contains(std::mem::replace(&mut last, letter));
+                is_in_word(letter) || ".'".contains(letter) || ("+-".contains(letter) && follows_exponent)
+            };
+            rest.len() - rest.trim_start_matches(goes_on).len()
+        }
+        _ if is_in_word(first) => rest.len() - rest.trim_start_matches(is_in_word).len(),
+        _ => OPERATORS
+            .iter()
+            .find(|operator| rest.starts_with(**operator))
+            .map_or(first.len_utf8(), |operator| operator.len()),
+    }
+}
+
+impl Source {
+    pub fn new(text: &str, is_ptx: bool) -> Self {
+        let (mut tokens, mut at) = (Vec::new(), 0);
+        while let Some(first) = text[at..].chars().next() {
+            let rest = &text[at..];
+            at += match first {
+                _ if first.is_whitespace() => first.len_utf8(),
+                _ if rest.starts_with("//") => rest.find('\n').unwrap_or(rest.len()),
+                _ if rest.starts_with("/*") => rest[2..].find("*/").map_or(rest.len(), |end| end + 4),
+                _ => {
+                    let length = token_length(rest, is_ptx);
+                    tokens.push(at..at + length);
+                    length
+                }
+            };
+        }
+        let mut source = Self { text: text.to_owned(), closers: vec![None; tokens.len()], tokens, is_ptx };
+        let (mut brackets, mut conditions) = (Vec::new(), Vec::new());
+        for at in 0..source.tokens.len() {
+            let (open, opens) = match (source.word(at), source.directive(at)) {
+                ("(" | "[" | "{", _) => (&mut brackets, true),
+                (")" | "]" | "}", _) => (&mut brackets, false),
+                (_, Some("if" | "ifdef" | "ifndef")) => (&mut conditions, true),
+                (_, Some("endif")) => (&mut conditions, false),
+                _ => continue,
+            };
+            if opens {
+                open.push(at);
+            } else if let Some(opener) = open.pop() {
+                source.closers[opener] = Some(at);
+            }
+        }
+        source
+    }
+
+    pub fn all(&self) -> Span {
+        0..self.tokens.len()
+    }
+
+    /// Empty beyond either end.
+    pub fn word(&self, at: usize) -> &str {
+        self.tokens.get(at).map_or("", |bytes| &self.text[bytes.clone()])
+    }
+
+    pub fn directive(&self, at: usize) -> Option<&str> {
+        directive(self.word(at)).map(|(name, _)| name)
+    }
+
+    fn is_line(&self, at: usize) -> bool {
+        self.word(at).starts_with('#') || (self.is_ptx && self.word(at).starts_with('.') && self.word(at).len() > 3)
+    }
+
+    pub fn is_name(&self, at: usize) -> bool {
+        self.word(at).starts_with(|first: char| is_in_word(first) && !first.is_ascii_digit())
+    }
+
+    pub fn closer(&self, at: usize) -> Option<usize> {
+        self.closers.get(at).copied().flatten()
+    }
+
+    pub fn text_of(&self, span: &Span) -> &str {
+        if span.is_empty() { "" } else { &self.text[self.tokens[span.start].start..self.tokens[span.end - 1].end] }
+    }
+
+    /// The tokens of a span that are inside none of its brackets. An opener stands for its whole group.
+    pub fn outer(&self, span: Span) -> impl Iterator<Item = usize> {
+        let next = |&at: &usize| Some(self.closer(at).unwrap_or(at) + 1);
+        std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
+    }
+
+    /// The parts of a span between its outer commas.
+    pub fn items(&self, span: Span) -> Vec<Span> {
+        let ends = self.outer(span.clone()).filter(|&at| self.word(at) == ",").chain([span.end]);
+        let mut start = span.start;
+        ends.map(|end| std::mem::replace(&mut start, end + 1)..end).filter(|item| !item.is_empty()).collect()
+    }
+
+    /// Statements, declarations, directives and whole `#if` groups.
+    pub fn statements(&self, span: Span) -> Vec<Span> {
+        let (mut found, mut start) = (Vec::new(), span.start);
+        for at in self.outer(span.clone()) {
+            let end = (self.closer(at).unwrap_or(at) + 1).min(span.end);
+            let next = self.word(end);
+            let goes_on = next == "else" || (next == "while" && self.word(start) == "do");
+            let ends = match self.word(at) {
+                ";" => !goes_on,
+                "{" => {
+                    let declares = ["struct", "class", "union", "enum", "typedef"].contains(&self.word(start));
+                    !goes_on && !declares && ![";", ","].contains(&next)
+                }
+                _ => at == start && self.is_line(at),
+            };
+            if ends || end == span.end {
+                found.push(std::mem::replace(&mut start, end)..end);
+            }
+        }
+        found
+    }
+
+    /// The spans inside a statement that hold statements themselves.
+    pub fn bodies(&self, statement: Span, depth: usize) -> Vec<Span> {
+        let mut bodies = Vec::new();
+        for at in self.outer(statement.clone()).filter(|_| depth < MAX_DEPTH) {
+            let Some(end) = self.closer(at).filter(|end| *end < statement.end) else { continue };
+            match self.word(at) {
+                "{" => bodies.push(at + 1..end),
+                "(" | "[" => bodies.extend(self.bodies(at + 1..end, depth + 1)),
+                _ => bodies.extend(self.branches(at)),
+            }
+        }
+        bodies
+    }
+
+    /// Of an `#if`.
+    pub fn branches(&self, opener: usize) -> Vec<Span> {
+        let Some(end) = self.closer(opener) else { return Vec::new() };
+        let marks = self.outer(opener + 1..end).filter(|&at| matches!(self.directive(at), Some("else" | "elif")));
+        let mut start = opener + 1;
+        marks.chain([end]).map(|mark| std::mem::replace(&mut start, mark + 1)..mark).collect()
+    }
+
+    /// The text with each span replaced, and every line still at its number. A span inside another is passed over.
+    pub fn edited(&self, edits: &[(Span, String)]) -> String {
+        let mut edits: Vec<&(Span, String)> = edits.iter().filter(|(span, _)| !span.is_empty()).collect();
+        edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+        let (mut text, mut at) = (String::new(), 0);
+        for (span, replacement) in edits {
+            let (start, end) = (self.tokens[span.start].start, self.tokens[span.end - 1].end);
+            if start >= at {
+                text += &self.text[at..start];
+                text += replacement;
+                text.extend(self.text[start..end].matches('\n'));
+                if text.ends_with(is_in_word) && self.text[end..].starts_with(is_in_word) {
+                    text.push(' ');
+                }
+                at = end;
+            }
+        }
+        text + &self.text[at..]
+    }
+
+    pub fn without(&self, spans: &[Span]) -> String {
+        self.edited(&spans.iter().map(|span| (span.clone(), String::new())).collect::<Vec<_>>())
+    }
+}
+
+/// Without comments, blank lines and runs of spaces, and indented afresh.
+pub(super) fn tidy(text: &str, is_ptx: bool) -> String {
+    let source = Source::new(text, is_ptx);
+    let (mut tidy, mut depth) = (String::new(), 0usize);
+    for at in source.all() {
+        let (word, before) = (source.word(at), at.checked_sub(1));
+        depth -= usize::from(word == "}" && depth > 0);
+        let gap = before.map_or("", |before| &text[source.tokens[before].end..source.tokens[at].start]);
+        let last = before.map_or("", |before| source.word(before));
+        if gap.contains('\n') && (word != ";" || last.starts_with('#')) {
+            let continues =
+                !["{", "}", ";", ":", ">"].contains(&last) && !source.is_line(at - 1) && !"{}".contains(word);
+            let levels = if word.starts_with('#') { 0 } else { depth + usize::from(continues) };
+            tidy += &format!("\n{}", "    ".repeat(levels.min(16)));
+        } else if !gap.is_empty() && ![";", ",", ")", "]"].contains(&word) && !["(", "["].contains(&last) {
+            tidy.push(' ');
+        }
+        tidy += word;
+        depth += usize::from(word == "{");
+    }
+    tidy + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statements_keep_what_belongs_to_them() {
+        let parts = [
+            "#define TWICE(x) \\\n  (x); (x)",
+            "struct Pair { int a; } pair;",
+            "#if A\nint a;\n#else\nint b;\n#endif",
+            "if (a) b(\"; }\\\"\"); else { c('}'); }",
+            "do { a--; } while (a > 1'000);",
+            "auto f = [] { return R\"x(\")x\"; };",
+            "void g() { }",
+        ];
+        let source = Source::new(&parts.join(" // ; }\n"), false);
+        let found: Vec<&str> = source.statements(source.all()).iter().map(|span| source.text_of(span)).collect();
+        assert_eq!(found, parts);
+    }
+
+    #[test]
+    fn an_edit_keeps_line_numbers_and_tidying_closes_the_gap() {
+        let source = Source::new("void f() {\n  a(1,\n 2); /* gone */\n b( 3 );\n}\n", false);
+        let edited = source.without(&source.statements(source.bodies(source.all(), 0)[0].clone())[..1]);
+        assert_eq!(edited.lines().nth(3), Some(" b( 3 );"));
+        assert_eq!(tidy(&edited, false), "void f() {\n    b(3);\n}\n");
+    }
+}
