@@ -1,9 +1,12 @@
 //! One error for the API and the pages. It answers as JSON; outside `/api`, a layer makes a page of that.
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use warpdiff_protocol::{Problem, Refusal};
+
+/// Postgres's code.
+const DISK_FULL: &str = "53100";
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -16,6 +19,12 @@ pub(crate) struct Error {
 impl Error {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, problem: Problem::new(message) }
+    }
+
+    /// Says when it is worth asking again.
+    pub(crate) fn retry_after(mut self, seconds: u32) -> Self {
+        self.problem.retry_after = Some(seconds);
+        self
     }
 
     pub(crate) fn invalid(problem: impl Into<Problem>) -> Self {
@@ -40,6 +49,10 @@ impl<E: Into<anyhow::Error>> From<E> for Error {
             return Self::internal(error);
         }
         tracing::error!("a query failed: {error}");
+        let code = error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
+        if code.is_some_and(|code| code == DISK_FULL) {
+            return Self::new(StatusCode::INSUFFICIENT_STORAGE, "The server's disk is full, so nothing was stored.");
+        }
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "The server cannot use its database. Please try again.")
     }
 }
@@ -47,6 +60,9 @@ impl<E: Into<anyhow::Error>> From<E> for Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(Refusal { error: self.problem.clone() })).into_response();
+        if let Some(seconds) = self.problem.retry_after {
+            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+        }
         response.extensions_mut().insert(self);
         response
     }

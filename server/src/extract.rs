@@ -10,13 +10,12 @@ use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
 use futures_util::StreamExt as _;
 use serde::de::DeserializeOwned;
-use warpdiff_repro::{MAX_FILES_BYTES, Repro};
+use warpdiff_protocol::Problem;
+use warpdiff_repro::Repro;
 
 use crate::App;
 use crate::error::{Error, Result, blocking};
 
-/// Room for the largest repro with all its files in base64.
-pub(crate) const MAX_REPRO_BODY: usize = 2 * MAX_FILES_BYTES;
 /// For a body that holds no files.
 pub(crate) const MAX_SMALL_BODY: usize = 1 << 20;
 const BODY_SILENCE: Duration = Duration::from_secs(60);
@@ -29,6 +28,44 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Arc<App>> for At<T> {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         Path::from_request_parts(parts, app).await.map(|Path(found)| Self(found)).map_err(|_| Error::not_found())
+    }
+}
+
+/// What follows the `?`, undecoded.
+pub(crate) struct Query(pub(crate) String);
+
+impl FromRequestParts<Arc<App>> for Query {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self> {
+        Ok(Self(parts.uri.query().unwrap_or_default().to_owned()))
+    }
+}
+
+impl Query {
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        form_urlencoded::parse(self.0.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>> {
+        let read = |text: String| match text.as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            _ => Err(Error::invalid(Problem::in_field(name, "give true or false"))),
+        };
+        self.text(name).map(read).transpose()
+    }
+}
+
+/// A repro's secret, from its header; empty without one.
+pub(crate) struct Secret(pub(crate) String);
+
+impl FromRequestParts<Arc<App>> for Secret {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self> {
+        let secret = parts.headers.get("warpdiff-secret").and_then(|value| value.to_str().ok());
+        Ok(Self(secret.unwrap_or_default().to_owned()))
     }
 }
 

@@ -2,15 +2,22 @@
 //! what its workers send back.
 
 mod api;
+mod chores;
 mod error;
 mod extract;
 mod id;
+mod kinds;
+mod live;
+mod metrics;
 mod pages;
 pub mod postgres;
 mod routes;
 mod store;
+mod submitter;
+mod summary;
 mod wake;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +28,10 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::id::Id;
+use crate::live::Live;
+use crate::metrics::Metrics;
 use crate::store::Store;
+pub use crate::store::{Role, TokenEntry};
 use crate::wake::Wake;
 
 /// How long requests in flight get to finish once the server is told to stop.
@@ -36,11 +46,33 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// How long a worker may be silent before its job goes to another.
     pub lease: Duration,
+    /// How long a job waits while no connected worker could take it.
+    pub queue_patience: Duration,
+    pub max_upload_bytes: usize,
+    /// For each submitter without a token who is not on loopback; 0 is no limit.
+    pub runs_per_hour: u32,
+    pub max_queued: u32,
+    /// Nobody starts a run without a token of [`Role::Submit`].
+    pub require_token: bool,
+    /// How long large outputs are kept; without it, for ever.
+    pub retention: Option<Duration>,
+    /// How many proxies stand in front, each of which appends to `X-Forwarded-For`.
+    pub proxies: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { public_url: None, lease: Duration::from_secs(30) }
+        Self {
+            public_url: None,
+            lease: Duration::from_secs(30),
+            queue_patience: Duration::from_hours(1),
+            max_upload_bytes: 64 << 20,
+            runs_per_hour: 60,
+            max_queued: 1000,
+            require_token: false,
+            retention: Some(Duration::from_hours(30 * 24)),
+            proxies: 0,
+        }
     }
 }
 
@@ -49,6 +81,8 @@ struct App {
     store: Store,
     settings: Settings,
     wake: Wake,
+    live: Live,
+    metrics: Metrics,
     validations: Arc<Semaphore>,
 }
 
@@ -60,20 +94,40 @@ impl Server {
     pub async fn open(database: DatabaseAddress, settings: Settings) -> anyhow::Result<Self> {
         let store = Store::open(database).await?;
         let validations = Arc::new(Semaphore::new(CONCURRENT_VALIDATIONS));
-        Ok(Self(Arc::new(App { store, settings, wake: Wake::default(), validations })))
+        let (wake, live, metrics) = Default::default();
+        Ok(Self(Arc::new(App { store, settings, wake, live, metrics, validations })))
     }
 
-    /// Lets workers in with `token`, in place of any other token of that name. The jobs of the workers that held the
-    /// other go back to the queue.
-    pub async fn accept_token(&self, name: &str, token: &str) -> anyhow::Result<()> {
-        Ok(self.0.store.replace_token(name, token).await?)
+    /// Lets `token` in, in place of any other of that name. The jobs of the workers that held the other go back to the
+    /// queue.
+    pub async fn accept_token(&self, role: Role, name: &str, token: &str) -> anyhow::Result<()> {
+        Ok(self.0.store.replace_token(role, name, token).await?)
     }
 
     /// As [`Self::accept_token`], with a new random token.
-    pub async fn issue_token(&self, name: &str) -> anyhow::Result<String> {
+    pub async fn issue_token(&self, role: Role, name: &str) -> anyhow::Result<String> {
         let token = format!("{}{}", Id::random()?, Id::random()?);
-        self.accept_token(name, &token).await?;
+        self.accept_token(role, name, &token).await?;
         Ok(token)
+    }
+
+    /// False if no live token has that name.
+    pub async fn revoke_token(&self, name: &str) -> anyhow::Result<bool> {
+        Ok(self.0.store.revoke_token(name).await?)
+    }
+
+    pub async fn tokens(&self) -> anyhow::Result<Vec<TokenEntry>> {
+        Ok(self.0.store.tokens().await?)
+    }
+
+    /// Deletes a repro without its secret. False if there is none with that id.
+    pub async fn take_down(&self, id: &str) -> anyhow::Result<bool> {
+        let Ok(id) = Id::try_from(id.to_owned()) else { return Ok(false) };
+        match self.0.store.take_down(&id).await {
+            Ok(()) => Ok(true),
+            Err(error) if error.status == axum::http::StatusCode::NOT_FOUND => Ok(false),
+            Err(error) => Err(anyhow::anyhow!("{}", error.problem)),
+        }
     }
 
     /// Answers requests until `stop` completes.
@@ -81,11 +135,13 @@ impl Server {
         let app = self.0;
         let mut chores = JoinSet::new();
         chores.spawn(wake::relay_notifications(app.clone()));
-        chores.spawn(wake::reclaim_jobs(app.clone()));
+        chores.spawn(chores::mind_queue(app.clone()));
+        chores.spawn(chores::tidy(app.clone()));
 
         // Nagle's algorithm would add tens of milliseconds to each small exchange with a worker.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, routes::router(app.clone())).with_graceful_shutdown(app.wake.stopping());
+        let service = routes::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        let serving = axum::serve(listener, service).with_graceful_shutdown(app.wake.stopping());
         let out_of_grace = async {
             stop.await;
             app.wake.stop();

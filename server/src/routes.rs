@@ -5,24 +5,23 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post};
+use axum::routing::get;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::predicate::{DefaultPredicate, NotForContentType, Predicate as _};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::set_header::SetResponseHeaderLayer;
 
-use crate::api::{fleet, injections, repros};
 use crate::error::{Error, Result};
-use crate::{App, pages};
+use crate::{App, api, metrics, pages};
 
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; \
-         frame-ancestors 'none'",
+        "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; connect-src 'self'; \
+         font-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
     ("x-content-type-options", "nosniff"),
     // A repro's address is its secret.
@@ -33,24 +32,12 @@ const HEADERS: [(&str, &str); 4] = [
 pub(crate) fn router(app: Arc<App>) -> Router {
     let compressible = DefaultPredicate::new().and(NotForContentType::const_new("application/octet-stream"));
     let router = Router::new()
-        .route("/", get(pages::form::example))
-        .route("/new", get(pages::form::blank).post(pages::form::submit))
-        .route("/r/{id}", get(pages::result::show))
-        .route("/r/{id}/fork", get(pages::form::fork))
-        .route("/assets/style.css", get(pages::style))
-        .route("/assets/icon.svg", get(pages::icon))
+        .merge(pages::routes())
+        .merge(api::routes())
+        .route("/livez", get(async || "ok\n"))
         .route("/healthz", get(health))
-        .route("/api/v1/repros", post(repros::create))
-        .route("/api/v1/repros/{id}", get(repros::status))
-        .route("/api/v1/repros/{id}/blobs/{digest}", get(repros::blob))
-        .route("/api/v1/repros/{id}/injections", post(injections::create))
-        .route("/api/v1/repros/{id}/injections/{injection}", get(injections::status))
-        .route("/api/v1/fleet/workers", post(fleet::hello))
-        .route("/api/v1/fleet/workers/{id}", delete(fleet::leave))
-        .route("/api/v1/fleet/workers/{id}/lease", post(fleet::lease))
-        .route("/api/v1/fleet/leases/{id}/heartbeat", post(fleet::heartbeat))
-        .route("/api/v1/fleet/leases/{id}/blobs", post(fleet::blobs))
-        .route("/api/v1/fleet/leases/{id}/outcome", post(fleet::outcome))
+        .route("/readyz", get(health))
+        .route("/metrics", get(metrics::show))
         .fallback(async || Error::not_found())
         .method_not_allowed_fallback(async || {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "This address does not take that method.")
@@ -58,6 +45,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .layer(middleware::from_fn(refuse_other_sites))
         .layer(CatchPanicLayer::custom(|_| Error::internal("its handler panicked").into_response()))
         .layer(middleware::from_fn(pages::errors_as_pages))
+        .layer(middleware::map_response(ask_for_password))
+        .layer(middleware::from_fn_with_state(app.clone(), metrics::count))
         .layer(CompressionLayer::new().quality(CompressionLevel::Precise(3)).compress_when(compressible));
     HEADERS
         .into_iter()
@@ -75,6 +64,14 @@ async fn refuse_other_sites(request: Request, next: Next) -> Result<Response> {
         return Err(Error::new(StatusCode::FORBIDDEN, "Another site's page cannot submit to this server."));
     }
     Ok(next.run(request).await)
+}
+
+/// Makes a browser ask its user for the token.
+async fn ask_for_password(mut response: Response) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"warpdiff\""));
+    }
+    response
 }
 
 async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {

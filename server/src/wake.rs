@@ -1,6 +1,7 @@
-//! Wakes the workers' long polls. A NOTIFY makes that prompt; polling makes it certain.
+//! Wakes the workers' long polls, and those who watch a repro. A NOTIFY makes that prompt; polling makes it certain.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use sqlx::postgres::PgListener;
@@ -8,18 +9,32 @@ use tokio::sync::watch;
 
 use crate::App;
 
-const TICK: Duration = Duration::from_secs(1);
+const QUEUE_CHANNEL: &str = "warpdiff_queue";
+const REPRO_CHANNEL: &str = "warpdiff_repro";
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(crate) struct Wake {
     queue: watch::Sender<()>,
+    repros: Mutex<HashMap<String, watch::Sender<()>>>,
     stopping: watch::Sender<bool>,
 }
 
 impl Wake {
     /// Changes whenever the queue is worth another look.
-    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
+    pub(crate) fn watch_queue(&self) -> watch::Receiver<()> {
         self.queue.subscribe()
+    }
+
+    /// Changes whenever one of the repro's runs does.
+    pub(crate) fn watch_repro(&self, id: &str) -> watch::Receiver<()> {
+        self.repros().entry(id.to_owned()).or_default().subscribe()
+    }
+
+    /// The poll.
+    pub(crate) fn tick(&self) {
+        self.queue.send_replace(());
+        self.repros().retain(|_, watchers| !watchers.is_closed());
     }
 
     pub(crate) fn stop(&self) {
@@ -30,32 +45,29 @@ impl Wake {
         let mut stopping = self.stopping.subscribe();
         async move { drop(stopping.wait_for(|stopping| *stopping).await) }
     }
+
+    fn repros(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
+        self.repros.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub(crate) async fn relay_notifications(app: Arc<App>) {
     loop {
         let Err(error) = listen(&app).await;
-        tracing::debug!(%error, "not listening for new jobs; polling for them");
-        tokio::time::sleep(TICK).await;
+        tracing::debug!(%error, "not listening for changes; polling for them");
+        tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
 async fn listen(app: &App) -> sqlx::Result<std::convert::Infallible> {
     let mut listener = PgListener::connect_with(app.store.pool()).await?;
-    listener.listen("warpdiff_queue").await?;
+    listener.listen_all([QUEUE_CHANNEL, REPRO_CHANNEL]).await?;
     loop {
-        listener.recv().await?;
-        app.wake.queue.send_replace(());
-    }
-}
-
-/// Takes jobs back from workers that have gone silent, and is the poll.
-pub(crate) async fn reclaim_jobs(app: Arc<App>) {
-    loop {
-        if let Err(error) = app.store.reclaim().await {
-            tracing::warn!(%error, "cannot look for expired leases");
+        let notice = listener.recv().await?;
+        if notice.channel() == QUEUE_CHANNEL {
+            app.wake.queue.send_replace(());
+        } else if let Some(watchers) = app.wake.repros().get(notice.payload()) {
+            watchers.send_replace(());
         }
-        app.wake.queue.send_replace(());
-        tokio::time::sleep(TICK).await;
     }
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use tokio::net::TcpListener;
-use warpdiff_server::{DatabaseAddress, Server, Settings};
+use warpdiff_server::{DatabaseAddress, Role, Server, Settings};
 use warpdiff_worker::fleet::Client;
 
 use super::{StopSignals, TOKEN_VARIABLE, bad_input, say, start_logging, variable};
 
 const SHORTEST_TOKEN: usize = 16;
+const DAY: Duration = Duration::from_hours(24);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +26,30 @@ pub struct Args {
     #[arg(long, value_name = "N", env = "WARPDIFF_LEASE_SECONDS", default_value_t = Settings::default().lease.as_secs())]
     #[arg(value_parser = clap::value_parser!(u64).range(2..=3600))]
     lease_seconds: u64,
+    /// How long a job waits while no connected worker could take it
+    #[arg(long, value_name = "N", env = "WARPDIFF_QUEUE_PATIENCE_SECONDS")]
+    #[arg(default_value_t = Settings::default().queue_patience.as_secs() as u32)]
+    queue_patience_seconds: u32,
+    /// The largest upload
+    #[arg(long, value_name = "N", env = "WARPDIFF_MAX_UPLOAD_MIB", value_parser = clap::value_parser!(u16).range(1..=512))]
+    #[arg(default_value_t = (Settings::default().max_upload_bytes >> 20) as u16)]
+    max_upload_mib: u16,
+    /// For each address but loopback; 0 is no limit
+    #[arg(long, value_name = "N", env = "WARPDIFF_RUNS_PER_HOUR", default_value_t = Settings::default().runs_per_hour)]
+    runs_per_hour: u32,
+    /// The most runs that may wait
+    #[arg(long, value_name = "N", env = "WARPDIFF_MAX_QUEUED", default_value_t = Settings::default().max_queued)]
+    max_queued: u32,
+    /// Start runs only for those with a token from `warpdiff admin add-token`
+    #[arg(long, env = "WARPDIFF_REQUIRE_TOKEN", value_parser = clap::builder::FalseyValueParser::new())]
+    require_token: bool,
+    /// How long large outputs are kept; 0 is for ever
+    #[arg(long, value_name = "N", env = "WARPDIFF_RETENTION_DAYS")]
+    #[arg(default_value_t = Settings::default().retention.map_or(0, |kept| kept.as_secs() / DAY.as_secs()) as u16)]
+    retention_days: u16,
+    /// How many proxies stand in front and append to X-Forwarded-For; one on loopback is always believed
+    #[arg(long, value_name = "N", env = "WARPDIFF_PROXIES", default_value_t = 0)]
+    proxies: u8,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -79,9 +104,16 @@ impl Args {
         let mut settings = Settings::default();
         settings.public_url = self.public_url.clone();
         settings.lease = Duration::from_secs(self.lease_seconds);
+        settings.queue_patience = Duration::from_secs(self.queue_patience_seconds.into());
+        settings.max_upload_bytes = usize::from(self.max_upload_mib) << 20;
+        settings.runs_per_hour = self.runs_per_hour;
+        settings.max_queued = self.max_queued;
+        settings.require_token = self.require_token;
+        settings.retention = (self.retention_days > 0).then(|| DAY * self.retention_days.into());
+        settings.proxies = self.proxies.into();
         let server = Server::open(database, settings).await?;
         if let Some(token) = worker_token {
-            server.accept_token(TOKEN_VARIABLE, token).await?;
+            server.accept_token(Role::Worker, TOKEN_VARIABLE, token).await?;
         }
         Ok(server)
     }

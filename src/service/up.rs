@@ -18,8 +18,8 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::sync::oneshot;
-use warpdiff_server::Server;
 use warpdiff_server::postgres::PrivatePostgres;
+use warpdiff_server::{Role, Server};
 use warpdiff_worker::MachineOptions;
 
 use super::serve::{self, Secrets};
@@ -133,7 +133,7 @@ async fn keep_worker(server: &Server, url: &str, name: &str, stop: impl Future<O
     let mut stop = std::pin::pin!(stop);
     loop {
         // This also frees, at once, any job that the last worker died with.
-        let token = server.issue_token(name).await?;
+        let token = server.issue_token(Role::Worker, name).await?;
         let mut child = Command::new(&program)
             .args(std::env::args_os().skip(1))
             .args(["--worker-for", url])

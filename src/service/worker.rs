@@ -37,7 +37,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stopping = worker.clone();
     std::thread::spawn(move || {
         runtime.block_on(signals.next());
-        stopping.drain();
+        let draining = stopping.clone();
+        // Aside, so that a server that hangs does not keep the second signal from being heard.
+        std::thread::spawn(move || draining.drain());
         runtime.block_on(signals.next());
         leave(&stopping);
     });

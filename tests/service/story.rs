@@ -86,7 +86,7 @@ fn submit_prints_the_link_and_exits_by_the_verdict() {
 
     let created: Value = serde_json::from_slice(&submit("i32", "*out = 1;", &["--json"]).stdout).unwrap();
     let id = created["id"].as_str().unwrap();
-    let campaign = service.post(&format!("repros/{id}/injections"), &json!({ "count": 8 }));
-    let result = service.finished(&format!("{id}/injections/{campaign}"))["result"].take();
+    let campaign = service.post(&format!("repros/{id}/runs"), &json!({ "kind": "injection", "count": 8 }));
+    let result = service.finished(&format!("{id}/runs/{campaign}"))["result"].take();
     assert_eq!(result["injected"].as_u64().unwrap() + result["not_injected"].as_u64().unwrap(), 8);
 }

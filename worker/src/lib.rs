@@ -9,6 +9,7 @@ mod machine;
 mod setup;
 mod sweep;
 mod tools;
+mod turns;
 
 pub use child::child_main;
 pub use machine::{CardInfo, Machine, MachineInfo, MachineOptions};

@@ -11,6 +11,7 @@ use warpdiff_sandbox::Sandbox;
 use crate::child::{Card, Children};
 use crate::setup::{default_targets, default_toolkit};
 use crate::sweep::cores;
+use crate::turns::Turns;
 
 /// A build for each default target, and the reference's.
 const WARM_COMPILERS: usize = 8;
@@ -31,6 +32,8 @@ pub struct Machine {
     pub(crate) may_fetch: bool,
     /// Asking takes a process and the driver's start-up, so it waits until a card is wanted.
     cards: OnceLock<Result<Vec<Card>, String>>,
+    /// Whose turn it is on the card.
+    pub(crate) turns: Turns,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -68,7 +71,12 @@ impl Machine {
             Sandbox::confined().context("refusing to run submitted code (--unsafe-no-sandbox runs it unconfined)")?
         };
         let program = std::env::current_exe().context("could not find this program's own file")?;
-        Ok(Self { children: Children::new(sandbox, program), may_fetch: !options.no_fetch, cards: OnceLock::new() })
+        Ok(Self {
+            children: Children::new(sandbox, program),
+            may_fetch: !options.no_fetch,
+            cards: OnceLock::new(),
+            turns: Turns::default(),
+        })
     }
 
     pub fn describe(&self) -> MachineInfo {
@@ -87,16 +95,25 @@ impl Machine {
 
     /// One machine for each card, or just this one where there is none.
     pub fn on_each_card(&self) -> Vec<Self> {
-        let with =
-            |cards| Self { children: self.children.clone(), may_fetch: self.may_fetch, cards: OnceLock::from(cards) };
+        let with = |cards| self.with_cards(cards);
         match self.cards() {
             Ok(cards) if !cards.is_empty() => cards.iter().map(|card| with(Ok(vec![card.clone()]))).collect(),
             none => vec![with(none.clone())],
         }
     }
 
+    /// The same machine with no card, for that reason.
+    pub(crate) fn without_card(&self, reason: &str) -> Self {
+        self.with_cards(Err(reason.to_owned()))
+    }
+
+    fn with_cards(&self, cards: Result<Vec<Card>, String>) -> Self {
+        Self { children: self.children.clone(), cards: cards.into(), turns: Turns::default(), ..*self }
+    }
+
     /// Runs a known kernel on this machine's card, if it has one, and says what went wrong if anything did.
     pub fn check_card(&self) -> Result<(), String> {
+        let _turn = self.turns.take();
         self.card().map_or(Ok(()), |card| self.children.check_card(card))
     }
 

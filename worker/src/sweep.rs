@@ -131,9 +131,9 @@ impl Machine {
         options: &SweepOptions,
         progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Finished, SweepError> {
-        let setup = Setup::new(self, repro, options)?;
+        let setup = &Setup::new(self, repro, options)?;
         let stop = Arc::new(AtomicBool::new(false));
-        let lab = &Lab::new(repro, &setup, self.children.interruptible(stop.clone()));
+        let lab = &Lab::new(repro, setup, self.children.interruptible(stop.clone()));
         let budget = &Budget::new(options);
         let running = &|| !stop.load(Ordering::Relaxed);
         let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) =
@@ -160,6 +160,7 @@ impl Machine {
             }
             let reporter = Reporter(results);
             scope.spawn(move || {
+                let _turn = setup.card.is_ok().then(|| self.turns.take());
                 let mut card = Gpu::open(lab);
                 for trial in gpu_trials.into_iter().take_while(|_| running()) {
                     // Waiting for a build is no time of the card's.

@@ -1,12 +1,14 @@
 //! The workers' side of the API, under `/api/v1/fleet`. Every request carries a worker token as its bearer token.
 //!
 //! ```text
-//! POST   workers                 Hello -> Welcome
-//! POST   workers/{id}/lease      Lease, or 204 after a long poll, or 410 when the worker must say hello again
-//! DELETE workers/{id}            leaves the fleet, and hands back its job without using up an attempt
-//! POST   leases/{id}/heartbeat   Heartbeat
-//! POST   leases/{id}/blobs       zstd frames, one for each output or PTX
-//! POST   leases/{id}/outcome     Outcome
+//! POST   workers                  Hello -> Welcome, once for each card
+//! POST   workers/{id}/lease       Wish -> Lease, or 204 after a long poll, or 410 when it must say hello again
+//! POST   workers/{id}/drain       gets no more jobs, and its polls end
+//! POST   workers/{id}/set-aside   CardFailure: its jobs go back to the queue, and its recent sweeps are run again
+//! DELETE workers/{id}             leaves the fleet, and hands back its jobs without using up an attempt
+//! POST   leases/{id}/heartbeat    Heartbeat
+//! POST   leases/{id}/blobs        zstd frames, one for each output or PTX
+//! POST   leases/{id}/outcome      Outcome
 //! ```
 //!
 //! A lease's id is its fencing token. Once the job has ended or gone to another worker, it gets only 409.
@@ -16,7 +18,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Problem, Progress};
+use crate::{MachineFacts, Problem, Progress};
 
 /// How long the server holds a request for a lease while the queue is empty.
 pub const LONG_POLL: Duration = Duration::from_secs(20);
@@ -30,13 +32,26 @@ pub struct Hello {
     pub version: String,
     /// The kinds of job that it can do.
     pub kinds: Vec<String>,
-    /// Its cards and toolkits.
-    pub machine: Value,
+    pub machine: MachineFacts,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Welcome {
     pub id: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wish {
+    /// Narrows the kinds of its hello, for this lease.
+    pub kinds: Option<Vec<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CardFailure {
+    pub reason: String,
+    /// How long ago the card last passed its check.
+    pub seconds_in_doubt: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +64,14 @@ pub struct Lease {
     pub kind: String,
     pub request: Value,
     pub repro: Value,
+    /// The repro's latest, for every kind but a sweep.
+    pub report: Option<Value>,
+    /// Another job of this sweep has the emulator's cells.
+    #[serde(default)]
+    pub card_only: bool,
+    /// Whoever asked for it holds a token, so toolkits may be fetched.
+    #[serde(default)]
+    pub may_fetch: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -2,16 +2,25 @@
 //! each with a default, so that the two sides may be upgraded apart.
 
 pub mod fleet;
+mod overview;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warpdiff_repro::report::Cell;
+
+pub use self::overview::{
+    Card, Fleet, Found, History, Listing, MachineFacts, Offer, RunEntry, Summary, ToolkitResult, WorkerEntry,
+};
 
 /// What a run, and each of its jobs, is for. These are plain strings, so that a worker may name kinds that the server
 /// has not heard of.
 pub mod kind {
     pub const SWEEP: &str = "sweep";
     pub const INJECTION: &str = "injection";
+    pub const BISECTION: &str = "bisection";
+    pub const REDUCTION: &str = "reduction";
+    pub const CAPTURE: &str = "capture";
+    pub const CODE: &str = "code";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,15 +48,18 @@ pub struct Problem {
     /// The field at fault, where there is one.
     pub field: Option<String>,
     pub message: String,
+    /// The seconds after which a request that met a limit may succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u32>,
 }
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { field: None, message: message.into() }
+        Self { field: None, message: message.into(), retry_after: None }
     }
 
     pub fn in_field(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { field: Some(field.into()).filter(|field| !field.is_empty()), message: message.into() }
+        Self { field: Some(field.into()).filter(|field| !field.is_empty()), ..Self::new(message) }
     }
 }
 
@@ -77,6 +89,9 @@ pub struct Refusal {
 pub struct Created {
     pub id: String,
     pub url: String,
+    /// A new repro's: it lists and deletes the repro, and is never told again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,6 +101,10 @@ pub struct Progress {
     pub total: u64,
     /// A sweep's cells so far.
     pub cells: Vec<Cell>,
+    /// What it is doing now.
+    pub message: Option<String>,
+    /// The best result so far, which a cancelled run keeps as its result.
+    pub best: Option<Value>,
 }
 
 /// What a queued run is waiting for.
@@ -105,32 +124,43 @@ pub struct Standing {
     pub attempts: u32,
     /// While it is queued.
     pub queue: Option<Queue>,
+    /// Why no connected worker can take it, or a part of it.
+    pub waiting: Option<String>,
     /// While it runs.
     pub progress: Option<Progress>,
     /// When it is rejected or failed.
     pub error: Option<Problem>,
+    /// Why its result is not to be trusted after all.
+    pub doubt: Option<String>,
 }
 
 /// A repro with its latest sweep.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ReproStatus {
+pub struct ReproStatus<R = Value> {
     pub id: String,
     pub url: String,
     pub created_at: String,
+    pub forked_from: Option<String>,
+    #[serde(default)]
+    pub listed: bool,
+    /// The sweep's id.
+    pub run: Option<String>,
     #[serde(flatten)]
     pub standing: Standing,
     /// As it was submitted.
     pub repro: Option<Value>,
-    /// As the worker wrote it, with any fields that this version does not know.
-    pub report: Option<Value>,
+    /// The latest, as the worker wrote it, with any fields that this version does not know.
+    pub report: Option<R>,
 }
 
+/// One run of any kind.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct InjectionStatus {
+pub struct Run<R = Value> {
     pub id: String,
-    pub url: String,
+    pub kind: String,
+    pub created_at: String,
     #[serde(flatten)]
     pub standing: Standing,
     pub request: Value,
-    pub result: Option<Value>,
+    pub result: Option<R>,
 }

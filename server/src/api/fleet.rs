@@ -6,27 +6,27 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use warpdiff_protocol::Problem;
-use warpdiff_protocol::fleet::{Heartbeat, Hello, LONG_POLL, MAX_BODY_BYTES, Welcome};
+use warpdiff_protocol::fleet::{CardFailure, Heartbeat, Hello, LONG_POLL, MAX_BODY_BYTES, Welcome, Wish};
+use warpdiff_protocol::{Fleet, Problem};
 
 use super::large_json;
-use crate::App;
 use crate::error::{Error, Result, blocking};
-use crate::extract::{At, MAX_SMALL_BODY, read_body, read_json};
+use crate::extract::{At, MAX_SMALL_BODY, parse_json, read_body, read_json};
 use crate::id::Id;
-use crate::store::{Holder, StoredBlob, TokenId};
+use crate::store::{Claim, Holder, StoredBlob, TokenId};
+use crate::submitter::offered_token;
+use crate::{App, Role};
 
 impl FromRequestParts<Arc<App>> for TokenId {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let refused = || Error::new(StatusCode::UNAUTHORIZED, "The worker token is missing, unknown or revoked.");
-        let header = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let token = header.and_then(|value| value.strip_prefix("Bearer ")).ok_or_else(refused)?;
-        app.store.find_token(token).await?.ok_or_else(refused)
+        let offered = offered_token(&parts.headers).ok_or_else(refused)?;
+        app.store.find_token(Role::Worker, offered.token()).await?.ok_or_else(refused)
     }
 }
 
@@ -40,25 +40,55 @@ impl FromRequestParts<Arc<App>> for Holder {
     }
 }
 
-pub(crate) async fn hello(State(app): State<Arc<App>>, token: TokenId, body: Body) -> Result<Json<Welcome>> {
+pub(super) async fn state(State(app): State<Arc<App>>) -> Result<Json<Fleet>> {
+    app.store.fleet().await.map(Json)
+}
+
+pub(super) async fn hello(State(app): State<Arc<App>>, token: TokenId, body: Body) -> Result<Json<Welcome>> {
     let hello: Hello = read_json(body, MAX_SMALL_BODY).await?;
     let id = app.store.add_worker(token, &hello).await?;
-    tracing::info!(name = hello.name, machine = %hello.machine, "a worker joined");
+    let (card, toolkits) = (hello.machine.card.map(|card| card.name), hello.machine.toolkits.join(" "));
+    tracing::info!(name = hello.name, card, toolkits, "a worker joined");
     Ok(Json(Welcome { id: id.to_string() }))
 }
 
-pub(crate) async fn leave(State(app): State<Arc<App>>, token: TokenId, At(worker): At<Id>) -> Result<StatusCode> {
+pub(super) async fn leave(State(app): State<Arc<App>>, token: TokenId, At(worker): At<Id>) -> Result<StatusCode> {
     app.store.remove_worker(token, &worker).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(crate) async fn lease(State(app): State<Arc<App>>, token: TokenId, At(worker): At<Id>) -> Result<Response> {
+pub(super) async fn drain(State(app): State<Arc<App>>, token: TokenId, At(worker): At<Id>) -> Result<StatusCode> {
+    app.store.drain_worker(token, &worker).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn set_aside(
+    State(app): State<Arc<App>>,
+    token: TokenId,
+    At(worker): At<Id>,
+    body: Body,
+) -> Result<StatusCode> {
+    let failure: CardFailure = read_json(body, MAX_SMALL_BODY).await?;
+    tracing::error!(reason = failure.reason, "a card failed its check, and is set aside");
+    app.store.set_card_aside(token, &worker, &failure).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn lease(
+    State(app): State<Arc<App>>,
+    token: TokenId,
+    At(worker): At<Id>,
+    body: Body,
+) -> Result<Response> {
+    let wish = parse_json::<Option<Wish>>(&read_body(body, MAX_SMALL_BODY).await?)?.unwrap_or_default();
     // Subscribed before the first look, so that a job queued in between is not missed.
-    let mut queue = app.wake.subscribe();
+    let mut queue = app.wake.watch_queue();
     let mut over = pin!(tokio::time::timeout(LONG_POLL, app.wake.stopping()));
     loop {
-        if let Some(lease) = app.store.claim(token, &worker, app.settings.lease).await? {
-            return large_json(lease).await;
+        match app.store.claim(token, &worker, &wish, app.settings.lease).await? {
+            Claim::Leased(lease) => return large_json(lease).await,
+            Claim::Draining => return Ok(StatusCode::NO_CONTENT.into_response()),
+            Claim::NothingYet => {}
         }
         tokio::select! {
             biased;
@@ -68,13 +98,13 @@ pub(crate) async fn lease(State(app): State<Arc<App>>, token: TokenId, At(worker
     }
 }
 
-pub(crate) async fn heartbeat(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
+pub(super) async fn heartbeat(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
     let heartbeat: Heartbeat = read_json(body, MAX_BODY_BYTES).await?;
     app.store.heartbeat(&holder, heartbeat.progress).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(crate) async fn blobs(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
+pub(super) async fn blobs(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
     let frames = read_body(body, MAX_BODY_BYTES).await?;
     let malformed = |error: anyhow::Error| Error::invalid(Problem::new(error.to_string()));
     let blobs = blocking(move || StoredBlob::from_frames(&frames).map_err(malformed)).await?;
@@ -82,7 +112,7 @@ pub(crate) async fn blobs(State(app): State<Arc<App>>, holder: Holder, body: Bod
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(crate) async fn outcome(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
+pub(super) async fn outcome(State(app): State<Arc<App>>, holder: Holder, body: Body) -> Result<StatusCode> {
     app.store.finish(&holder, read_json(body, MAX_BODY_BYTES).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

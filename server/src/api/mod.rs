@@ -1,13 +1,68 @@
-//! The JSON API, which `docs/api.md` describes.
+//! The JSON API, which `openapi.json` and `docs/api.md` describe.
 
-pub(crate) mod fleet;
-pub(crate) mod injections;
-pub(crate) mod repros;
+mod fleet;
+mod repros;
+mod runs;
 
-use axum::Json;
+use std::sync::Arc;
+
+use axum::handler::Handler;
+use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Json, Router};
 
+use crate::App;
 use crate::error::{Result, blocking};
+
+pub(crate) const OPENAPI: &str = include_str!("../../openapi.json");
+
+/// Its method, its path after `/api/v1`, and its handler.
+type Route = (Method, &'static str, MethodRouter<Arc<App>>);
+
+fn route<T: 'static>(method: Method, path: &'static str, handler: impl Handler<T, Arc<App>>) -> Route {
+    let filter = MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET);
+    (method, path, on(filter, handler))
+}
+
+fn public_routes() -> Vec<Route> {
+    vec![
+        route(Method::POST, "/repros", repros::create),
+        route(Method::GET, "/repros", repros::search),
+        route(Method::GET, "/repros/{id}", repros::status),
+        route(Method::DELETE, "/repros/{id}", repros::delete),
+        route(Method::GET, "/repros/{id}/events", repros::events),
+        route(Method::PUT, "/repros/{id}/listing", repros::list),
+        route(Method::DELETE, "/repros/{id}/listing", repros::unlist),
+        route(Method::GET, "/repros/{id}/blobs/{digest}", repros::blob),
+        route(Method::POST, "/repros/{id}/runs", runs::create),
+        route(Method::GET, "/repros/{id}/runs", runs::history),
+        route(Method::GET, "/repros/{id}/runs/{run}", runs::status),
+        route(Method::GET, "/repros/{id}/runs/{run}/events", runs::events),
+        route(Method::POST, "/repros/{id}/runs/{run}/cancel", runs::cancel),
+        route(Method::POST, "/repros/{id}/runs/{run}/adopt", runs::adopt),
+        route(Method::GET, "/fleet", fleet::state),
+        route(Method::GET, "/openapi.json", async || ([(header::CONTENT_TYPE, "application/json")], OPENAPI)),
+    ]
+}
+
+fn worker_routes() -> Vec<Route> {
+    vec![
+        route(Method::POST, "/fleet/workers", fleet::hello),
+        route(Method::DELETE, "/fleet/workers/{id}", fleet::leave),
+        route(Method::POST, "/fleet/workers/{id}/lease", fleet::lease),
+        route(Method::POST, "/fleet/workers/{id}/drain", fleet::drain),
+        route(Method::POST, "/fleet/workers/{id}/set-aside", fleet::set_aside),
+        route(Method::POST, "/fleet/leases/{id}/heartbeat", fleet::heartbeat),
+        route(Method::POST, "/fleet/leases/{id}/blobs", fleet::blobs),
+        route(Method::POST, "/fleet/leases/{id}/outcome", fleet::outcome),
+    ]
+}
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    let all = public_routes().into_iter().chain(worker_routes());
+    all.fold(Router::new(), |router, (_, path, handler)| router.route(&format!("/api/v1{path}"), handler))
+}
 
 /// For an answer that may run to many megabytes.
 async fn large_json(value: impl serde::Serialize + Send + 'static) -> Result<Response> {

@@ -13,8 +13,10 @@ use super::draft::{Draft, ExtraFile};
 use super::render;
 use crate::App;
 use crate::error::{Error, Result, blocking};
-use crate::extract::{At, MAX_REPRO_BODY, read_body};
+use crate::extract::{At, read_body};
 use crate::id::Id;
+use crate::store::Submission;
+use crate::submitter::Submitter;
 
 #[derive(Template)]
 #[template(path = "form.html")]
@@ -55,15 +57,15 @@ pub(crate) async fn fork(State(app): State<Arc<App>>, At(id): At<Id>) -> Result<
     blocking(move || show(&Draft::fork(id.to_string(), stored))).await
 }
 
-pub(crate) async fn submit(State(app): State<Arc<App>>, body: Body) -> Result<Response> {
-    let body = read_body(body, MAX_REPRO_BODY).await?;
+pub(crate) async fn submit(State(app): State<Arc<App>>, submitter: Submitter, body: Body) -> Result<Response> {
+    let body = read_body(body, app.settings.max_upload_bytes).await?;
     let mut draft = blocking(move || Ok(Draft::from_body(&body))).await?;
     if draft.filled("add_file").is_some() {
         draft.files.push(ExtraFile::default());
         return blocking(move || show(&draft)).await;
     }
     let draft = Arc::new(draft);
-    match accept(&app, draft.clone()).await {
+    match accept(&app, draft.clone(), &submitter).await {
         Ok(id) => Ok(Redirect::to(&format!("/r/{id}")).into_response()),
         // Also when the failure is ours: what was typed is kept.
         Err(Error { status, problem }) => {
@@ -72,8 +74,8 @@ pub(crate) async fn submit(State(app): State<Arc<App>>, body: Body) -> Result<Re
     }
 }
 
-async fn accept(app: &App, draft: Arc<Draft>) -> Result<Id> {
+async fn accept(app: &App, draft: Arc<Draft>, submitter: &Submitter) -> Result<Id> {
     let forked_from = Id::try_from(draft.typed("forked_from").to_owned()).ok();
     let repro = app.validate(move || draft.to_json().map_err(Error::invalid)).await?;
-    app.store.submit(repro, forked_from.as_ref()).await
+    Ok(app.store.submit(repro, &Submission { forked_from, listed: false }, submitter).await?.id)
 }

@@ -1,12 +1,14 @@
-//! Outputs and PTX: compressed, once for each content, and reached only through a run that names them.
+//! Outputs and PTX: compressed, once for each content, and reached only through a repro that names them.
 
-use std::io::Read as _;
+use std::io::{Cursor, Read};
 
 use anyhow::{anyhow, ensure};
+use axum::http::StatusCode;
+use sqlx::PgConnection;
 use warpdiff_repro::Digest;
 
 use super::{Holder, Store};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::id::Id;
 
 /// Bounds the work of checking a frame.
@@ -16,7 +18,7 @@ pub(crate) struct StoredBlob {
     digest: Digest,
     pub(crate) size: u64,
     /// One zstd frame.
-    pub(crate) compressed: Vec<u8>,
+    compressed: Vec<u8>,
 }
 
 impl StoredBlob {
@@ -41,41 +43,71 @@ impl StoredBlob {
         }
         Ok(blobs)
     }
+
+    pub(crate) fn reader(self) -> std::io::Result<impl Read + Send + 'static> {
+        zstd::Decoder::with_buffer(Cursor::new(self.compressed))
+    }
+
+    /// Its first `limit` bytes.
+    #[allow(dead_code, reason = "for the pages")]
+    pub(crate) fn bytes(self, limit: u64) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader()?.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
 }
 
 impl Store {
-    pub(crate) async fn add_blobs(&self, holder: &Holder, blobs: Vec<StoredBlob>) -> Result<()> {
-        let digests: Vec<&[u8]> = blobs.iter().map(|blob| blob.digest.0.as_slice()).collect();
-        let mut transaction = self.pool.begin().await?;
-        let job = holder.renew(&mut transaction).await?;
+    pub(crate) async fn add_blobs(&self, holder: &Holder, mut blobs: Vec<StoredBlob>) -> Result<()> {
         // In order, so that two workers with the same outputs cannot deadlock.
+        blobs.sort_by_key(|blob| blob.digest.0);
+        blobs.dedup_by_key(|blob| blob.digest);
+        // The job stays unlocked meanwhile, so that a large upload holds up no progress or heartbeat.
+        let job = self.heartbeat(holder, None).await?;
         sqlx::query(
-            "INSERT INTO blobs (digest, size, compressed)
-             SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[]) ORDER BY 1 ON CONFLICT DO NOTHING",
+            "WITH repro AS (SELECT repros.id FROM repros JOIN runs ON repro_id = repros.id WHERE runs.id = $4
+                            FOR KEY SHARE OF repros),
+                  kept AS (
+                      INSERT INTO blobs (digest, size, compressed)
+                      SELECT new.* FROM repro, unnest($1::bytea[], $2::bigint[], $3::bytea[]) AS new
+                      ON CONFLICT (digest)
+                      DO UPDATE SET used_at = now(), compressed = coalesce(blobs.compressed, excluded.compressed)
+                      RETURNING digest)
+             INSERT INTO repro_blobs (repro_id, digest) SELECT id, digest FROM repro, kept ON CONFLICT DO NOTHING",
         )
-        .bind(&digests)
+        .bind(blobs.iter().map(|blob| blob.digest.0.as_slice()).collect::<Vec<_>>())
         .bind(blobs.iter().map(|blob| blob.size.cast_signed()).collect::<Vec<_>>())
         .bind(blobs.iter().map(|blob| blob.compressed.as_slice()).collect::<Vec<_>>())
-        .execute(&mut *transaction)
+        .bind(job.run)
+        .execute(&self.pool)
         .await?;
-        sqlx::query("INSERT INTO run_blobs (run_id, digest) SELECT $1, unnest($2::bytea[]) ON CONFLICT DO NOTHING")
-            .bind(job.run)
-            .bind(&digests)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
+        Ok(())
     }
 
-    pub(crate) async fn blob(&self, repro: &Id, digest: Digest) -> Result<Option<StoredBlob>> {
-        let found: Option<(i64, Vec<u8>)> = sqlx::query_as(
-            "SELECT size, compressed FROM blobs
-             WHERE digest = $2
-               AND EXISTS (SELECT FROM run_blobs JOIN runs ON runs.id = run_id WHERE repro_id = $1 AND digest = $2)",
-        )
-        .bind(repro.as_str())
-        .bind(digest.0)
-        .fetch_optional(&self.pool)
-        .await?;
-        Ok(found.map(|(size, compressed)| StoredBlob { digest, size: size.unsigned_abs(), compressed }))
+    pub(crate) async fn blob(&self, repro: &Id, digest: Digest) -> Result<StoredBlob> {
+        let sql =
+            "SELECT size, compressed FROM blobs JOIN repro_blobs USING (digest) WHERE repro_id = $1 AND digest = $2";
+        let found: Option<(i64, Option<Vec<u8>>)> =
+            sqlx::query_as(sql).bind(repro.as_str()).bind(digest.0).fetch_optional(&self.pool).await?;
+        let (size, compressed) = found.ok_or_else(|| {
+            Error::new(StatusCode::NOT_FOUND, "This repro has no such output or PTX, or it was too large to keep.")
+        })?;
+        let compressed = compressed.ok_or_else(|| {
+            let message = "This output has expired. The report keeps its first differences, and running the repro \
+                           again makes it anew.";
+            Error::new(StatusCode::GONE, message)
+        })?;
+        Ok(StoredBlob { digest, size: size.unsigned_abs(), compressed })
     }
+}
+
+pub(super) async fn delete_unused(connection: &mut PgConnection, digests: Vec<Vec<u8>>) -> Result<()> {
+    // The lock waits out an upload of the same contents, whose link the second statement then sees.
+    for sql in [
+        "SELECT FROM blobs WHERE digest = ANY ($1) ORDER BY digest FOR UPDATE",
+        "DELETE FROM blobs WHERE digest = ANY ($1) AND NOT EXISTS (SELECT FROM repro_blobs WHERE digest = blobs.digest)",
+    ] {
+        sqlx::query(sql).bind(&digests).execute(&mut *connection).await?;
+    }
+    Ok(())
 }

@@ -1,9 +1,14 @@
 //! Everything that is kept, and all the SQL. The schema is in `migrations/`.
 
+mod admission;
 mod blobs;
+mod endings;
+mod listings;
 mod queue;
 mod repros;
 mod runs;
+mod tokens;
+mod upkeep;
 mod workers;
 
 use std::time::Duration;
@@ -16,10 +21,13 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions as _, PgPool, SqlStr};
 
 pub(crate) use self::blobs::StoredBlob;
-pub(crate) use self::queue::Holder;
-pub(crate) use self::repros::StoredRepro;
-pub(crate) use self::runs::Run;
-pub(crate) use self::workers::TokenId;
+pub(crate) use self::listings::Search;
+pub(crate) use self::queue::{Claim, Holder};
+pub(crate) use self::repros::{Accepted, StoredRepro, Submission};
+pub(crate) use self::tokens::TokenId;
+pub use self::tokens::{Role, TokenEntry};
+pub(crate) use warpdiff_protocol::Run;
+
 use crate::error::{Result, blocking};
 
 /// In order. A released one is never edited: the database keeps its checksum.
@@ -46,6 +54,15 @@ impl Store {
             .map_err(|error| anyhow::anyhow!("cannot bring the database's schema up to date: {error}"))?;
         sqlx::Connection::close(connection).await?;
         let pool = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(10));
+        // A ping before every query would double the round trips; only a connection that has lain idle gets one.
+        let pool = pool.test_before_acquire(false).before_acquire(|connection, about| {
+            Box::pin(async move {
+                if about.idle_for > Duration::from_millis(500) {
+                    sqlx::Connection::ping(connection).await?;
+                }
+                Ok(true)
+            })
+        });
         Ok(Self { pool: pool.connect_lazy_with(address) })
     }
 
@@ -55,12 +72,28 @@ impl Store {
 }
 
 /// JSON compressed with zstd.
+fn packed(value: &impl Serialize) -> Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(&serde_json::to_vec(value)?, zstd::DEFAULT_COMPRESSION_LEVEL)?)
+}
+
 async fn pack(value: impl Serialize + Send + 'static) -> Result<Vec<u8>> {
-    blocking(move || Ok(zstd::bulk::compress(&serde_json::to_vec(&value)?, zstd::DEFAULT_COMPRESSION_LEVEL)?)).await
+    blocking(move || packed(&value)).await
 }
 
 async fn unpack<T: DeserializeOwned + Send + 'static>(packed: Vec<u8>) -> Result<T> {
-    blocking(move || Ok(serde_json::from_slice(&zstd::decode_all(packed.as_slice())?)?)).await
+    /// Up to here, the work costs less than handing it to another thread and back.
+    const SMALL_BYTES: u64 = 256 << 10;
+    match zstd::zstd_safe::get_frame_content_size(&packed) {
+        Ok(Some(size @ ..=SMALL_BYTES)) => {
+            Ok(serde_json::from_slice(&zstd::bulk::decompress(&packed, size as usize)?)?)
+        }
+        _ => blocking(move || Ok(serde_json::from_slice(&zstd::decode_all(packed.as_slice())?)?)).await,
+    }
+}
+
+/// For a `json` column.
+fn from_json<T: DeserializeOwned>(text: Option<&str>) -> Result<Option<T>> {
+    Ok(text.map(serde_json::from_str).transpose()?)
 }
 
 async fn unpack_some<T: DeserializeOwned + Send + 'static>(packed: Option<Vec<u8>>) -> Result<Option<T>> {

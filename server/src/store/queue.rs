@@ -1,23 +1,48 @@
 //! The queue. A worker claims a job for the length of a lease, and each write renews that. No transaction stays open
 //! while a job runs, and an attempt is counted at the claim, so a job that kills or hangs its workers still ends.
+//!
+//! Locks are taken in the order worker, run, job.
 
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use serde::Deserialize as _;
-use serde_json::Value;
-use sqlx::PgConnection;
-use warpdiff_protocol::fleet::{Lease, Outcome};
-use warpdiff_protocol::{Problem, Progress, kind};
-use warpdiff_repro::Report;
+use sqlx::{PgConnection, Postgres, Row as _, Transaction};
+use warpdiff_protocol::fleet::{Lease, Wish};
+use warpdiff_protocol::{Progress, kind};
 
-use super::{Store, TokenId, pack, plain_text};
-use crate::error::{Error, Result, blocking};
+use super::{Store, TokenId, pack, unpack};
+use crate::error::{Error, Result};
 use crate::id::Id;
 
-const MAX_ATTEMPTS: i32 = 3;
-/// After a worker reports a failure, so that a passing trouble does not use up every attempt at once.
-const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// Takes the first job in turn that this worker can do, unless a ready worker of another sort suits it better: one with
+/// the toolkits that it names, or else one with a card. A sweep's first claim ties it to this worker's GPU model, and
+/// adds a job for each other model.
+const CLAIM: &str = "
+    WITH sorts AS MATERIALIZED (SELECT DISTINCT kinds, device, toolkits FROM ready_workers),
+    next AS (
+        SELECT id FROM jobs
+        WHERE state = 'queued' AND not_before <= now() AND kind = ANY ($4) AND (device IS NULL OR device = $5)
+          AND NOT EXISTS (
+              SELECT FROM sorts
+              WHERE jobs.kind = ANY (sorts.kinds) AND (jobs.device IS NULL OR jobs.device = sorts.device)
+                AND (jobs.toolkits <@ sorts.toolkits, wants_card AND sorts.device IS NOT NULL)
+                  > (jobs.toolkits <@ $6, wants_card AND $5 IS NOT NULL))
+        ORDER BY turn, id LIMIT 1 FOR UPDATE SKIP LOCKED),
+    claimed AS (
+        UPDATE jobs SET state = 'running', attempts = attempts + 1, worker_id = $1, lease = $2,
+                        lease_expires_at = now() + $3, stranded_at = NULL,
+                        device = CASE WHEN kind = 'sweep' THEN $5 END
+        WHERE id = (SELECT id FROM next) RETURNING *),
+    needless AS (
+        DELETE FROM jobs USING claimed
+        WHERE NOT claimed.card_only AND jobs.run_id = claimed.run_id AND jobs.card_only AND jobs.device = $5),
+    fanned_out AS (
+        INSERT INTO jobs (run_id, kind, card_only, device, wants_card, toolkits, submitter, turn)
+        SELECT DISTINCT run_id, kind, true, sorts.device, true, claimed.toolkits, submitter, turn FROM claimed, sorts
+        WHERE kind = 'sweep' AND NOT card_only AND kind = ANY (sorts.kinds) AND sorts.device <> coalesce($5, '')
+          AND NOT EXISTS (SELECT FROM jobs WHERE run_id = claimed.run_id AND card_only AND device = sorts.device))
+    SELECT claimed.id, claimed.kind, card_only, request::text, may_fetch, repro_id, document
+    FROM claimed JOIN runs ON runs.id = run_id JOIN repros ON repros.id = repro_id";
 
 /// Who claims to hold a job.
 pub(crate) struct Holder {
@@ -26,19 +51,30 @@ pub(crate) struct Holder {
     pub(crate) renewal: Duration,
 }
 
-pub(super) struct HeldJob {
-    id: i64,
+pub(crate) struct HeldJob {
+    pub(super) id: i64,
     pub(super) run: String,
-    kind: String,
+    pub(super) kind: String,
+}
+
+pub(crate) enum Claim {
+    Leased(Box<Lease>),
+    NothingYet,
+    Draining,
 }
 
 impl Holder {
     /// The fence that every write passes: renews the lease, and locks the job until the transaction ends.
     pub(super) async fn renew(&self, connection: &mut PgConnection) -> Result<HeldJob> {
         let (id, run, kind) = sqlx::query_as(
-            "UPDATE jobs SET lease_expires_at = clock_timestamp() + $3
-             WHERE lease = $1 AND worker_id IN (SELECT id FROM workers WHERE token_id = $2)
-             RETURNING id, run_id, kind",
+            "WITH held AS (UPDATE jobs SET lease_expires_at = clock_timestamp() + $3
+                           WHERE lease = $1 AND worker_id IN (SELECT id FROM workers WHERE token_id = $2)
+                           RETURNING id, run_id, kind, worker_id),
+                  seen AS (UPDATE workers SET seen_at = now()
+                           WHERE id = (SELECT workers.id FROM workers JOIN held ON workers.id = worker_id
+                                       WHERE seen_at < now() - interval '1 second'
+                                       FOR NO KEY UPDATE OF workers SKIP LOCKED))
+             SELECT id, run_id, kind FROM held",
         )
         .bind(self.lease.as_str())
         .bind(self.token.0)
@@ -51,140 +87,67 @@ impl Holder {
 }
 
 impl Store {
-    /// The oldest job that the worker can do, if there is one.
-    pub(crate) async fn claim(&self, token: TokenId, worker: &Id, length: Duration) -> Result<Option<Lease>> {
+    /// A transaction that does not wait for the disk. If a crash of Postgres loses it, the job is merely run again.
+    async fn begin_lightly(&self) -> Result<Transaction<'static, Postgres>> {
+        Ok(self.pool.begin_with("BEGIN; SET LOCAL synchronous_commit = off").await?)
+    }
+
+    pub(crate) async fn claim(&self, token: TokenId, worker: &Id, wish: &Wish, length: Duration) -> Result<Claim> {
         let lease = Id::random()?;
-        let mut transaction = self.pool.begin().await?;
-        let kinds: Vec<String> =
-            sqlx::query_scalar("UPDATE workers SET seen_at = now() WHERE id = $1 AND token_id = $2 RETURNING kinds")
-                .bind(worker.as_str())
-                .bind(token.0)
-                .fetch_optional(&mut *transaction)
-                .await?
-                .ok_or_else(|| Error::new(StatusCode::GONE, "This worker is not in the fleet. Say hello again."))?;
-        let claimed: Option<(i64, String, String, String)> = sqlx::query_as(
-            "UPDATE jobs SET state = 'running', attempts = attempts + 1, worker_id = $1, lease = $2,
-                             lease_expires_at = now() + $3, started_at = now()
-             WHERE id = (SELECT id FROM jobs WHERE state = 'queued' AND not_before <= now() AND kind = ANY ($4)
-                         ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
-             RETURNING id, run_id, kind, request::text",
+        let mut transaction = self.begin_lightly().await?;
+        let (mut kinds, device, toolkits, draining): (Vec<String>, Option<String>, Vec<String>, bool) = sqlx::query_as(
+            "UPDATE workers SET seen_at = now() WHERE id = $1 AND token_id = $2 AND set_aside IS NULL
+             RETURNING kinds, device, toolkits, draining",
         )
         .bind(worker.as_str())
-        .bind(lease.as_str())
-        .bind(length)
-        .bind(kinds)
+        .bind(token.0)
         .fetch_optional(&mut *transaction)
-        .await?;
-        if claimed.is_none() {
-            // That an idle worker was seen is not worth a wait for the disk.
-            sqlx::query("SET LOCAL synchronous_commit = off").execute(&mut *transaction).await?;
+        .await?
+        .ok_or_else(|| Error::new(StatusCode::GONE, "This worker is not in the fleet. Say hello again."))?;
+        if draining {
+            return Ok(Claim::Draining);
         }
+        kinds.retain(|kind| wish.kinds.as_ref().is_none_or(|wished| wished.contains(kind)));
+        let claimed = sqlx::query(CLAIM)
+            .bind(worker.as_str())
+            .bind(lease.as_str())
+            .bind(length)
+            .bind(kinds)
+            .bind(device)
+            .bind(toolkits)
+            .fetch_optional(&mut *transaction)
+            .await?;
         transaction.commit().await?;
 
-        let Some((job, run, kind, request)) = claimed else { return Ok(None) };
-        let (request, repro) = (serde_json::from_str(&request)?, self.document_of_run(&run).await?);
-        Ok(Some(Lease { id: lease.to_string(), job, seconds: length.as_secs(), kind, request, repro }))
+        let Some(job) = claimed else { return Ok(Claim::NothingYet) };
+        let kind: String = job.try_get("kind")?;
+        let report =
+            if kind == kind::SWEEP { None } else { self.report_before(job.try_get("repro_id")?, None).await? };
+        Ok(Claim::Leased(Box::new(Lease {
+            id: lease.to_string(),
+            job: job.try_get("id")?,
+            seconds: length.as_secs(),
+            kind,
+            request: serde_json::from_str(job.try_get("request")?)?,
+            repro: unpack(job.try_get("document")?).await?,
+            report,
+            card_only: job.try_get("card_only")?,
+            may_fetch: job.try_get("may_fetch")?,
+        })))
     }
 
-    pub(crate) async fn heartbeat(&self, holder: &Holder, progress: Option<Progress>) -> Result<()> {
-        let Some(progress) = progress else {
-            return holder.renew(&mut *self.pool.acquire().await?).await.map(drop);
+    pub(crate) async fn heartbeat(&self, holder: &Holder, progress: Option<Progress>) -> Result<HeldJob> {
+        let progress = match progress {
+            Some(progress) => Some(pack(progress).await?),
+            None => None,
         };
-        let progress = pack(progress).await?;
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.begin_lightly().await?;
         let job = holder.renew(&mut transaction).await?;
-        let sql = "UPDATE jobs SET progress = $2 WHERE id = $1";
-        sqlx::query(sql).bind(job.id).bind(progress).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
-    }
-
-    pub(crate) async fn finish(&self, holder: &Holder, outcome: Outcome) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let job = holder.renew(&mut transaction).await?;
-        match outcome {
-            Outcome::Done(mut result) => {
-                if job.kind == kind::SWEEP {
-                    result = record_verdict(&mut transaction, &job.run, result).await?;
-                }
-                end(&mut transaction, job.id, "done", Some(pack(result).await?), None).await?;
-            }
-            Outcome::Rejected(problem) => end(&mut transaction, job.id, "rejected", None, Some(problem)).await?,
-            Outcome::Failed(reason) => retry_or_fail(&mut transaction, job.id, &reason, RETRY_DELAY).await?,
+        if let Some(progress) = progress {
+            let sql = "UPDATE jobs SET progress = $2 WHERE id = $1";
+            sqlx::query(sql).bind(job.id).bind(progress).execute(&mut *transaction).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await?;
+        Ok(job)
     }
-
-    /// Takes back the jobs whose lease has run out, or whose worker has lost its token.
-    pub(crate) async fn reclaim(&self) -> anyhow::Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let lost: Vec<i64> = sqlx::query_scalar(
-            "SELECT id FROM jobs WHERE state = 'running' AND (lease_expires_at < now() OR worker_id IS NULL)
-             FOR UPDATE SKIP LOCKED",
-        )
-        .fetch_all(&mut *transaction)
-        .await?;
-        for job in lost {
-            retry_or_fail(&mut transaction, job, "its worker died or went silent", Duration::ZERO).await?;
-        }
-        Ok(transaction.commit().await?)
-    }
-}
-
-/// Also refuses a report that the page could not open. Gives the report back.
-async fn record_verdict(connection: &mut PgConnection, run: &str, result: Value) -> Result<Value> {
-    let (report, result) = blocking(move || match Report::deserialize(&result) {
-        Ok(report) => Ok((report, result)),
-        Err(error) => Err(Error::invalid(Problem::in_field("done", format!("not a report: {error}")))),
-    })
-    .await?;
-    sqlx::query("UPDATE runs SET verdict = $2, cause = $3 WHERE id = $1")
-        .bind(run)
-        .bind(report.verdict.name())
-        .bind(report.cause.map(|cause| cause.name()))
-        .execute(connection)
-        .await?;
-    Ok(result)
-}
-
-async fn end(
-    connection: &mut PgConnection,
-    job: i64,
-    state: &str,
-    result: Option<Vec<u8>>,
-    error: Option<Problem>,
-) -> anyhow::Result<()> {
-    sqlx::query(
-        "UPDATE jobs SET state = $2, result = $3, error = $4::json, finished_at = now(), lease = NULL,
-                         worker_id = NULL, progress = NULL
-         WHERE id = $1",
-    )
-    .bind(job)
-    .bind(state)
-    .bind(result)
-    .bind(error.as_ref().map(serde_json::to_string).transpose()?)
-    .execute(connection)
-    .await?;
-    Ok(())
-}
-
-async fn retry_or_fail(connection: &mut PgConnection, job: i64, reason: &str, delay: Duration) -> anyhow::Result<()> {
-    let attempts: i32 = sqlx::query_scalar(
-        "UPDATE jobs SET state = 'queued', last_failure = $2, not_before = now() + $3, lease = NULL,
-                         worker_id = NULL, progress = NULL
-         WHERE id = $1 RETURNING attempts",
-    )
-    .bind(job)
-    .bind(plain_text(reason))
-    .bind(delay)
-    .fetch_one(&mut *connection)
-    .await?;
-    tracing::warn!(job, attempts, reason, "an attempt ended without a result");
-    if attempts < MAX_ATTEMPTS {
-        return Ok(());
-    }
-    let problem = Problem::new(format!(
-        "No worker finished this in {attempts} attempts. That is a failure of warpdiff, and says nothing about the \
-         kernel. The server's log has the reasons, under job {job}."
-    ));
-    end(connection, job, "failed", None, Some(problem)).await
 }

@@ -1,12 +1,28 @@
 //! Repros, which never change.
 
+use axum::http::StatusCode;
 use serde_json::{Value, json};
-use warpdiff_protocol::kind;
-use warpdiff_repro::Repro;
+use sqlx::PgConnection;
+use warpdiff_repro::{Repro, Selection};
 
-use super::{Store, pack, plain_text, runs, unpack, unpack_some};
+use super::tokens::hash;
+use super::{Store, admission, blobs, listings, packed, plain_text, unpack_some};
 use crate::error::{Error, Result, blocking};
 use crate::id::Id;
+use crate::kinds::SWEEP;
+use crate::submitter::Submitter;
+
+#[derive(Default)]
+pub(crate) struct Submission {
+    pub(crate) forked_from: Option<Id>,
+    pub(crate) listed: bool,
+}
+
+pub(crate) struct Accepted {
+    pub(crate) id: Id,
+    /// Only its hash is kept.
+    pub(crate) secret: String,
+}
 
 /// Read back without being checked again, so that its link outlives any change to the rules.
 pub(crate) struct StoredRepro {
@@ -15,37 +31,54 @@ pub(crate) struct StoredRepro {
     /// The text of its `repro.toml`; empty unless asked for.
     pub(crate) manifest: String,
     pub(crate) created_at: String,
+    /// Knowing that id is the right to read the original, so a fork tells it only if the original is listed.
+    pub(crate) forked_from: Option<String>,
+    pub(crate) listed: bool,
 }
 
 impl Store {
     /// Keeps the repro and queues its first sweep: both or neither.
-    pub(crate) async fn submit(&self, repro: Repro, forked_from: Option<&Id>) -> Result<Id> {
-        let id = Id::random()?;
-        let title = repro.title().map(plain_text);
-        let (document, manifest) = blocking(move || Ok((repro.to_json(), repro.to_toml()))).await?;
-        let (document, manifest) = (pack(document).await?, pack(manifest).await?);
+    pub(crate) async fn submit(&self, repro: Repro, submission: &Submission, by: &Submitter) -> Result<Accepted> {
+        let (id, secret) = (Id::random()?, Id::random()?.to_string());
+        let title = plain_text(repro.title().filter(|title| !title.trim().is_empty()).unwrap_or(repro.source_name()));
+        let toolkits = match &repro.axes().toolkits {
+            Selection::Listed(versions) => versions.clone(),
+            Selection::Default | Selection::All => Vec::new(),
+        };
+        let listed = submission.listed;
+        let (document, manifest, words) = blocking(move || {
+            let document = repro.to_json();
+            Ok((packed(&document)?, packed(&repro.to_toml())?, listed.then(|| listings::words_of_repro(&document))))
+        })
+        .await?;
         let mut transaction = self.pool.begin().await?;
         sqlx::query(
-            "INSERT INTO repros (id, forked_from, title, document, manifest)
-             VALUES ($1, (SELECT id FROM repros WHERE id = $2), $3, $4, $5)",
+            "INSERT INTO repros (id, forked_from, title, document, manifest, toolkits, secret_hash)
+             VALUES ($1, (SELECT id FROM repros WHERE id = $2), $3, $4, $5, $6, $7)",
         )
         .bind(id.as_str())
-        .bind(forked_from.map(Id::as_str))
+        .bind(submission.forked_from.as_ref().map(Id::as_str))
         .bind(title)
         .bind(document)
         .bind(manifest)
+        .bind(toolkits)
+        .bind(hash(&secret))
         .execute(&mut *transaction)
         .await?;
-        runs::insert(&mut transaction, &id, kind::SWEEP, &json!({})).await?;
+        if let Some(words) = words {
+            listings::add(&mut transaction, &id, words).await?;
+        }
+        admission::admit(&mut transaction, id.as_str(), &SWEEP, &json!({}), by).await?;
         transaction.commit().await?;
-        Ok(id)
+        Ok(Accepted { id, secret })
     }
 
     pub(crate) async fn repro(&self, id: &Id, with_contents: bool) -> Result<StoredRepro> {
-        let (document, manifest, created_at) = sqlx::query_as(
-            r#"SELECT CASE WHEN $2 THEN document END, CASE WHEN $2 THEN manifest END,
-                      to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
-               FROM repros WHERE id = $1"#,
+        let (document, manifest, created_at, forked_from, listed) = sqlx::query_as(
+            "SELECT CASE WHEN $2 THEN document END, CASE WHEN $2 THEN manifest END, iso_time(created_at),
+                    (SELECT repro_id FROM listings WHERE repro_id = forked_from),
+                    EXISTS (SELECT FROM listings WHERE repro_id = $1)
+             FROM repros WHERE id = $1",
         )
         .bind(id.as_str())
         .bind(with_contents)
@@ -56,11 +89,46 @@ impl Store {
             document: unpack_some(document).await?.unwrap_or_default(),
             manifest: unpack_some(manifest).await?.unwrap_or_default(),
             created_at,
+            forked_from,
+            listed,
         })
     }
 
-    pub(super) async fn document_of_run(&self, run: &str) -> Result<Value> {
-        let sql = "SELECT document FROM repros JOIN runs ON runs.repro_id = repros.id WHERE runs.id = $1";
-        unpack(sqlx::query_scalar(sql).bind(run).fetch_one(&self.pool).await?).await
+    pub(super) async fn check_secret(&self, id: &Id, secret: &str) -> Result<()> {
+        let sql = "SELECT secret_hash = $2 FROM repros WHERE id = $1";
+        let query = sqlx::query_scalar(sql).bind(id.as_str()).bind(hash(secret.trim()));
+        if query.fetch_optional(&self.pool).await?.ok_or_else(Error::not_found)? {
+            return Ok(());
+        }
+        Err(Error::new(StatusCode::FORBIDDEN, "That needs the secret that was given when this repro was submitted."))
     }
+
+    pub(crate) async fn delete(&self, id: &Id, secret: &str) -> Result<()> {
+        self.check_secret(id, secret).await?;
+        self.take_down(id).await
+    }
+
+    /// Deletes the repro with its runs, and the outputs that no other repro has.
+    pub(crate) async fn take_down(&self, id: &Id) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        wait_for_writers(&mut transaction, id).await?;
+        let sql = "DELETE FROM repro_blobs WHERE repro_id = $1 RETURNING digest";
+        let digests = sqlx::query_scalar(sql).bind(id.as_str()).fetch_all(&mut *transaction).await?;
+        let sql = "DELETE FROM repros WHERE id = $1 RETURNING pg_notify('warpdiff_repro', id)";
+        sqlx::query(sql).bind(id.as_str()).fetch_optional(&mut *transaction).await?.ok_or_else(Error::not_found)?;
+        blobs::delete_unused(&mut transaction, digests).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+/// Takes the locks that workers' writes take, in their order.
+async fn wait_for_writers(connection: &mut PgConnection, repro: &Id) -> Result<()> {
+    for sql in [
+        "SELECT FROM runs WHERE repro_id = $1 ORDER BY id FOR NO KEY UPDATE",
+        "SELECT FROM jobs WHERE run_id IN (SELECT id FROM runs WHERE repro_id = $1) ORDER BY id FOR UPDATE",
+        "SELECT FROM repros WHERE id = $1 FOR UPDATE",
+    ] {
+        sqlx::query(sql).bind(repro.as_str()).execute(&mut *connection).await?;
+    }
+    Ok(())
 }

@@ -1,77 +1,191 @@
-//! Runs: starting one, and where it stands. One job does the whole of a run.
+//! Where a repro's runs stand.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sqlx::{PgConnection, Row as _};
-use warpdiff_protocol::{Queue, Standing, State};
+use sqlx::Row as _;
+use sqlx::postgres::PgRow;
+use warpdiff_protocol::{History, Progress, Queue, Run, RunEntry, Standing, State};
+use warpdiff_repro::Report;
 
-use super::{Store, unpack_some};
+use super::{Store, from_json, unpack_some};
 use crate::error::{Error, Result};
 use crate::id::Id;
+use crate::summary::history_sentence;
 
-pub(crate) struct Run<T> {
-    pub(crate) standing: Standing,
-    pub(crate) request: Value,
-    pub(crate) result: Option<T>,
+/// The most runs that a history shows.
+const HISTORY_LENGTH: i64 = 200;
+
+fn state_named(name: &str) -> Result<State> {
+    Ok(serde_json::from_value(Value::from(name))?)
 }
 
-pub(super) async fn insert(connection: &mut PgConnection, repro: &Id, kind: &str, request: &Value) -> Result<Id> {
-    let id = Id::random()?;
-    let inserted = sqlx::query(
-        "WITH run AS (INSERT INTO runs (id, repro_id, kind) SELECT $1, id, $3 FROM repros WHERE id = $2 RETURNING id)
-         INSERT INTO jobs (run_id, kind, request) SELECT id, $3, $4::json FROM run",
-    )
-    .bind(id.as_str())
-    .bind(repro.as_str())
-    .bind(kind)
-    .bind(request.to_string())
-    .execute(connection)
-    .await?;
-    if inserted.rows_affected() == 0 { Err(Error::not_found()) } else { Ok(id) }
+/// Why a job cannot be taken, when no ready worker could take it.
+pub(super) fn lacking(kind: &str, device: Option<&str>, fleet_is_empty: bool) -> String {
+    match device {
+        Some(device) => format!("No worker with a working {device} is connected."),
+        None if fleet_is_empty => "No worker is connected.".to_owned(),
+        None => format!("No connected worker does `{kind}` jobs."),
+    }
 }
 
 impl Store {
-    pub(crate) async fn start_run(&self, repro: &Id, kind: &str, request: &Value) -> Result<Id> {
-        insert(&mut *self.pool.acquire().await?, repro, kind, request).await
-    }
-
-    /// The repro's run with that id or, without one, its latest of that kind.
+    /// The repro's run with that id or, without one, its latest of that kind. A run that was cancelled or failed does
+    /// not hide an earlier one with a result.
     pub(crate) async fn run<T>(&self, repro: &Id, kind: &str, id: Option<&Id>) -> Result<Run<T>>
     where
         T: DeserializeOwned + Send + 'static,
     {
-        let job = sqlx::query(
-            "SELECT jobs.id, state, attempts, request::text, progress, result, error::text
-             FROM runs JOIN jobs ON jobs.run_id = runs.id
-             WHERE repro_id = $1 AND runs.kind = $2 AND ($3::text IS NULL OR runs.id = $3)
-             ORDER BY jobs.id DESC LIMIT 1",
+        self.find_run(repro, Some(kind), id).await
+    }
+
+    pub(crate) async fn run_by_id<T: DeserializeOwned + Send + 'static>(&self, repro: &Id, id: &Id) -> Result<Run<T>> {
+        self.find_run(repro, None, Some(id)).await
+    }
+
+    async fn find_run<T>(&self, repro: &Id, kind: Option<&str>, id: Option<&Id>) -> Result<Run<T>>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        // A row for each job while the run is open, in one query so that the two agree.
+        let rows = sqlx::query(
+            "SELECT run.id, run.kind, run.state, run.request::text, run.result, run.error::text, doubt,
+                    iso_time(created_at) AS created_at, greatest(run.attempts, jobs.attempts) AS attempts,
+                    jobs.id AS job, jobs.state AS job_state, turn, device, progress
+             FROM (SELECT * FROM runs
+                   WHERE repro_id = $1 AND ($2::text IS NULL OR kind = $2) AND ($3::text IS NULL OR id = $3)
+                   ORDER BY state = 'open' OR result IS NOT NULL DESC, created_at DESC LIMIT 1) AS run
+             LEFT JOIN jobs ON run.state = 'open' AND run_id = run.id
+             ORDER BY jobs.id",
         )
         .bind(repro.as_str())
         .bind(kind)
         .bind(id.map(Id::as_str))
-        .fetch_optional(&self.pool)
-        .await?
-        .ok_or_else(Error::not_found)?;
-
-        let state = serde_json::from_value(Value::String(job.try_get("state")?))?;
-        let queue = match state {
-            State::Queued => Some(self.queue_before(job.try_get("id")?, kind).await?),
-            _ => None,
+        .fetch_all(&self.pool)
+        .await?;
+        let run = rows.first().ok_or_else(Error::not_found)?;
+        let state: &str = run.try_get("state")?;
+        let mut standing = Standing {
+            state: if state == "open" { State::Queued } else { state_named(state)? },
+            attempts: 0,
+            queue: None,
+            waiting: None,
+            progress: None,
+            error: from_json(run.try_get("error")?)?,
+            doubt: run.try_get("doubt")?,
         };
-        let standing = Standing {
-            state,
-            attempts: job.try_get::<i32, _>("attempts")?.unsigned_abs(),
-            queue,
-            progress: unpack_some(job.try_get("progress")?).await?,
-            error: job.try_get::<Option<&str>, _>("error")?.map(serde_json::from_str).transpose()?,
-        };
-        let request = serde_json::from_str(job.try_get("request")?)?;
-        Ok(Run { standing, request, result: unpack_some(job.try_get("result")?).await? })
+        for job in &rows {
+            standing.attempts = standing.attempts.max(job.try_get::<i32, _>("attempts")?.unsigned_abs());
+            if state == "open" {
+                self.add_job(&mut standing, job).await?;
+            }
+        }
+        standing.queue = standing.queue.filter(|_| standing.state == State::Queued);
+        Ok(Run {
+            id: run.try_get("id")?,
+            kind: run.try_get("kind")?,
+            created_at: run.try_get("created_at")?,
+            standing,
+            request: serde_json::from_str(run.try_get("request")?)?,
+            result: unpack_some(run.try_get("result")?).await?,
+        })
     }
 
-    async fn queue_before(&self, job: i64, kind: &str) -> Result<Queue> {
-        let sql = "SELECT count(*) FROM jobs WHERE state = 'queued' AND id < $1";
-        let ahead: i64 = sqlx::query_scalar(sql).bind(job).fetch_one(&self.pool).await?;
-        Ok(Queue { ahead: ahead.unsigned_abs(), workers: self.connected_workers(kind).await? })
+    async fn add_job(&self, standing: &mut Standing, job: &PgRow) -> Result<()> {
+        if job.try_get::<&str, _>("job_state")? != "queued" {
+            standing.state = State::Running;
+            match (&mut standing.progress, unpack_some::<Progress>(job.try_get("progress")?).await?) {
+                (Some(all), Some(more)) => {
+                    (all.done, all.total) = (all.done.saturating_add(more.done), all.total.saturating_add(more.total));
+                    all.cells.extend(more.cells);
+                }
+                (all, more) => *all = all.take().or(more),
+            }
+            return Ok(());
+        }
+        let (kind, device): (&str, Option<&str>) = (job.try_get("kind")?, job.try_get("device")?);
+        let (ahead, able, all): (i64, i64, i64) = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND kind = $3 AND (turn, id) < ($1, $2)),
+                    count(*) FILTER (WHERE $3 = ANY (kinds) AND ($4::text IS NULL OR device = $4)), count(*)
+             FROM ready_workers",
+        )
+        .bind(job.try_get::<i64, _>("turn")?)
+        .bind(job.try_get::<i64, _>("job")?)
+        .bind(kind)
+        .bind(device)
+        .fetch_one(&self.pool)
+        .await?;
+        standing.queue.get_or_insert(Queue { ahead: ahead.unsigned_abs(), workers: able.unsigned_abs() });
+        if able == 0 {
+            standing.waiting.get_or_insert_with(|| lacking(kind, device, all == 0));
+        }
+        Ok(())
+    }
+
+    /// Whether the run, or else any sweep of the repro, has yet to end.
+    pub(crate) async fn is_open(&self, repro: &Id, run: Option<&Id>) -> Result<bool> {
+        let sql = "SELECT bool_or(state = 'open') FROM runs WHERE repro_id = $1 AND coalesce(id = $2, kind = 'sweep')";
+        let query = sqlx::query_scalar::<_, Option<bool>>(sql).bind(repro.as_str()).bind(run.map(Id::as_str));
+        query.fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
+    }
+
+    /// Changes whenever anything that is shown of the repro does, its place in the queue included.
+    #[allow(dead_code, reason = "for the pages")]
+    pub(crate) async fn revision(&self, repro: &Id) -> Result<String> {
+        let query = sqlx::query_scalar::<_, Option<String>>(
+            "SELECT md5(string_agg(concat(runs.id, runs.state, doubt, jobs.state, jobs.attempts, md5(progress),
+                        CASE WHEN jobs.state = 'queued' THEN concat(
+                            (SELECT count(*) FROM jobs AS other
+                             WHERE other.state = 'queued' AND (other.turn, other.id) < (jobs.turn, jobs.id)),
+                            ' ', (SELECT count(*) FROM ready_workers)) END), ' ' ORDER BY runs.id, jobs.id)
+                        || EXISTS (SELECT FROM listings WHERE repro_id = $1))
+             FROM runs LEFT JOIN jobs ON runs.state = 'open' AND run_id = runs.id WHERE repro_id = $1",
+        );
+        query.bind(repro.as_str()).fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
+    }
+
+    /// That of the latest sweep to have finished, even while another runs.
+    pub(crate) async fn last_report(&self, repro: &Id) -> Result<Option<Report>> {
+        self.report_before(repro.as_str(), None).await
+    }
+
+    /// The latest report but for that of `run`, which may have finished since the caller saw it unfinished.
+    pub(crate) async fn report_before<T>(&self, repro: &str, run: Option<&str>) -> Result<Option<T>>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        let sql = "SELECT result FROM runs
+                   WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND id IS DISTINCT FROM $2
+                   ORDER BY created_at DESC LIMIT 1";
+        unpack_some(sqlx::query_scalar(sql).bind(repro).bind(run).fetch_optional(&self.pool).await?).await
+    }
+
+    pub(crate) async fn history(&self, repro: &Id) -> Result<History> {
+        let rows = sqlx::query(
+            "SELECT id, kind, iso_time(created_at) AS created_at, request::text, summary::text, doubt,
+                    CASE WHEN state <> 'open' THEN state
+                         WHEN (SELECT bool_or(state <> 'queued') FROM jobs WHERE run_id = runs.id) THEN 'running'
+                         ELSE 'queued' END AS state
+             FROM runs WHERE repro_id = $1 ORDER BY runs.created_at DESC LIMIT $2",
+        )
+        .bind(repro.as_str())
+        .bind(HISTORY_LENGTH)
+        .fetch_all(&self.pool)
+        .await?;
+        let entry = |row: &PgRow| {
+            Ok(RunEntry {
+                id: row.try_get("id")?,
+                kind: row.try_get("kind")?,
+                state: state_named(row.try_get("state")?)?,
+                created_at: row.try_get("created_at")?,
+                request: serde_json::from_str(row.try_get("request")?)?,
+                summary: from_json(row.try_get("summary")?)?,
+                doubt: row.try_get("doubt")?,
+            })
+        };
+        let runs: Vec<RunEntry> = rows.iter().map(entry).collect::<Result<_>>()?;
+        // Every repro has a run.
+        runs.first().ok_or_else(Error::not_found)?;
+        let trusted: Vec<_> = runs.iter().filter(|run| run.doubt.is_none()).flat_map(|run| &run.summary).collect();
+        Ok(History { sentence: history_sentence(&trusted), runs })
     }
 }

@@ -1,91 +1,174 @@
-//! Worker tokens, and the workers that hold them.
+//! The fleet: workers that come, go and fail.
 
 use std::time::Duration;
 
-use warpdiff_protocol::fleet::Hello;
-use warpdiff_repro::Digest;
+use sqlx::{PgConnection, Row as _};
+use warpdiff_protocol::fleet::{CardFailure, Hello};
+use warpdiff_protocol::{Fleet, MachineFacts, Offer, WorkerEntry};
 
-use super::{Store, plain_text};
+use super::{Store, TokenId, admission, plain_text};
 use crate::error::Result;
 use crate::id::Id;
+use crate::summary::{version_names, version_order};
 
-/// An idle worker is seen at each poll, about once a second.
-const PRESENCE: Duration = Duration::from_secs(10);
+/// How far back a card's failure reaches, if its last check was longer ago.
+const LONGEST_DOUBT: Duration = Duration::from_hours(1);
 
-/// A token that is known and not revoked.
-#[derive(Clone, Copy)]
-pub(crate) struct TokenId(pub(super) i64);
-
-/// Tokens are long and random, so a fast hash without salt does.
-fn hash(token: &str) -> [u8; 32] {
-    Digest::of(token.as_bytes()).0
+/// What the metrics say of the queue beyond its length.
+pub(crate) struct Backlog {
+    pub(crate) wanting_card: i64,
+    pub(crate) oldest_seconds: f64,
+    pub(crate) failed_lately: i64,
 }
 
 impl Store {
-    /// A token that was revoked stays so.
-    pub(crate) async fn replace_token(&self, name: &str, token: &str) -> sqlx::Result<()> {
-        sqlx::query(
-            "WITH replaced AS (DELETE FROM worker_tokens WHERE name = $1 AND hash <> $2 AND revoked_at IS NULL)
-             INSERT INTO worker_tokens (name, hash) VALUES ($1, $2) ON CONFLICT (hash) DO NOTHING",
-        )
-        .bind(name)
-        .bind(hash(token))
-        .execute(&self.pool)
-        .await?;
-        Ok(())
-    }
-
-    pub(crate) async fn find_token(&self, token: &str) -> Result<Option<TokenId>> {
-        let sql = "SELECT id FROM worker_tokens WHERE hash = $1 AND revoked_at IS NULL";
-        Ok(sqlx::query_scalar(sql).bind(hash(token)).fetch_optional(&self.pool).await?.map(TokenId))
-    }
-
     pub(crate) async fn add_worker(&self, token: TokenId, hello: &Hello) -> Result<Id> {
         let id = Id::random()?;
-        sqlx::query("DELETE FROM workers WHERE seen_at < now() - interval '7 days'").execute(&self.pool).await?;
+        let toolkits = hello.machine.toolkits.iter().flat_map(|version| version_names(version));
         sqlx::query(
-            "INSERT INTO workers (id, token_id, name, version, kinds, machine) VALUES ($1, $2, $3, $4, $5, $6::json)",
+            "INSERT INTO workers (id, token_id, name, version, kinds, machine, device, toolkits)
+             VALUES ($1, $2, $3, $4, $5, $6::json, $7, $8)",
         )
         .bind(id.as_str())
         .bind(token.0)
         .bind(plain_text(&hello.name))
         .bind(plain_text(&hello.version))
         .bind(hello.kinds.iter().map(|kind| plain_text(kind)).collect::<Vec<_>>())
-        .bind(hello.machine.to_string())
+        .bind(serde_json::to_string(&hello.machine)?)
+        .bind(hello.machine.card.as_ref().map(|card| plain_text(&card.name)))
+        .bind(toolkits.map(plain_text).collect::<Vec<_>>())
         .execute(&self.pool)
         .await?;
         Ok(id)
     }
 
-    /// Its job goes back to the queue, and is not to blame, so the attempt is not counted.
+    pub(crate) async fn drain_worker(&self, token: TokenId, worker: &Id) -> Result<()> {
+        // The notice ends its long polls.
+        let sql = "UPDATE workers SET draining = true WHERE id = $1 AND token_id = $2
+                   RETURNING pg_notify('warpdiff_queue', '')";
+        sqlx::query(sql).bind(worker.as_str()).bind(token.0).execute(&self.pool).await?;
+        Ok(())
+    }
+
     pub(crate) async fn remove_worker(&self, token: TokenId, worker: &Id) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        // The lock waits out a claim in flight, whose job is then handed back with the rest.
-        let sql = "SELECT FROM workers WHERE id = $1 AND token_id = $2 FOR UPDATE";
-        if sqlx::query(sql).bind(worker.as_str()).bind(token.0).fetch_optional(&mut *transaction).await?.is_none() {
-            return Ok(());
-        }
-        for sql in [
-            "UPDATE jobs SET state = 'queued', attempts = attempts - 1, lease = NULL, progress = NULL
-             WHERE worker_id = $1 AND state = 'running'",
-            // The notice ends the worker's own long poll.
-            "DELETE FROM workers WHERE id = $1 RETURNING pg_notify('warpdiff_queue', '')",
-        ] {
-            sqlx::query(sql).bind(worker.as_str()).execute(&mut *transaction).await?;
+        if hand_back(&mut transaction, token, worker).await? {
+            sqlx::query("DELETE FROM workers WHERE id = $1").bind(worker.as_str()).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
     }
 
-    pub(super) async fn connected_workers(&self, kind: &str) -> Result<u64> {
-        let count: i64 = sqlx::query_scalar(
-            "SELECT count(*) FROM workers
-             WHERE $1 = ANY (kinds)
-               AND (seen_at > now() - $2 OR id IN (SELECT worker_id FROM jobs WHERE state = 'running'))",
+    /// What the card did since it last passed its check is marked as doubtful, and those sweeps are queued again.
+    pub(crate) async fn set_card_aside(&self, token: TokenId, worker: &Id, failure: &CardFailure) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        if !hand_back(&mut transaction, token, worker).await? {
+            return Ok(());
+        }
+        sqlx::query("UPDATE workers SET set_aside = $2, seen_at = now() WHERE id = $1")
+            .bind(worker.as_str())
+            .bind(plain_text(&failure.reason))
+            .execute(&mut *transaction)
+            .await?;
+        let in_doubt = Duration::from_secs(failure.seconds_in_doubt).min(LONGEST_DOUBT);
+        sqlx::query(
+            "UPDATE jobs SET state = 'queued', attempts = 0, worker_id = NULL, result = NULL, progress = NULL
+             WHERE worker_id = $1 AND state = 'done' AND finished_at >= now() - $2
+               AND run_id IN (SELECT id FROM runs WHERE state = 'open')",
         )
-        .bind(kind)
-        .bind(PRESENCE)
+        .bind(worker.as_str())
+        .bind(in_doubt)
+        .execute(&mut *transaction)
+        .await?;
+        let doubted: Vec<(String, bool)> = sqlx::query_as(
+            "UPDATE runs SET doubt = 'A card that ran this failed its check soon afterwards, so its results may be wrong.'
+             WHERE state = 'done' AND doubt IS NULL
+               AND id IN (SELECT run_id FROM jobs
+                          WHERE worker_id = $1 AND state = 'done' AND wants_card AND finished_at >= now() - $2)
+             RETURNING repro_id, kind = 'sweep'",
+        )
+        .bind(worker.as_str())
+        .bind(in_doubt)
+        .fetch_all(&mut *transaction)
+        .await?;
+        for (repro, _) in doubted.iter().filter(|(_, is_sweep)| *is_sweep) {
+            admission::sweep_again(&mut transaction, repro).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub(crate) async fn fleet(&self) -> Result<Fleet> {
+        let rows = sqlx::query(
+            "SELECT name, version, machine::text, draining, set_aside,
+                    ARRAY(SELECT kind FROM jobs WHERE state = 'running' AND worker_id = workers.id) AS running
+             FROM workers
+             WHERE seen_at > now() - CASE WHEN set_aside IS NULL THEN interval '10 seconds' ELSE interval '1 day' END
+             ORDER BY device, name, id",
+        )
+        .fetch_all(&self.pool)
+        .await?;
+        let (mut workers, mut offer) = (Vec::new(), Offer::default());
+        for row in rows {
+            let machine: MachineFacts = serde_json::from_str(row.try_get("machine")?)?;
+            let worker = WorkerEntry {
+                name: row.try_get("name")?,
+                version: row.try_get("version")?,
+                card: machine.card.clone(),
+                toolkits: machine.toolkits.clone(),
+                running: row.try_get("running")?,
+                draining: row.try_get("draining")?,
+                set_aside: row.try_get("set_aside")?,
+            };
+            if !worker.draining && worker.set_aside.is_none() {
+                add_to_offer(&mut offer, machine);
+            }
+            workers.push(worker);
+        }
+        let (queued, running): (i64, i64) = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued'), (SELECT count(*) FROM jobs WHERE state = 'running')",
+        )
         .fetch_one(&self.pool)
         .await?;
-        Ok(count.unsigned_abs())
+        Ok(Fleet { workers, queued: queued.unsigned_abs(), running: running.unsigned_abs(), offer })
     }
+
+    pub(crate) async fn backlog(&self) -> Result<Backlog> {
+        let (wanting_card, oldest_seconds, failed_lately) = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM jobs WHERE wants_card AND (state = 'queued' OR state = 'running')),
+                    (SELECT coalesce(extract(epoch FROM now() - min(created_at)), 0)::float8
+                     FROM runs WHERE state = 'open'),
+                    (SELECT count(*) FROM runs WHERE state = 'failed' AND finished_at > now() - interval '1 hour')",
+        )
+        .fetch_one(&self.pool)
+        .await?;
+        Ok(Backlog { wanting_card, oldest_seconds, failed_lately })
+    }
+}
+
+/// Workers with a card come first, and so give the default targets.
+fn add_to_offer(offer: &mut Offer, machine: MachineFacts) {
+    offer.cards.extend(machine.card.filter(|card| offer.cards.iter().all(|known| known.name != card.name)));
+    offer.toolkits.extend(machine.toolkits);
+    offer.toolkits.sort_by_key(|version| version_order(version));
+    offer.toolkits.dedup();
+    offer.targets.extend(machine.targets);
+    if offer.default_targets.is_empty() {
+        offer.default_targets = machine.default_targets;
+    }
+}
+
+/// Its jobs go back to the queue, and are not to blame, so the attempt is not counted. False for an unknown worker.
+async fn hand_back(connection: &mut PgConnection, token: TokenId, worker: &Id) -> Result<bool> {
+    // The lock waits out a claim in flight, whose job is then handed back with the rest. The notice ends its polls.
+    let sql = "SELECT pg_notify('warpdiff_queue', '') FROM workers WHERE id = $1 AND token_id = $2 FOR UPDATE";
+    if sqlx::query(sql).bind(worker.as_str()).bind(token.0).fetch_optional(&mut *connection).await?.is_none() {
+        return Ok(false);
+    }
+    sqlx::query(
+        "UPDATE jobs SET state = 'queued', attempts = attempts - 1, lease = NULL, worker_id = NULL, progress = NULL
+         WHERE worker_id = $1 AND state = 'running'",
+    )
+    .bind(worker.as_str())
+    .execute(connection)
+    .await?;
+    Ok(true)
 }

@@ -71,12 +71,12 @@ fn bad_requests_are_refused_in_json_and_store_nothing() {
     assert_eq!(site.sql("SELECT count(*)::text FROM repros"), "0");
 
     let unknown = "0".repeat(24);
-    for path in [&unknown, "%00", "%ff", &format!("{unknown}/blobs/xyz"), &format!("{unknown}/injections/{unknown}")] {
+    for path in [&unknown, "%00", "%ff", &format!("{unknown}/blobs/xyz"), &format!("{unknown}/runs/{unknown}")] {
         let answer = site.get(&format!("/api/v1/repros/{path}"));
         assert_eq!((answer.status, answer.json()["error"].is_object()), (404, true), "{path}");
     }
-    assert_eq!(site.post(&format!("/api/v1/repros/{unknown}/injections"), &json!({})).status, 404);
-    assert!(site.get("/api/v1/repros").json()["error"].is_object());
+    assert_eq!(site.post(&format!("/api/v1/repros/{unknown}/runs"), &json!({})).status, 404);
+    assert!(site.send("PUT", "/api/v1/repros", &[], &[]).json()["error"].is_object());
     let page = site.get(&format!("/r/{unknown}"));
     assert_eq!((page.status, page.header("content-type")), (404, Some("text/html; charset=utf-8")));
 }
@@ -102,12 +102,12 @@ fn outputs_are_stored_once_and_served_only_through_their_repro() {
 fn a_campaign_is_a_job_for_the_workers_that_know_its_kind() {
     let site = Site::start();
     let id = site.submit(&repro());
-    let path = format!("/api/v1/repros/{id}/injections");
+    let path = format!("/api/v1/repros/{id}/runs");
     for (field, value) in [("count", json!(0)), ("model", json!("gamma")), ("cuont", json!(1))] {
-        let answer = site.post(&path, &json!({ field: value }));
+        let answer = site.post(&path, &json!({ "kind": "injection", field: value }));
         assert_eq!((answer.status, &answer.json()["error"]["field"]), (422, &json!(field)));
     }
-    let injection = id_of(&site.post(&path, &json!({ "count": 5 })).json());
+    let injection = id_of(&site.post(&path, &json!({ "kind": "injection", "count": 5 })).json());
     let lease = site.lease(&site.join("injection"));
     assert_eq!((&lease["kind"], &lease["request"]), (&json!("injection"), &json!({ "count": 5 })));
     assert_eq!(site.write(&id_of(&lease), "outcome", json!({ "done": { "injected": 5 } })), 204);

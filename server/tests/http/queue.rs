@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::sync::Barrier;
 
 use serde_json::{Value, json};
+use warpdiff_server::Role;
 
 use crate::site::{Site, id_of, repro};
 
@@ -90,7 +91,7 @@ fn workers_need_a_live_token_and_hold_only_their_own_job() {
     let id = site.submit(&repro());
     let worker = site.join("sweep");
     let lease = id_of(&site.lease(&worker));
-    let other = site.runtime.block_on(site.server.issue_token("other")).unwrap();
+    let other = site.runtime.block_on(site.server.issue_token(Role::Worker, "other")).unwrap();
     let outcome = done("reproduced").to_string();
     let ask = |token: &str, method, path: &str| site.as_worker(token, method, path, outcome.as_bytes()).status;
 
@@ -104,15 +105,15 @@ fn workers_need_a_live_token_and_hold_only_their_own_job() {
     assert_eq!(ask(&other, "POST", &format!("workers/{worker}/lease")), 410);
     ask(&other, "DELETE", &format!("workers/{worker}"));
     assert_eq!(site.status(&id)["state"], "running");
-    assert!(!site.sql("SELECT string_agg(encode(hash, 'escape') || name, '') FROM worker_tokens").contains(&other));
+    assert!(!site.sql("SELECT string_agg(encode(hash, 'escape') || name, '') FROM tokens").contains(&other));
 
-    site.sql("UPDATE worker_tokens SET revoked_at = now() WHERE name = 'other'");
-    site.runtime.block_on(site.server.accept_token("other", &other)).unwrap();
+    site.sql("UPDATE tokens SET revoked_at = now() WHERE name = 'other'");
+    site.runtime.block_on(site.server.accept_token(Role::Worker, "other", &other)).unwrap();
     assert_eq!(ask(&other, "POST", "workers"), 401);
 
     // Replacing a token frees its workers' jobs without a wait for their leases.
     let mut site = site;
-    let replacement = site.runtime.block_on(site.server.issue_token("test")).unwrap();
+    let replacement = site.runtime.block_on(site.server.issue_token(Role::Worker, "test")).unwrap();
     assert_eq!(site.write(&lease, "heartbeat", json!({})), 401);
     site.token = replacement;
     assert_ne!(site.take_sweep(), lease);

@@ -7,7 +7,7 @@ use sqlx::{ConnectOptions as _, Row as _};
 use tokio::runtime::Runtime;
 use ureq::http::{HeaderMap, Request};
 use warpdiff_server::postgres::PrivatePostgres;
-use warpdiff_server::{Server, Settings};
+use warpdiff_server::{Role, Server, Settings};
 
 pub struct Site {
     pub url: String,
@@ -66,7 +66,7 @@ impl Site {
         let mut settings = Settings::default();
         settings.lease = Duration::from_secs(3600);
         let server = runtime.block_on(Server::open(postgres.address(), settings)).unwrap();
-        let token = runtime.block_on(server.issue_token("test")).unwrap();
+        let token = runtime.block_on(server.issue_token(Role::Worker, "test")).unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(server.clone().serve(listener, std::future::pending()));

@@ -97,7 +97,9 @@ impl Client {
         let problem = serde_json::from_slice(&answer)
             .map_or_else(|_| Problem::new(format!("{server} answered {status}")), |refusal: Refusal| refusal.error);
         match status.as_u16() {
-            408 | 429 | 500.. => Err(ClientError::Unavailable(problem.to_string())),
+            408 | 500.. => Err(ClientError::Unavailable(problem.to_string())),
+            // Not one of ours, which says when to come back: a proxy's.
+            429 if problem.retry_after.is_none() => Err(ClientError::Unavailable(problem.to_string())),
             status => Err(ClientError::Refused { status, problem }),
         }
     }

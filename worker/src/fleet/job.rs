@@ -1,63 +1,93 @@
-//! One leased job. The calling thread runs it; a second thread keeps the lease alive, and a third sends progress and
-//! blobs, so that neither a slow network nor a large upload holds up the others.
+//! One leased job. The calling thread runs it, and three more send its heartbeats, its progress and its blobs, so that
+//! neither a slow network nor a large upload holds up the others.
 
 use std::ops::ControlFlow;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use warpdiff_protocol::Progress;
 use warpdiff_protocol::fleet::{Heartbeat, Lease, Outcome};
+use warpdiff_repro::report::Engine;
 use warpdiff_repro::{Blob, Repro};
 
+use super::kinds::{Done, KINDS, Task};
 use super::outbox::Outbox;
-use super::{Client, ClientError, RETRY_PAUSE, Runner};
+use super::{Client, ClientError, RETRY_PAUSE};
+use crate::lab::lock;
+use crate::{Machine, SweepError, SweepOptions};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+/// Progress goes at once while a job is young, and then ever less often, down to this.
+const LONGEST_PROGRESS_GAP: Duration = Duration::from_secs(1);
 /// Heartbeats also bring the news that a job is no longer wanted, so they are frequent even under a long lease.
 const LONGEST_BEAT: Duration = Duration::from_secs(2);
 /// A job that shows no sign of life for this long is left to lose its lease.
-const HUNG_AFTER: Duration = Duration::from_secs(15 * 60);
+const HUNG_AFTER: Duration = Duration::from_mins(15);
 /// How long a finished job waits for a server that is away.
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const DELIVERY_PATIENCE: Duration = Duration::from_mins(5);
 
 struct Job<'a> {
     client: &'a Client,
     lease: String,
-    worker_left: &'a AtomicBool,
+    started: Instant,
+    abandoned: &'a (dyn Fn() -> bool + Sync),
     lost: AtomicBool,
-    news: Mutex<News>,
+    told_at: Mutex<Instant>,
+    unsent: Mutex<Option<Progress>>,
 }
 
-/// What the job has reported that is not yet sent.
-struct News {
-    at: Instant,
-    progress: Option<Progress>,
-    blobs: Vec<Blob>,
-}
-
-pub(super) fn run(client: &Client, runner: &impl Runner, lease: Lease, worker_left: &AtomicBool) {
-    let Lease { id, job: number, seconds, kind, request, repro } = lease;
-    let started = Instant::now();
-    let news = Mutex::new(News { at: started, progress: None, blobs: Vec::new() });
-    let job = &Job { client, lease: id, worker_left, lost: false.into(), news };
-    let beat = (Duration::from_secs(seconds.max(1)) / 4).min(LONGEST_BEAT);
-    tracing::info!(job = number, kind, "started");
+/// `card_is_sound` is asked after anything that a bad card could explain. If it is not, the result is dropped.
+pub(super) fn run(
+    client: &Client,
+    machine: &Machine,
+    mut lease: Lease,
+    abandoned: &(dyn Fn() -> bool + Sync),
+    card_is_sound: &dyn Fn() -> bool,
+) {
+    let (number, started) = (lease.job, Instant::now());
+    let job = &Job {
+        client,
+        lease: std::mem::take(&mut lease.id),
+        started,
+        abandoned,
+        lost: false.into(),
+        told_at: started.into(),
+        unsent: Mutex::default(),
+    };
+    let beat = (Duration::from_secs(lease.seconds.max(1)) / 4).min(LONGEST_BEAT);
+    tracing::info!(job = number, kind = lease.kind, "started");
 
     let delivered = std::thread::scope(|scope| {
         // Each thread ends when its channel is dropped, which a panic does too.
         let (_holding, until_delivered) = mpsc::channel();
-        let (running, until_finished) = mpsc::channel();
+        let (nudge, nudges) = mpsc::sync_channel(1);
+        let (post, posted) = mpsc::channel();
         scope.spawn(move || job.keep_alive(beat, &until_delivered));
-        let courier = scope.spawn(move || job.send_news(&until_finished));
-        let (outcome, blobs) = match Repro::from_json(repro) {
-            Ok(repro) => runner.run_job(&kind, &repro, request, &mut |progress, blobs| job.watch(progress, blobs)),
-            Err(error) => (Outcome::Rejected(error.into()), Vec::new()),
+        scope.spawn(move || job.send_progress(&nudges));
+        let courier = scope.spawn(move || job.send_early_blobs(&posted));
+        let watcher = move |progress, blobs: &[Blob]| {
+            (*lock(&job.told_at), *lock(&job.unsent)) = (Instant::now(), Some(progress));
+            let _ = nudge.try_send(());
+            if !blobs.is_empty() {
+                let _ = post.send(blobs.to_vec());
+            }
+            if job.is_ours() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        drop(running);
+        let done = perform(machine, lease, &watcher);
+        drop(watcher);
+        let is_clear = matches!(done, Ok(Done { card_is_clear: true, .. }) | Err(SweepError::Rejected(_)));
+        anyhow::ensure!(is_clear || card_is_sound(), "its card has failed");
         let mut outbox = courier.join().unwrap_or_default();
-        outbox.add(blobs);
+        let outcome = match done {
+            Ok(done) => {
+                outbox.add(done.blobs);
+                Outcome::Done(done.result)
+            }
+            Err(SweepError::Rejected(error)) => Outcome::Rejected(error.into()),
+            Err(error) => Outcome::Failed(format!("{error:#}")),
+        };
         job.deliver(outbox, &outcome)
     });
     match delivered {
@@ -66,42 +96,66 @@ pub(super) fn run(client: &Client, runner: &impl Runner, lease: Lease, worker_le
     }
 }
 
-fn tick(interval: Duration, until: &Receiver<()>) -> bool {
-    until.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
+fn perform(
+    machine: &Machine,
+    lease: Lease,
+    watcher: &(dyn Fn(Progress, &[Blob]) -> ControlFlow<()> + Sync),
+) -> Result<Done, SweepError> {
+    let kind = KINDS.iter().find(|kind| kind.name == lease.kind);
+    let kind = kind.ok_or_else(|| anyhow!("this worker does no `{}` jobs", lease.kind))?;
+    let options = SweepOptions {
+        engine: lease.card_only.then_some(Engine::Gpu),
+        fetch_toolkits: lease.may_fetch,
+        ..SweepOptions::default()
+    };
+    let repro = &Repro::from_json(lease.repro)?;
+    let task = Task { machine, repro, options, request: lease.request, report: lease.report, watcher };
+    // The other lane's job is not to blame for a panic in this one.
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (kind.run)(task)))
+        .unwrap_or_else(|_| Err(anyhow!("the worker panicked").into()))
 }
 
 impl Job<'_> {
-    fn news(&self) -> MutexGuard<'_, News> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn is_ours(&self) -> bool {
-        !self.lost.load(Ordering::SeqCst) && !self.worker_left.load(Ordering::SeqCst)
+        !self.lost.load(Ordering::SeqCst) && !(self.abandoned)()
     }
 
     fn path(&self, action: &str) -> String {
         format!("fleet/leases/{}/{action}", self.lease)
     }
 
-    fn watch(&self, progress: Progress, blobs: &[Blob]) -> ControlFlow<()> {
-        let mut news = self.news();
-        (news.at, news.progress) = (Instant::now(), Some(progress));
-        news.blobs.extend_from_slice(blobs);
-        if self.is_ours() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    }
-
-    fn heartbeat(&self, progress: Option<Progress>) {
-        match self.client.post(&self.path("heartbeat"), &Heartbeat { progress }) {
-            Ok(()) => {}
+    /// Whether the server took it.
+    fn heartbeat(&self, heartbeat: &Heartbeat) -> bool {
+        match self.client.post(&self.path("heartbeat"), heartbeat) {
+            Ok(()) => return true,
             Err(ClientError::Refused { status: 401 | 409, .. }) => self.lost.store(true, Ordering::SeqCst),
             Err(error) => tracing::debug!(%error, "a heartbeat was missed"),
         }
+        false
     }
 
     fn keep_alive(&self, beat: Duration, until: &Receiver<()>) {
-        while tick(beat, until) {
-            if self.is_ours() && self.news().at.elapsed() < HUNG_AFTER {
-                self.heartbeat(None);
+        while until.recv_timeout(beat) == Err(RecvTimeoutError::Timeout) {
+            if self.is_ours() && lock(&self.told_at).elapsed() < HUNG_AFTER {
+                self.heartbeat(&Heartbeat::default());
+            }
+        }
+    }
+
+    fn send_progress(&self, nudges: &Receiver<()>) {
+        let (mut sent, mut not_before) = (Heartbeat::default(), Instant::now());
+        while self.is_ours() {
+            let is_due = lock(&self.unsent).is_some();
+            let wait = if is_due { not_before.saturating_duration_since(Instant::now()) } else { Duration::MAX };
+            match nudges.recv_timeout(wait) {
+                Ok(()) => continue,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let news = Heartbeat { progress: lock(&self.unsent).take() };
+            if news.progress != sent.progress && self.heartbeat(&news) {
+                sent = news;
+                not_before = Instant::now() + (self.started.elapsed() / 50).min(LONGEST_PROGRESS_GAP);
             }
         }
     }
@@ -111,17 +165,14 @@ impl Job<'_> {
     }
 
     /// Gives back what knows which blobs the server has.
-    fn send_news(&self, until: &Receiver<()>) -> Outbox {
+    fn send_early_blobs(&self, posted: &Receiver<Vec<Blob>>) -> Outbox {
         let mut outbox = Outbox::default();
-        while tick(PROGRESS_INTERVAL, until) && self.is_ours() {
-            let mut news = self.news();
-            let (progress, blobs) = (news.progress.take(), std::mem::take(&mut news.blobs));
-            drop(news);
-            outbox.add(blobs);
-            // Blobs first, so that every cell on the page can be downloaded.
-            if progress.is_some() && self.send_blobs(&mut outbox).is_ok() {
-                self.heartbeat(progress);
-            }
+        while let Ok(blobs) = posted.recv()
+            && self.is_ours()
+        {
+            std::iter::once(blobs).chain(posted.try_iter()).for_each(|blobs| outbox.add(blobs));
+            // What fails now is sent with the outcome.
+            drop(self.send_blobs(&mut outbox));
         }
         outbox
     }

@@ -1,0 +1,119 @@
+//! Lists: a repro's history, the public repros, and the fleet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use warpdiff_repro::report::{Cause, Verdict};
+
+use crate::State;
+
+/// A report in brief.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub verdict: Verdict,
+    pub cause: Option<Cause>,
+    pub headline: String,
+    /// Oldest first.
+    pub toolkits: Vec<ToolkitResult>,
+}
+
+/// Each map is from a card's model, or `emulator`, to targets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolkitResult {
+    pub version: String,
+    pub fails: BTreeMap<String, BTreeSet<String>>,
+    pub ran: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct History {
+    /// What its sweeps say together: "Still broken in 13.0.88, fixed in 13.5.12."
+    pub sentence: Option<String>,
+    /// Newest first.
+    pub runs: Vec<RunEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunEntry {
+    pub id: String,
+    pub kind: String,
+    pub state: State,
+    pub created_at: String,
+    pub request: Value,
+    /// A finished sweep's.
+    pub summary: Option<Summary>,
+    pub doubt: Option<String>,
+}
+
+/// A page of listed repros, the last to be listed first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Found {
+    pub repros: Vec<Listing>,
+    /// The `before` that gives the next page.
+    pub next: Option<i64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub id: String,
+    pub title: String,
+    pub created_at: String,
+    pub summary: Option<Summary>,
+}
+
+/// What a worker announces.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MachineFacts {
+    pub card: Option<Card>,
+    pub toolkits: Vec<String>,
+    /// The `sm` numbers that each toolkit knows.
+    pub targets: BTreeMap<String, Vec<u32>>,
+    /// Those of a repro that names none.
+    pub default_targets: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    pub name: String,
+    pub sm: u32,
+    pub driver: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fleet {
+    pub workers: Vec<WorkerEntry>,
+    /// Jobs.
+    pub queued: u64,
+    pub running: u64,
+    pub offer: Offer,
+}
+
+/// One card, or one worker that has none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WorkerEntry {
+    pub name: String,
+    pub version: String,
+    pub card: Option<Card>,
+    pub toolkits: Vec<String>,
+    /// The kind of each job in hand.
+    pub running: Vec<String>,
+    pub draining: bool,
+    /// Why its card is no longer used.
+    pub set_aside: Option<String>,
+}
+
+/// What a repro can be run on just now.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Offer {
+    /// One of each model.
+    pub cards: Vec<Card>,
+    /// Oldest first.
+    pub toolkits: Vec<String>,
+    /// The `sm` numbers that each toolkit knows.
+    pub targets: BTreeMap<String, Vec<u32>>,
+    pub default_targets: Vec<u32>,
+}

@@ -1,0 +1,113 @@
+//! Letting a run into the queue: the limits, and its place in line.
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use sqlx::PgConnection;
+
+use super::Store;
+use crate::error::{Error, Result};
+use crate::id::Id;
+use crate::kinds::{Kind, SWEEP};
+use crate::submitter::Submitter;
+
+/// The key of the advisory lock that makes the limits exact, on any number of servers.
+const ADMISSION_LOCK: i64 = 0x7761_7270;
+const FULL_QUEUE_RETRY_SECONDS: u32 = 60;
+
+/// One admission at a time, until the transaction ends.
+async fn take_lock(connection: &mut PgConnection) -> Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(ADMISSION_LOCK).execute(connection).await?;
+    Ok(())
+}
+
+pub(super) async fn check_limits(connection: &mut PgConnection, submitter: &Submitter) -> Result<()> {
+    let (queued, wait): (i64, Option<i32>) = sqlx::query_as(
+        "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND NOT card_only),
+                (SELECT ceil(extract(epoch FROM admitted_at + interval '1 hour' - now()))::integer FROM admissions
+                 WHERE submitter = $1 AND admitted_at > now() - interval '1 hour' AND $2::bigint IS NOT NULL
+                 ORDER BY admitted_at DESC OFFSET $2 - 1 LIMIT 1)",
+    )
+    .bind(&submitter.name)
+    .bind(submitter.runs_per_hour.map(i64::from))
+    .fetch_one(connection)
+    .await?;
+    if let Some((seconds, limit)) = wait.map(i32::unsigned_abs).zip(submitter.runs_per_hour) {
+        let message =
+            format!("This server allows a submitter {limit} runs an hour. Try again in {} min.", seconds.div_ceil(60));
+        return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(seconds));
+    }
+    if queued >= i64::from(submitter.max_queued) {
+        let message = format!("The queue is full, with {queued} runs waiting. Try again in a few minutes.");
+        return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(FULL_QUEUE_RETRY_SECONDS));
+    }
+    Ok(())
+}
+
+/// Queues the run, unless the repro has an unfinished one that asks the same.
+pub(super) async fn admit(
+    connection: &mut PgConnection,
+    repro: &str,
+    kind: &Kind,
+    request: &Value,
+    submitter: &Submitter,
+) -> Result<Id> {
+    take_lock(connection).await?;
+    let request = request.to_string();
+    let same: Option<String> = sqlx::query_scalar(
+        "SELECT id FROM runs WHERE repro_id = $1 AND state = 'open' AND kind = $2 AND request::text = $3",
+    )
+    .bind(repro)
+    .bind(kind.name)
+    .bind(&request)
+    .fetch_optional(&mut *connection)
+    .await?;
+    if let Some(same) = same {
+        return Id::try_from(same).map_err(Error::internal);
+    }
+    check_limits(connection, submitter).await?;
+
+    let id = Id::random()?;
+    // Its turn follows both the head of the queue and the submitter's own last job.
+    let inserted = sqlx::query(
+        "WITH run AS (INSERT INTO runs (id, repro_id, kind, request, may_fetch)
+                      SELECT $1, id, $3, $4::json, $5 FROM repros WHERE id = $2 RETURNING id),
+              counted AS (INSERT INTO admissions (submitter) SELECT $6 WHERE $7)
+         INSERT INTO jobs (run_id, kind, wants_card, toolkits, submitter, turn)
+         SELECT run.id, $3, $8, toolkits, $6,
+                1 + greatest(0, (SELECT min(turn) FROM jobs WHERE state = 'queued' AND stranded_at IS NULL),
+                                (SELECT max(turn) FROM jobs WHERE state = 'running'),
+                                (SELECT max(turn) FROM jobs WHERE state = 'queued' AND submitter = $6))
+         FROM run, repros WHERE repros.id = $2",
+    )
+    .bind(id.as_str())
+    .bind(repro)
+    .bind(kind.name)
+    .bind(request)
+    .bind(submitter.has_token)
+    .bind(&submitter.name)
+    .bind(submitter.runs_per_hour.is_some())
+    .bind(kind.wants_card)
+    .execute(connection)
+    .await?;
+    if inserted.rows_affected() == 0 { Err(Error::not_found()) } else { Ok(id) }
+}
+
+/// A sweep that the server itself asks for, which no limit holds back.
+pub(super) async fn sweep_again(connection: &mut PgConnection, repro: &str) -> Result<()> {
+    let server = Submitter { name: "server".into(), runs_per_hour: None, max_queued: u32::MAX, has_token: false };
+    admit(connection, repro, &SWEEP, &json!({}), &server).await.map(drop)
+}
+
+impl Store {
+    /// So that a submitter who is over a limit is told before their upload is read.
+    pub(crate) async fn would_admit(&self, submitter: &Submitter) -> Result<()> {
+        check_limits(&mut *self.pool.acquire().await?, submitter).await
+    }
+
+    pub(crate) async fn start_run(&self, repro: &Id, kind: &Kind, request: &Value, by: &Submitter) -> Result<Id> {
+        let mut transaction = self.pool.begin().await?;
+        let id = admit(&mut transaction, repro.as_str(), kind, request, by).await?;
+        transaction.commit().await?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,92 @@
+//! The kinds of job that a worker does.
+
+use std::ops::ControlFlow;
+
+use anyhow::anyhow;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use warpdiff_protocol::{Progress, kind};
+use warpdiff_repro::report::{Cell, Engine, Status};
+use warpdiff_repro::{Blob, Report, Repro, ReproError};
+
+use crate::{Machine, SweepError, SweepOptions};
+
+/// A worker does one job of each lane at once, so that minutes of bisection hold up nobody's sweep. The two take turns
+/// on the card.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lane {
+    Quick,
+    Long,
+}
+
+pub(super) struct Kind {
+    pub name: &'static str,
+    pub lane: Lane,
+    pub run: fn(Task) -> Result<Done, SweepError>,
+}
+
+pub(super) const KINDS: &[Kind] = &[
+    Kind { name: kind::SWEEP, lane: Lane::Quick, run: sweep },
+    Kind { name: kind::INJECTION, lane: Lane::Long, run: inject },
+];
+
+/// One job, as its kind sees it.
+pub(crate) struct Task<'a> {
+    pub machine: &'a Machine,
+    pub repro: &'a Repro,
+    pub options: SweepOptions,
+    pub(super) request: Value,
+    pub(super) report: Option<Value>,
+    pub(super) watcher: &'a (dyn Fn(Progress, &[Blob]) -> ControlFlow<()> + Sync),
+}
+
+impl Task<'_> {
+    pub fn request<T: DeserializeOwned>(&self) -> Result<T, ReproError> {
+        T::deserialize(&self.request).map_err(|error| ReproError::new("", error.to_string()))
+    }
+
+    /// The repro's latest, if it has one. A sweep is not given it.
+    #[allow(dead_code, reason = "no kind needs it yet")]
+    pub fn report(&self) -> Option<Report> {
+        self.report.as_ref().and_then(|report| serde::Deserialize::deserialize(report).ok())
+    }
+
+    /// `Break` asks the job to stop. One that tells nothing for a quarter of an hour is taken for hung.
+    pub fn tell(&self, progress: Progress) -> ControlFlow<()> {
+        (self.watcher)(progress, &[])
+    }
+}
+
+pub(crate) struct Done {
+    pub result: Value,
+    /// All that the result names.
+    pub blobs: Vec<Blob>,
+    /// Nothing went wrong on the card, so it needs no check.
+    pub card_is_clear: bool,
+}
+
+impl Done {
+    pub fn new(result: &impl Serialize) -> Result<Self, SweepError> {
+        let result = serde_json::to_value(result).map_err(|error| anyhow!(error))?;
+        Ok(Self { result, blobs: Vec::new(), card_is_clear: false })
+    }
+}
+
+fn sweep(task: Task) -> Result<Done, SweepError> {
+    let finished = task.machine.sweep(task.repro, &task.options, &mut |progress| {
+        let (done, total, cells) = (progress.cells.len() as u64, progress.total as u64, progress.cells.clone());
+        (task.watcher)(Progress { done, total, cells, ..Progress::default() }, &progress.blobs)
+    })?;
+    let report = &finished.report;
+    let failed_on_card =
+        |cell: &Cell| cell.engine == Engine::Gpu && cell.status.is_failure() && cell.status != Status::CompileError;
+    let card_is_clear = !report.cells.iter().chain(report.evidence.iter().map(|run| &run.cell)).any(failed_on_card);
+    Ok(Done { blobs: finished.blobs, card_is_clear, ..Done::new(report)? })
+}
+
+fn inject(task: Task) -> Result<Done, SweepError> {
+    let mut watch = |done, total| task.tell(Progress { done, total, ..Progress::default() });
+    let result = task.machine.inject(task.repro, &task.request()?, &mut watch)?;
+    Ok(Done { card_is_clear: true, ..Done::new(&result)? })
+}
