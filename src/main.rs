@@ -1,5 +1,6 @@
 //! The `warpdiff` command.
 
+mod completions;
 mod doctor;
 mod inject;
 mod run;
@@ -37,6 +38,8 @@ enum Command {
     Serve(service::serve::Args),
     /// Do a server's jobs on this machine, with the token in WARPDIFF_WORKER_TOKEN
     Worker(service::worker::Args),
+    /// Make and revoke tokens, and take repros down
+    Admin(service::admin::Args),
     /// Run one repro on a server, and print its link
     Submit(service::submit::Args),
     /// Run one repro here, with no server
@@ -47,6 +50,8 @@ enum Command {
     Toolkit(toolkit::Args),
     /// Show what this machine has, what it lacks, and how to get it
     Doctor,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(name = "__child", hide = true)]
     Child { kind: String },
 }
@@ -56,11 +61,13 @@ fn main() -> ExitCode {
         Command::Up(args) => service::up::run(args),
         Command::Serve(args) => service::serve::run(args),
         Command::Worker(args) => service::worker::run(args),
+        Command::Admin(args) => service::admin::run(args),
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
         Command::Inject(args) => inject::run(args),
         Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => completions::run(shell, <Cli as clap::CommandFactory>::command()),
         Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),
     };
     match std::panic::catch_unwind(execute) {

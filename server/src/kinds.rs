@@ -1,10 +1,13 @@
 //! The kinds of run that may be asked for, and what each takes.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Problem, kind};
-use warpdiff_repro::Repro;
 use warpdiff_repro::inject::Campaign;
+use warpdiff_repro::{Report, Repro};
+use warpdiff_tools::{bisect, code, history, reduce};
 
 use crate::App;
 use crate::error::{Error, Result};
@@ -12,35 +15,29 @@ use crate::id::Id;
 use crate::store::{Accepted, Submission};
 use crate::submitter::Submitter;
 
+/// Of a search, for a submitter who has an hourly limit.
+const MOST_SECONDS: u64 = 1800;
+
 pub(crate) struct Kind {
     pub(crate) name: &'static str,
     /// It goes to a worker with a card, if one is connected.
     pub(crate) wants_card: bool,
-    /// Refuses what a worker would only reject.
-    check: fn(&Repro, &Value) -> Result<()>,
 }
 
-pub(crate) const SWEEP: Kind = Kind { name: kind::SWEEP, wants_card: true, check: check_sweep };
+pub(crate) const SWEEP: Kind = Kind { name: kind::SWEEP, wants_card: true };
 
 pub(crate) const KINDS: &[Kind] = &[
     SWEEP,
-    Kind { name: kind::INJECTION, wants_card: false, check: check_injection },
-    Kind { name: kind::BISECTION, wants_card: true, check: |_, _| Ok(()) },
-    Kind { name: kind::REDUCTION, wants_card: true, check: |_, _| Ok(()) },
-    Kind { name: kind::CAPTURE, wants_card: true, check: |_, _| Ok(()) },
-    Kind { name: kind::CODE, wants_card: false, check: |_, _| Ok(()) },
+    Kind { name: kind::INJECTION, wants_card: false },
+    Kind { name: kind::BISECTION, wants_card: true },
+    Kind { name: kind::REDUCTION, wants_card: true },
+    Kind { name: kind::CAPTURE, wants_card: true },
+    Kind { name: kind::CODE, wants_card: false },
 ];
 
-fn check_sweep(_: &Repro, request: &Value) -> Result<()> {
-    match request.as_object().and_then(|fields| fields.keys().next()) {
-        Some(field) => Err(Error::invalid(Problem::in_field(field, "a sweep takes no fields: fork the repro instead"))),
-        None => Ok(()),
-    }
-}
-
-fn check_injection(_: &Repro, request: &Value) -> Result<()> {
-    read::<Campaign>(request)?.validate().map_err(Error::invalid)
-}
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoFields {}
 
 /// Names the field at fault.
 pub(crate) fn read<T: DeserializeOwned>(request: &Value) -> Result<T> {
@@ -48,6 +45,13 @@ pub(crate) fn read<T: DeserializeOwned>(request: &Value) -> Result<T> {
         let field = error.path().to_string();
         Error::invalid(Problem::in_field(field.trim_matches('.'), error.into_inner().to_string()))
     })
+}
+
+fn check_seconds(seconds: u64, submitter: &Submitter) -> Result<()> {
+    if seconds <= MOST_SECONDS || submitter.runs_per_hour.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(Problem::in_field("seconds", format!("more than {MOST_SECONDS} needs a token"))))
 }
 
 impl App {
@@ -58,9 +62,57 @@ impl App {
             Error::invalid(Problem::in_field("kind", format!("`{kind}` is not one of {}", names.join(", "))))
         })?;
         let request = if request.is_null() { json!({}) } else { Value::Object(read::<Map<_, _>>(&request)?) };
-        let document = self.store.repro(id, true).await?.document;
-        (kind.check)(&self.validate(move || Ok(document)).await?, &request)?;
+        let request = self.complete_request(id, kind, request, submitter).await?;
         self.store.start_run(id, kind, &request, submitter).await
+    }
+
+    /// Refuses what a worker would only reject, and adds what only the server knows.
+    async fn complete_request(&self, id: &Id, kind: &Kind, mut request: Value, by: &Submitter) -> Result<Value> {
+        let repro = self.stored_repro(id).await?;
+        match kind.name {
+            kind::SWEEP => {
+                read::<NoFields>(&request)?;
+                let newest_toolkit = self.store.fleet().await?.offer.toolkits.pop().filter(|newest| {
+                    history::with_newest_toolkit(&repro, std::slice::from_ref(newest)).axes() != repro.axes()
+                });
+                request = serde_json::to_value(SweepRequest { newest_toolkit })?;
+            }
+            kind::INJECTION => read::<Campaign>(&request)?.validate().map_err(Error::invalid)?,
+            kind::BISECTION => {
+                let bisection: bisect::Request = read(&request)?;
+                bisection.validate_for(&repro).map_err(Error::invalid)?;
+                check_seconds(bisection.seconds, by)?;
+            }
+            kind::REDUCTION => {
+                let reduction: reduce::Request = read(&request)?;
+                reduction.validate().map_err(Error::invalid)?;
+                check_seconds(reduction.seconds, by)?;
+            }
+            kind::CODE => {
+                let run = request.as_object_mut().and_then(|fields| fields.shift_remove("run"));
+                let run = run.as_ref().map(|run| run.as_str().unwrap_or_default());
+                let mut comparison: code::Request = read(&request)?;
+                comparison.resolve(&self.report_of(id, run).await?).map_err(Error::invalid)?;
+                request = serde_json::to_value(comparison)?;
+            }
+            _ => {}
+        }
+        Ok(request)
+    }
+
+    pub(crate) async fn stored_repro(&self, id: &Id) -> Result<Repro> {
+        let document = self.store.repro(id, true).await?.document;
+        self.validate(move || Ok(document)).await
+    }
+
+    /// That sweep's report, or else the latest.
+    pub(crate) async fn report_of(&self, id: &Id, run: Option<&str>) -> Result<Report> {
+        let report = match run.map(|run| Id::try_from(run.to_owned()).map_err(|_| Error::not_found())).transpose()? {
+            Some(run) => self.store.run(id, kind::SWEEP, Some(&run)).await?.result,
+            None => self.store.last_report(id).await?,
+        };
+        report
+            .ok_or_else(|| Error::new(axum::http::StatusCode::CONFLICT, "That needs a report, and there is none yet."))
     }
 
     /// Submits the repro that a reduction or a capture made, as a fork.

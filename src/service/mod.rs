@@ -1,5 +1,6 @@
 //! The commands that run the service, or talk to it.
 
+pub mod admin;
 pub mod serve;
 pub mod submit;
 pub mod up;
@@ -34,7 +35,10 @@ fn start_logging() {
     let filter =
         filter.unwrap_or(Targets::new().with_default(LevelFilter::INFO).with_target("sqlx", LevelFilter::ERROR));
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let _ = tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).try_init();
+    let lines = lines.log_internal_errors(false);
+    let as_json = variable("WARPDIFF_LOG_FORMAT").is_some_and(|format| format.eq_ignore_ascii_case("json"));
+    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
 }
 
 /// SIGINT and SIGTERM, which no longer kill the process once this exists.

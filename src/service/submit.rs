@@ -10,13 +10,12 @@ use warpdiff_protocol::{Created, ReproStatus, State};
 use warpdiff_repro::{Report, Repro};
 use warpdiff_worker::fleet::{Client, ClientError};
 
-use super::{bad_input, say};
+use super::{bad_input, say, variable};
 use crate::terminal;
 
 /// Long enough for the server to be restarted.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
-/// Long enough for a worker that has just been started to say hello.
-const WORKER_PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,14 +27,18 @@ pub struct Args {
     /// Wait for the report, print it, and exit by its verdict
     #[arg(long)]
     wait: bool,
-    /// Print JSON: the report with --wait, or else the id and the link
+    /// Print JSON: the report with --wait, or else the id, the link and the secret
     #[arg(long)]
     json: bool,
+    /// Show it in the server's public list
+    #[arg(long)]
+    listed: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let repro = Repro::load(&args.path)?;
-    let created: Created = match args.server.post("repros", &repro.to_json()) {
+    let server = variable("WARPDIFF_TOKEN").into_iter().fold(args.server, Client::with_token);
+    let created: Created = match server.post(&format!("repros?listed={}", args.listed), &repro.to_json()) {
         Err(ClientError::Refused { status: 400 | 413 | 422, problem }) => return Ok(bad_input(problem)),
         answer => answer?,
     };
@@ -44,11 +47,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (true, false) => terminal::print_json(&created)?,
         (true, true) => eprintln!("{}", created.url),
     }
+    if let Some(secret) = created.secret.as_ref().filter(|_| args.wait || !args.json) {
+        eprintln!("The secret that deletes it is {secret}");
+    }
     if !args.wait {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let status = wait(&args.server, &created.id).with_context(|| format!("lost sight of {}", created.url))?;
+    let status = wait(&server, &created.id).with_context(|| format!("lost sight of {}", created.url))?;
     let json = match (status.report, status.standing.error) {
         (Some(json), _) => json,
         (None, Some(problem)) if status.standing.state == State::Rejected => return Ok(bad_input(problem)),
@@ -65,23 +71,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn wait(server: &Client, id: &str) -> Result<ReproStatus, ClientError> {
-    let started = Instant::now();
-    let (mut last_answer, mut told_of_no_worker) = (started, false);
+    let (mut last_answer, mut told, mut is_first) = (Instant::now(), None, true);
     loop {
-        match server.get::<ReproStatus>(&format!("repros/{id}?repro=false")) {
+        // The first answer comes at once, to say so if no worker can take it.
+        match server.get::<ReproStatus>(&format!("repros/{id}?repro=false&wait={}", !is_first)) {
             Ok(status) if status.standing.state.is_final() => return Ok(status),
             Ok(status) => {
-                last_answer = Instant::now();
-                let deserted = status.standing.queue.is_some_and(|queue| queue.workers == 0);
-                if deserted && !told_of_no_worker && started.elapsed() > WORKER_PATIENCE {
-                    eprintln!("No worker is connected to the server. Waiting for one.");
-                    told_of_no_worker = true;
+                (last_answer, is_first) = (Instant::now(), false);
+                if let Some(reason) = status.standing.waiting.filter(|reason| told.as_ref() != Some(reason)) {
+                    eprintln!("{} Waiting for one.", told.insert(reason));
                 }
             }
-            Err(ClientError::Unavailable(_)) if last_answer.elapsed() < OUTAGE_PATIENCE => {}
+            Err(ClientError::Unavailable(_)) if last_answer.elapsed() < OUTAGE_PATIENCE => {
+                std::thread::sleep(RETRY_PAUSE);
+            }
             Err(error) => return Err(error),
         }
-        // Adds about a tenth to a short wait, and is light on the server in a long one.
-        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_secs(1)));
     }
 }

@@ -25,6 +25,7 @@ use warpdiff_worker::MachineOptions;
 use super::serve::{self, Secrets};
 use super::{StopSignals, TOKEN_VARIABLE, bad_input, start_logging, variable, worker};
 
+pub(super) const POSTGRES_FOLDER: &str = "postgres";
 const WORKER_RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -51,8 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(secrets) => secrets,
         Err(message) => return Ok(bad_input(message)),
     };
-    let Some(data) = args.data.clone().or_else(|| variable("WARPDIFF_HOME").map(PathBuf::from)).or_else(default_data)
-    else {
+    let Some(data) = data_folder(args.data.clone()) else {
         return Ok(bad_input("there is no home folder to keep the data in: name a folder with --data"));
     };
     let _lock = match lock(&data) {
@@ -61,6 +61,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     tokio::runtime::Runtime::new()?.block_on(up(&args.server, &data.canonicalize()?, secrets))?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn data_folder(named: Option<PathBuf>) -> Option<PathBuf> {
+    named.or_else(|| variable("WARPDIFF_HOME").map(PathBuf::from)).or_else(default_data)
 }
 
 fn default_data() -> Option<PathBuf> {
@@ -93,7 +97,7 @@ async fn up(args: &serve::Args, data: &Path, secrets: Secrets) -> anyhow::Result
         return serve_with_worker(args.open(database, token).await?, listener, &url, &name, signals.next()).await;
     }
 
-    let folder = data.join("postgres");
+    let folder = data.join(POSTGRES_FOLDER);
     let postgres = tokio::select! {
         started = PrivatePostgres::start(&folder) => started?,
         () = signals.next() => return Ok(()),

@@ -64,14 +64,20 @@ pub struct Lease {
     pub kind: String,
     pub request: Value,
     pub repro: Value,
-    /// The repro's latest, for every kind but a sweep.
-    pub report: Option<Value>,
     /// Another job of this sweep has the emulator's cells.
     #[serde(default)]
     pub card_only: bool,
     /// Whoever asked for it holds a token, so toolkits may be fetched.
     #[serde(default)]
     pub may_fetch: bool,
+}
+
+/// The `request` of a sweep.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SweepRequest {
+    /// Swept beside the repro's own, when it is run again on a fleet that has a newer one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest_toolkit: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

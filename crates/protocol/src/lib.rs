@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warpdiff_repro::report::Cell;
 
-pub use self::overview::{
-    Card, Fleet, Found, History, Listing, MachineFacts, Offer, RunEntry, Summary, ToolkitResult, WorkerEntry,
-};
+pub use self::overview::{Card, Fleet, Found, History, Listing, MachineFacts, Offer, RunEntry, Summary, WorkerEntry};
 
 /// What a run, and each of its jobs, is for. These are plain strings, so that a worker may name kinds that the server
 /// has not heard of.

@@ -15,22 +15,14 @@ pub struct Summary {
     pub verdict: Verdict,
     pub cause: Option<Cause>,
     pub headline: String,
-    /// Oldest first.
-    pub toolkits: Vec<ToolkitResult>,
-}
-
-/// Each map is from a card's model, or `emulator`, to targets.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ToolkitResult {
-    pub version: String,
-    pub fails: BTreeMap<String, BTreeSet<String>>,
-    pub ran: BTreeMap<String, BTreeSet<String>>,
+    /// Those on which it fails or, if it is not reproduced, those that were tried.
+    pub targets: BTreeSet<String>,
+    pub toolkits: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct History {
-    /// What its sweeps say together: "Still broken in 13.0.88, fixed in 13.5.12."
+    /// What its sweeps say together: "Still broken in 13.0, fixed in 13.5."
     pub sentence: Option<String>,
     /// Newest first.
     pub runs: Vec<RunEntry>,

@@ -1,5 +1,6 @@
 //! The JSON API, which `openapi.json` and `docs/api.md` describe.
 
+mod exports;
 mod fleet;
 mod repros;
 mod runs;
@@ -35,6 +36,8 @@ fn public_routes() -> Vec<Route> {
         route(Method::PUT, "/repros/{id}/listing", repros::list),
         route(Method::DELETE, "/repros/{id}/listing", repros::unlist),
         route(Method::GET, "/repros/{id}/blobs/{digest}", repros::blob),
+        route(Method::GET, "/repros/{id}/export/{format}", exports::export),
+        route(Method::GET, "/repros/{id}/code", exports::code),
         route(Method::POST, "/repros/{id}/runs", runs::create),
         route(Method::GET, "/repros/{id}/runs", runs::history),
         route(Method::GET, "/repros/{id}/runs/{run}", runs::status),

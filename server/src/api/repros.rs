@@ -134,7 +134,7 @@ pub(super) async fn blob(State(app): State<Arc<App>>, At((id, digest)): At<(Id, 
     Ok((headers, streamed(blob.reader()?)).into_response())
 }
 
-pub(super) fn streamed(mut reader: impl Read + Send + 'static) -> Body {
+fn streamed(mut reader: impl Read + Send + 'static) -> Body {
     let chunks = std::iter::from_fn(move || {
         let mut chunk = Vec::new();
         let read = reader.by_ref().take(DOWNLOAD_CHUNK).read_to_end(&mut chunk);

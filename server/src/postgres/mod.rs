@@ -5,6 +5,8 @@ mod account;
 mod home;
 mod install;
 
+use std::fs::File;
+use std::os::fd::AsRawFd as _;
 use std::path::Path;
 use std::process::Child;
 use std::sync::Arc;
@@ -66,12 +68,13 @@ impl PrivatePostgres {
 
     /// Good only within this process.
     pub fn address(&self) -> DatabaseAddress {
-        DatabaseAddress::new_without_pgpass()
-            .socket(self.home.alias())
-            .port(PORT)
-            .username(USER)
-            .database("postgres")
-            .ssl_mode(PgSslMode::Disable)
+        address_in(&self.home.alias())
+    }
+
+    /// The address of one that another process runs in `folder`. It is good while the file stays open.
+    pub fn find(folder: &Path) -> Option<(DatabaseAddress, File)> {
+        let handle = File::open(folder).ok().filter(|_| folder.join(format!(".s.PGSQL.{PORT}")).exists())?;
+        Some((address_in(&format!("/proc/self/fd/{}", handle.as_raw_fd())), handle))
     }
 
     async fn until_it_answers(&self) {
@@ -104,6 +107,11 @@ impl Drop for PrivatePostgres {
             let _ = rustix::process::kill_process(self.pid, Signal::INT);
         }
     }
+}
+
+fn address_in(folder: &str) -> DatabaseAddress {
+    let address = DatabaseAddress::new_without_pgpass().socket(folder).port(PORT);
+    address.username(USER).database("postgres").ssl_mode(PgSslMode::Disable)
 }
 
 fn launch(folder: &Path) -> anyhow::Result<(Home, Child)> {

@@ -49,7 +49,6 @@ impl StoredBlob {
     }
 
     /// Its first `limit` bytes.
-    #[allow(dead_code, reason = "for the pages")]
     pub(crate) fn bytes(self, limit: u64) -> std::io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.reader()?.take(limit).read_to_end(&mut bytes)?;

@@ -71,17 +71,11 @@ fn tag(name: &str, value: &str) -> String {
     format!("{name}={}", plain_text(value))
 }
 
-/// Targets and toolkits are those on which it fails or, if it fails nowhere, those that were tried.
 fn tags(summary: &Summary) -> Vec<String> {
     let mut tags = BTreeSet::from([tag("verdict", summary.verdict.name())]);
     tags.extend(summary.cause.map(|cause| tag("cause", cause.name())));
-    for toolkit in &summary.toolkits {
-        let places = if summary.verdict == Verdict::Reproduced { &toolkit.fails } else { &toolkit.ran };
-        tags.extend(places.values().flatten().map(|target| tag("target", target)));
-        if !places.is_empty() {
-            tags.extend(version_names(&toolkit.version).map(|name| tag("toolkit", name)));
-        }
-    }
+    tags.extend(summary.targets.iter().map(|target| tag("target", target)));
+    tags.extend(summary.toolkits.iter().flat_map(|version| version_names(version)).map(|name| tag("toolkit", name)));
     tags.into_iter().collect()
 }
 

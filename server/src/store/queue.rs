@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use sqlx::{PgConnection, Postgres, Row as _, Transaction};
+use warpdiff_protocol::Progress;
 use warpdiff_protocol::fleet::{Lease, Wish};
-use warpdiff_protocol::{Progress, kind};
 
 use super::{Store, TokenId, pack, unpack};
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ const CLAIM: &str = "
         SELECT DISTINCT run_id, kind, true, sorts.device, true, claimed.toolkits, submitter, turn FROM claimed, sorts
         WHERE kind = 'sweep' AND NOT card_only AND kind = ANY (sorts.kinds) AND sorts.device <> coalesce($5, '')
           AND NOT EXISTS (SELECT FROM jobs WHERE run_id = claimed.run_id AND card_only AND device = sorts.device))
-    SELECT claimed.id, claimed.kind, card_only, request::text, may_fetch, repro_id, document
+    SELECT claimed.id, claimed.kind, card_only, request::text, may_fetch, document
     FROM claimed JOIN runs ON runs.id = run_id JOIN repros ON repros.id = repro_id";
 
 /// Who claims to hold a job.
@@ -120,17 +120,13 @@ impl Store {
         transaction.commit().await?;
 
         let Some(job) = claimed else { return Ok(Claim::NothingYet) };
-        let kind: String = job.try_get("kind")?;
-        let report =
-            if kind == kind::SWEEP { None } else { self.report_before(job.try_get("repro_id")?, None).await? };
         Ok(Claim::Leased(Box::new(Lease {
             id: lease.to_string(),
             job: job.try_get("id")?,
             seconds: length.as_secs(),
-            kind,
+            kind: job.try_get("kind")?,
             request: serde_json::from_str(job.try_get("request")?)?,
             repro: unpack(job.try_get("document")?).await?,
-            report,
             card_only: job.try_get("card_only")?,
             may_fetch: job.try_get("may_fetch")?,
         })))

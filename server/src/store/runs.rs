@@ -7,13 +7,14 @@ use sqlx::postgres::PgRow;
 use warpdiff_protocol::{History, Progress, Queue, Run, RunEntry, Standing, State};
 use warpdiff_repro::Report;
 
-use super::{Store, from_json, unpack_some};
-use crate::error::{Error, Result};
+use super::{Store, from_json, unpack, unpack_some};
+use crate::error::{Error, Result, blocking};
 use crate::id::Id;
-use crate::summary::history_sentence;
 
 /// The most runs that a history shows.
 const HISTORY_LENGTH: i64 = 200;
+/// Beside the first, the latest sweeps that its sentence is made from. Each is a whole report to read.
+const SWEEPS_TOLD: usize = 7;
 
 fn state_named(name: &str) -> Result<State> {
     Ok(serde_json::from_value(Value::from(name))?)
@@ -185,7 +186,20 @@ impl Store {
         let runs: Vec<RunEntry> = rows.iter().map(entry).collect::<Result<_>>()?;
         // Every repro has a run.
         runs.first().ok_or_else(Error::not_found)?;
-        let trusted: Vec<_> = runs.iter().filter(|run| run.doubt.is_none()).flat_map(|run| &run.summary).collect();
-        Ok(History { sentence: history_sentence(&trusted), runs })
+        Ok(History { sentence: self.history_sentence(&runs).await?, runs })
+    }
+
+    async fn history_sentence(&self, runs: &[RunEntry]) -> Result<Option<String>> {
+        let sweeps = runs.iter().filter(|run| run.summary.is_some() && run.doubt.is_none());
+        let mut ids: Vec<&str> = sweeps.map(|run| run.id.as_str()).collect();
+        let Some(first) = ids.pop().filter(|_| !ids.is_empty()) else { return Ok(None) };
+        ids.truncate(SWEEPS_TOLD);
+        ids.push(first);
+        let sql = "SELECT result FROM runs WHERE id = ANY ($1) ORDER BY created_at";
+        let mut reports = Vec::new();
+        for packed in sqlx::query_scalar(sql).bind(ids).fetch_all(&self.pool).await? {
+            reports.push(unpack::<Report>(packed).await?);
+        }
+        blocking(move || Ok(warpdiff_tools::history::sentence(&reports))).await
     }
 }

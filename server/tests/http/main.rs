@@ -1,6 +1,9 @@
 //! The server over HTTP, on a real Postgres. The tests play the workers' part themselves.
 
 mod api;
+mod fleet;
+mod limits;
 mod pages;
 mod queue;
+mod sharing;
 mod site;

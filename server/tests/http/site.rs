@@ -1,13 +1,13 @@
 //! A server with a database of its own.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sqlx::{ConnectOptions as _, Row as _};
 use tokio::runtime::Runtime;
 use ureq::http::{HeaderMap, Request};
 use warpdiff_server::postgres::PrivatePostgres;
-use warpdiff_server::{Role, Server, Settings};
+use warpdiff_server::{DatabaseAddress, Role, Server, Settings};
 
 pub struct Site {
     pub url: String,
@@ -58,13 +58,27 @@ pub fn id_of(answer: &Value) -> String {
     answer["id"].as_str().unwrap_or_else(|| panic!("no id in {answer}")).to_owned()
 }
 
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 impl Site {
     pub fn start() -> Self {
+        Self::with(|_| {})
+    }
+
+    pub fn with(adjust: impl FnOnce(&mut Settings)) -> Self {
         let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
         let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
         // So long that a lease ends only when a test backdates it.
         let mut settings = Settings::default();
         settings.lease = Duration::from_secs(3600);
+        adjust(&mut settings);
         let server = runtime.block_on(Server::open(postgres.address(), settings)).unwrap();
         let token = runtime.block_on(server.issue_token(Role::Worker, "test")).unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -73,10 +87,14 @@ impl Site {
         Self { url, token, server, runtime, postgres: Some(postgres), _folder: folder }
     }
 
+    pub fn database(&self) -> DatabaseAddress {
+        self.postgres.as_ref().unwrap().address()
+    }
+
     /// The first column of the first row, which must be text.
     pub fn try_sql(&self, sql: &'static str) -> sqlx::Result<Option<String>> {
         self.runtime.block_on(async {
-            let mut connection = self.postgres.as_ref().unwrap().address().connect().await?;
+            let mut connection = self.database().connect().await?;
             Ok(sqlx::query(sql).fetch_all(&mut connection).await?.first().map(|row| row.get(0)))
         })
     }
@@ -109,6 +127,11 @@ impl Site {
 
     pub fn submit(&self, repro: &Value) -> String {
         id_of(&self.post("/api/v1/repros", repro).json())
+    }
+
+    /// Gives the path of the run, which [`Self::status`] takes.
+    pub fn start_run(&self, id: &str, request: Value) -> String {
+        format!("{id}/runs/{}", id_of(&self.post(&format!("/api/v1/repros/{id}/runs"), &request).json()))
     }
 
     pub fn status(&self, id: &str) -> Value {

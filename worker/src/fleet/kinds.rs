@@ -6,9 +6,11 @@ use anyhow::anyhow;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Progress, kind};
 use warpdiff_repro::report::{Cell, Engine, Status};
-use warpdiff_repro::{Blob, Report, Repro, ReproError};
+use warpdiff_repro::{Blob, Repro, ReproError};
+use warpdiff_tools::history;
 
 use crate::{Machine, SweepError, SweepOptions};
 
@@ -29,6 +31,9 @@ pub(super) struct Kind {
 pub(super) const KINDS: &[Kind] = &[
     Kind { name: kind::SWEEP, lane: Lane::Quick, run: sweep },
     Kind { name: kind::INJECTION, lane: Lane::Long, run: inject },
+    Kind { name: kind::BISECTION, lane: Lane::Long, run: bisect },
+    Kind { name: kind::REDUCTION, lane: Lane::Long, run: reduce },
+    Kind { name: kind::CODE, lane: Lane::Quick, run: compare_code },
 ];
 
 /// One job, as its kind sees it.
@@ -37,7 +42,6 @@ pub(crate) struct Task<'a> {
     pub repro: &'a Repro,
     pub options: SweepOptions,
     pub(super) request: Value,
-    pub(super) report: Option<Value>,
     pub(super) watcher: &'a (dyn Fn(Progress, &[Blob]) -> ControlFlow<()> + Sync),
 }
 
@@ -46,15 +50,19 @@ impl Task<'_> {
         T::deserialize(&self.request).map_err(|error| ReproError::new("", error.to_string()))
     }
 
-    /// The repro's latest, if it has one. A sweep is not given it.
-    #[allow(dead_code, reason = "no kind needs it yet")]
-    pub fn report(&self) -> Option<Report> {
-        self.report.as_ref().and_then(|report| serde::Deserialize::deserialize(report).ok())
-    }
-
     /// `Break` asks the job to stop. One that tells nothing for a quarter of an hour is taken for hung.
     pub fn tell(&self, progress: Progress) -> ControlFlow<()> {
         (self.watcher)(progress, &[])
+    }
+
+    /// A search names its best result once, and the server keeps only the latest progress.
+    fn search_watcher(&self) -> impl FnMut(&warpdiff_tools::Progress) -> ControlFlow<()> {
+        let mut best = None;
+        move |news| {
+            best = news.best.as_ref().and_then(|better| serde_json::to_value(better).ok()).or(best.take());
+            let message = Some(news.note.clone()).filter(|note| !note.is_empty());
+            self.tell(Progress { done: news.done, total: news.total, message, best: best.clone(), cells: Vec::new() })
+        }
     }
 }
 
@@ -74,7 +82,9 @@ impl Done {
 }
 
 fn sweep(task: Task) -> Result<Done, SweepError> {
-    let finished = task.machine.sweep(task.repro, &task.options, &mut |progress| {
+    let SweepRequest { newest_toolkit } = task.request()?;
+    let repro = history::with_newest_toolkit(task.repro, newest_toolkit.as_slice());
+    let finished = task.machine.sweep(&repro, &task.options, &mut |progress| {
         let (done, total, cells) = (progress.cells.len() as u64, progress.total as u64, progress.cells.clone());
         (task.watcher)(Progress { done, total, cells, ..Progress::default() }, &progress.blobs)
     })?;
@@ -88,5 +98,18 @@ fn sweep(task: Task) -> Result<Done, SweepError> {
 fn inject(task: Task) -> Result<Done, SweepError> {
     let mut watch = |done, total| task.tell(Progress { done, total, ..Progress::default() });
     let result = task.machine.inject(task.repro, &task.request()?, &mut watch)?;
+    Ok(Done { card_is_clear: true, ..Done::new(&result)? })
+}
+
+fn bisect(task: Task) -> Result<Done, SweepError> {
+    Done::new(&task.machine.bisect(task.repro, &task.request()?, &task.options, &mut task.search_watcher())?)
+}
+
+fn reduce(task: Task) -> Result<Done, SweepError> {
+    Done::new(&task.machine.reduce(task.repro, &task.request()?, &task.options, &mut task.search_watcher())?)
+}
+
+fn compare_code(task: Task) -> Result<Done, SweepError> {
+    let result = task.machine.compare_code(task.repro, &task.request()?, &task.options, &mut task.search_watcher())?;
     Ok(Done { card_is_clear: true, ..Done::new(&result)? })
 }

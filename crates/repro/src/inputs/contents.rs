@@ -127,13 +127,14 @@ fn length(arg: &Arg, spec: &BufferSpec, element: Option<Element>, scope: &Scope)
 pub(super) fn check_total<'a>(
     buffers: impl Iterator<Item = (&'a Arg, &'a BufferSpec, Option<Element>)>,
     scope: &Scope,
+    most_bytes: usize,
 ) -> Result<(), ReproError> {
     let mut total = 0usize;
     for (arg, spec, element) in buffers {
         let len = length(arg, spec, element, scope)?.unwrap_or(0);
         total = total.saturating_add(len.saturating_mul(element.map_or(1, Element::size)));
-        if total > MAX_BUFFER_BYTES {
-            let limit = MAX_BUFFER_BYTES >> 20;
+        if total > most_bytes {
+            let limit = most_bytes >> 20;
             return Err(arg.error("len", format!("{len} elements take the buffers past {limit} MiB; use fewer")));
         }
     }
@@ -142,5 +143,5 @@ pub(super) fn check_total<'a>(
 
 /// As far as that can be done before the signature is known.
 pub(crate) fn check_lengths(repro: &Repro, scope: &Scope) -> Result<(), ReproError> {
-    check_total(repro.buffers().map(|(arg, spec)| (arg, spec, arg.element)), scope)
+    check_total(repro.buffers().map(|(arg, spec)| (arg, spec, arg.element)), scope, MAX_BUFFER_BYTES)
 }

@@ -62,6 +62,7 @@ impl Prepared {
 /// Prepares the launches of one repro, making each distinct buffer once.
 pub struct Inputs<'a> {
     repro: &'a Repro,
+    most_bytes: usize,
     made: Mutex<Made>,
 }
 
@@ -73,7 +74,12 @@ struct Made {
 
 impl<'a> Inputs<'a> {
     pub fn new(repro: &'a Repro) -> Self {
-        Self { repro, made: Mutex::default() }
+        Self::within(repro, MAX_BUFFER_BYTES)
+    }
+
+    /// Refuses a launch whose buffers hold more than that together.
+    pub fn within(repro: &'a Repro, most_bytes: usize) -> Self {
+        Self { repro, most_bytes, made: Mutex::default() }
     }
 
     pub fn prepare(&self, signature: &Signature, block: [u32; 3], params: &[i64]) -> Result<Arc<Prepared>, ReproError> {
@@ -87,7 +93,11 @@ impl<'a> Inputs<'a> {
         let elements = arguments::buffer_elements(self.repro, signature)?;
         let described: Vec<(&Arg, &BufferSpec, Element)> =
             self.repro.buffers().map(|(arg, spec)| (arg, spec, elements[arg.path.as_str()])).collect();
-        contents::check_total(described.iter().map(|&(arg, spec, element)| (arg, spec, Some(element))), &scope)?;
+        contents::check_total(
+            described.iter().map(|&(arg, spec, element)| (arg, spec, Some(element))),
+            &scope,
+            self.most_bytes,
+        )?;
         let mut buffers = Vec::new();
         for (arg, spec, element) in described {
             let is_symbol = self.repro.symbols.iter().any(|symbol| symbol.path == arg.path);

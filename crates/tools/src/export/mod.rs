@@ -60,6 +60,9 @@ pub struct Request {
     pub contents: Contents,
     /// The repro's page, for the Markdown and the standalone file to point at.
     pub link: Option<String>,
+    /// For a server, which cannot spare the memory that a launch may have.
+    #[serde(skip)]
+    pub most_input_bytes: Option<usize>,
 }
 
 impl Request {
@@ -136,6 +139,11 @@ impl Subject<'_> {
     fn launch(&self) -> Result<std::sync::Arc<Prepared>, ReproError> {
         let stored = self.blob(self.cell.signature.ok_or_else(|| self.lacks("record of a launch"))?)?;
         let signature = serde_json::from_slice(&stored).map_err(|_| self.lacks("readable record of a launch"))?;
-        Inputs::new(self.repro).prepare(&signature, self.cell.block, &crate::points::params(self.repro, self.cell))
+        let most_bytes = self.request.most_input_bytes.unwrap_or(warpdiff_repro::MAX_BUFFER_BYTES);
+        Inputs::within(self.repro, most_bytes).prepare(
+            &signature,
+            self.cell.block,
+            &crate::points::params(self.repro, self.cell),
+        )
     }
 }

@@ -1,0 +1,137 @@
+//! Which worker gets which job. The tests speak the workers' protocol themselves.
+
+use serde_json::{Value, json};
+
+use crate::site::{Site, eventually, id_of, repro};
+
+fn join_with(site: &Site, card: Option<&str>, toolkits: &[&str]) -> String {
+    let card = card.map(|name| json!({ "name": name, "sm": 90, "driver": "580" }));
+    let machine = json!({ "card": card, "toolkits": toolkits });
+    id_of(
+        &site.fleet("workers", &json!({ "name": "w", "version": "0", "kinds": ["sweep"], "machine": machine })).json(),
+    )
+}
+
+fn done_on(card: &str, status: &str) -> Value {
+    let verdict = if status == "match" { "not_reproduced" } else { "reproduced" };
+    let cell = json!({ "arch": "sm_90", "block": [32, 1, 1], "engine": "gpu", "device": card, "status": status });
+    json!({ "done": { "verdict": verdict, "cells": [cell] } })
+}
+
+fn titled(title: &str) -> Value {
+    let mut repro = repro();
+    repro["title"] = title.into();
+    repro
+}
+
+#[test]
+fn a_sweep_fans_out_to_each_gpu_model_and_device_is_an_axis() {
+    let site = Site::start();
+    let [h100, _twin, a100] = ["H100", "H100", "A100"].map(|card| join_with(&site, Some(card), &[]));
+    let id = site.submit(&repro());
+    let (first, second) = (site.lease(&h100), site.lease(&a100));
+    assert_eq!((&first["card_only"], &second["card_only"]), (&json!(false), &json!(true)));
+    assert_eq!(site.sql("SELECT string_agg(device, ' ' ORDER BY id) FROM jobs"), "H100 A100");
+
+    assert_eq!(site.write(&id_of(&second), "outcome", done_on("A100", "mismatch")), 204);
+    let status = site.status(&id);
+    assert_eq!(json!([status["state"], status["progress"]["cells"][0]["device"]]), json!(["running", "A100"]));
+    assert_eq!(site.write(&id_of(&first), "outcome", done_on("H100", "match")), 204);
+    let report = site.status(&id)["report"].take();
+    assert_eq!(json!([report["verdict"], report["depends_on"]]), json!(["reproduced", ["device"]]));
+    assert_eq!(report["cells"].as_array().unwrap().len(), 2);
+    assert_eq!(site.get("/api/v1/fleet").json()["offer"]["cards"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_job_goes_to_the_worker_that_suits_it_best() {
+    let site = Site::start();
+    let (gpu, cpu) = (join_with(&site, Some("H100"), &["13.0.88"]), join_with(&site, None, &["12.4.131", "13.0.88"]));
+    site.submit(&titled("any toolkit"));
+    let mut old = titled("an old toolkit");
+    old["toolkit"] = "12.4".into();
+    site.submit(&old);
+    assert_eq!(site.lease(&cpu)["repro"]["title"], "an old toolkit");
+    assert_eq!(site.lease(&gpu)["repro"]["title"], "any toolkit");
+    assert_eq!(site.lease(&gpu)["card_only"], true);
+}
+
+#[test]
+fn a_job_that_nobody_can_take_says_why_and_ends() {
+    let site = Site::start();
+    let (h100, a100) = (join_with(&site, Some("H100"), &[]), join_with(&site, Some("A100"), &[]));
+    let id = site.submit(&repro());
+    let lease = id_of(&site.lease(&h100));
+    site.as_worker(&site.token, "DELETE", &format!("workers/{a100}"), &[]);
+    site.write(&lease, "outcome", done_on("H100", "match"));
+    assert_eq!(site.status(&id)["waiting"], "No worker with a working A100 is connected.");
+    let campaign = site.start_run(&id, json!({ "kind": "injection" }));
+    assert_eq!(site.status(&campaign)["waiting"], "No connected worker does `injection` jobs.");
+
+    site.sql("UPDATE jobs SET stranded_at = now() - interval '1 day' WHERE state = 'queued'");
+    let report = site.status(&format!("{id}?wait=true"))["report"].take();
+    assert_eq!(report["not_tested"], json!(["the A100 (no worker with a working A100 is connected)"]));
+    assert_eq!((&report["verdict"], &report["partial"]), (&json!("not_reproduced"), &json!(true)));
+    let failed = site.status(&format!("{campaign}?wait=true"));
+    assert!(failed["state"] == "failed" && failed["error"].to_string().contains("does `injection`"), "{failed}");
+}
+
+#[test]
+fn a_card_that_fails_is_set_aside_and_its_recent_sweeps_run_elsewhere() {
+    let site = Site::start();
+    let bad = join_with(&site, Some("H100"), &[]);
+    let [old, recent, in_hand] = ["old", "recent", "in hand"].map(|title| site.submit(&titled(title)));
+    site.write(&id_of(&site.lease(&bad)), "outcome", done_on("H100", "match"));
+    site.sql("UPDATE jobs SET finished_at = finished_at - interval '10 minutes'");
+    site.write(&id_of(&site.lease(&bad)), "outcome", done_on("H100", "match"));
+    let held = id_of(&site.lease(&bad));
+
+    let failure = json!({ "reason": "word 7 is wrong", "seconds_in_doubt": 300 });
+    assert_eq!(site.fleet(&format!("workers/{bad}/set-aside"), &failure).status, 204);
+    assert_eq!(site.write(&held, "outcome", done_on("H100", "mismatch")), 409);
+    assert_eq!(site.fleet(&format!("workers/{bad}/lease"), &Value::Null).status, 410);
+    let fleet = site.get("/api/v1/fleet").json();
+    assert_eq!(json!([fleet["workers"][0]["set_aside"], fleet["offer"]["cards"]]), json!(["word 7 is wrong", []]));
+    site.get("/metrics").assert_shows(&["warpdiff_cards_set_aside 1\n", "warpdiff_jobs_queued 2\n"]);
+    assert_eq!(json!([site.status(&old)["state"], site.status(&in_hand)["attempts"]]), json!(["done", 0]));
+    let runs = site.status(&format!("{recent}/runs"))["runs"].take();
+    assert!(runs[0]["state"] == "queued" && runs[1]["doubt"].is_string(), "{runs}");
+
+    // With no H100 left, the job that was tied to one goes to another model.
+    let other = join_with(&site, Some("A100"), &[]);
+    assert_eq!(site.lease(&other)["repro"]["title"], "recent");
+    site.sql("UPDATE jobs SET stranded_at = now() - interval '1 day' WHERE state = 'queued'");
+    assert_eq!(site.lease(&other)["repro"]["title"], "in hand");
+}
+
+#[test]
+fn a_flood_from_one_submitter_does_not_starve_another() {
+    let site = Site::start();
+    let submit = |address, title| {
+        let body = titled(title).to_string();
+        id_of(&site.send("POST", "/api/v1/repros", &[("x-forwarded-for", address)], body.as_bytes()).json())
+    };
+    (0..10).for_each(|_| drop(submit("192.0.2.1", "flood")));
+    assert_eq!(site.status(&submit("192.0.2.2", "other"))["queue"]["ahead"], 2);
+    let worker = site.join("sweep");
+    let order: Vec<Value> = (0..4).map(|_| site.lease(&worker)["repro"]["title"].take()).collect();
+    assert_eq!(order, ["flood", "flood", "other", "flood"]);
+}
+
+#[test]
+fn a_draining_worker_keeps_its_job_and_gets_no_other() {
+    let site = Site::start();
+    let worker = site.join("sweep");
+    site.submit(&repro());
+    let lease = id_of(&site.lease(&worker));
+    assert_eq!(site.fleet(&format!("workers/{worker}/drain"), &Value::Null).status, 204);
+    let next = site.submit(&repro());
+    assert_eq!(site.fleet(&format!("workers/{worker}/lease"), &Value::Null).status, 204);
+    assert_eq!(site.write(&lease, "outcome", done_on("H100", "match")), 204);
+    assert_eq!(site.status(&next)["waiting"], "No worker is connected.");
+
+    let lease = site.take_sweep();
+    assert!(site.runtime.block_on(site.server.revoke_token("test")).unwrap());
+    assert_eq!(site.write(&lease, "heartbeat", json!({})), 401);
+    eventually("its job is queued again", || site.status(&next)["state"] == "queued");
+}

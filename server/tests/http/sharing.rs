@@ -1,0 +1,156 @@
+//! What becomes of a repro after its first sweep: lists, further runs, live views and deletion.
+
+use std::io::{BufRead as _, BufReader};
+
+use serde_json::{Value, json};
+use warpdiff_repro::Digest;
+
+use crate::site::{Site, id_of, repro};
+
+/// Each cell is a toolkit, a target and a status.
+fn done(cells: &[(&str, &str, &str)]) -> Value {
+    let fails = cells.iter().any(|(.., status)| *status != "match");
+    let cell = |&(toolkit, arch, status)| json!({ "toolkit": toolkit, "arch": arch, "status": status });
+    json!({ "done": {
+        "verdict": if fails { "reproduced" } else { "not_reproduced" },
+        "cause": fails.then_some("assembler"),
+        "headline": if fails { "Lanes are duplicated." } else { "All agree." },
+        "cells": cells.iter().map(cell).collect::<Vec<_>>(),
+    } })
+}
+
+fn with_secret(site: &Site, method: &str, path: &str, secret: &Value) -> u16 {
+    site.send(method, &format!("/api/v1/repros/{path}"), &[("warpdiff-secret", secret.as_str().unwrap())], &[]).status
+}
+
+#[test]
+fn only_listed_repros_are_found() {
+    let site = Site::start();
+    let submit = |title: &str, query: &str, cells| {
+        let mut repro = repro();
+        repro["title"] = title.into();
+        let created = site.post(&format!("/api/v1/repros{query}"), &repro).json();
+        site.write(&site.take_sweep(), "outcome", done(cells));
+        created
+    };
+    let mixed = [("13.0.88", "sm_90", "mismatch"), ("13.5.1", "sm_80", "match")];
+    let public = id_of(&submit("any_of is wrong", "?listed=true", &mixed));
+    let private = submit("Größe", &format!("?forked_from={public}"), &mixed[1..]);
+    let found = |query: &str| -> Vec<Value> {
+        let mut found = site.get(&format!("/api/v1/repros?{query}")).json();
+        found["repros"].as_array_mut().unwrap().iter_mut().map(|repro| repro["title"].take()).collect()
+    };
+    assert_eq!(found(""), ["any_of is wrong"]);
+
+    let listing = format!("{}/listing", id_of(&private));
+    assert_eq!(with_secret(&site, "PUT", &listing, &json!("a guess")), 403);
+    assert_eq!(with_secret(&site, "PUT", &listing, &private["secret"]), 204);
+    assert_eq!(found("q=global&verdict=&cause=").len(), 2);
+    for query in ["q=ANY_OF", "q=lanes+dupl", "verdict=reproduced", "cause=assembler", "target=9.0", "toolkit=13.0"] {
+        assert_eq!(found(query), ["any_of is wrong"], "{query}");
+    }
+    for query in ["q=gr%C3%B6%C3%9Fe", "target=sm_80", "toolkit=13.5.1&verdict=not_reproduced"] {
+        assert_eq!(found(query), ["Größe"], "{query}");
+    }
+    assert!(found("q=%27%00%5C+%26+nothing").is_empty() && found("q=any&target=sm_80").is_empty());
+    assert_eq!(site.get("/api/v1/repros?verdict=maybe").json()["error"]["field"], "verdict");
+
+    // A fork must not give away the link of an original that is not public.
+    assert_eq!(site.status(&id_of(&private))["forked_from"], public);
+    let fork = id_of(&submit("fork", &format!("?forked_from={}", id_of(&private)), &mixed));
+    assert_eq!(with_secret(&site, "DELETE", &listing, &private["secret"]), 204);
+    assert!(site.status(&fork)["forked_from"].is_null());
+
+    (0..30).for_each(|_| drop(site.post("/api/v1/repros?listed=true", &repro())));
+    let next = site.get("/api/v1/repros").json()["next"].take();
+    assert_eq!(found(&format!("before={next}")), ["any_of is wrong"]);
+}
+
+#[test]
+fn deleting_a_repro_leaves_the_outputs_that_another_shares() {
+    let site = Site::start();
+    let (doomed, kept) = (site.post("/api/v1/repros?listed=true", &repro()).json(), site.submit(&repro()));
+    let lease = site.take_sweep();
+    site.upload(&lease, &[b"shared", b"its own"]);
+    site.upload(&site.take_sweep(), &[b"shared"]);
+    let id = id_of(&doomed);
+    assert!(!site.status(&id).to_string().contains(doomed["secret"].as_str().unwrap()));
+    assert_eq!(with_secret(&site, "DELETE", &kept, &doomed["secret"]), 403);
+    assert_eq!(with_secret(&site, "DELETE", &id, &doomed["secret"]), 204);
+
+    assert_eq!(site.get(&format!("/api/v1/repros/{id}")).status, 404);
+    assert_eq!(site.upload(&lease, &[b"late"]), 409);
+    assert_eq!(site.get(&format!("/api/v1/repros/{kept}/blobs/{}", Digest::of(b"shared"))).text(), "shared");
+    assert_eq!(site.sql("SELECT (SELECT count(*) FROM blobs) || ' ' || (SELECT count(*) FROM listings)"), "1 0");
+}
+
+#[test]
+fn running_again_tries_the_newest_toolkit_and_keeps_the_history() {
+    let site = Site::start();
+    let mut pinned = repro();
+    pinned["toolkit"] = "13.0".into();
+    let id = site.submit(&pinned);
+    site.write(&site.take_sweep(), "outcome", done(&[("13.0.88", "sm_90", "mismatch")]));
+    let machine = json!({ "toolkits": ["13.0.88", "13.5.1"] });
+    let hello = json!({ "name": "w", "version": "0", "kinds": ["sweep"], "machine": machine });
+    let worker = id_of(&site.fleet("workers", &hello).json());
+
+    let again = site.start_run(&id, json!({}));
+    assert_eq!(site.start_run(&id, json!({ "kind": "sweep" })), again);
+    let status = site.status(&id);
+    assert_eq!(json!([status["state"], status["report"]["verdict"]]), json!(["queued", "reproduced"]));
+    let lease = site.lease(&worker);
+    assert_eq!(lease["request"], json!({ "newest_toolkit": "13.5.1" }));
+    site.write(&id_of(&lease), "outcome", done(&[("13.0.88", "sm_90", "mismatch"), ("13.5.1", "sm_90", "match")]));
+
+    // One that is cancelled hides no result.
+    site.post(&format!("/api/v1/repros/{}/cancel", site.start_run(&id, json!({}))), &Value::Null);
+    assert_eq!(site.status(&id)["state"], "done");
+    let history = site.status(&format!("{id}/runs"));
+    assert_eq!(history["sentence"], "Still broken in 13.0, fixed in 13.5.");
+    let states: Vec<&Value> = history["runs"].as_array().unwrap().iter().map(|run| &run["state"]).collect();
+    assert_eq!(states, ["cancelled", "done", "done"]);
+}
+
+#[test]
+fn a_cancelled_reduction_keeps_its_best_which_can_become_a_repro() {
+    let site = Site::start();
+    let created = site.post("/api/v1/repros", &repro()).json();
+    let run = site.start_run(&id_of(&created), json!({ "kind": "reduction" }));
+    let lease = id_of(&site.lease(&site.join("reduction")));
+    let mut smaller = repro();
+    smaller["block"] = 1.into();
+    site.write(&lease, "heartbeat", json!({ "progress": { "best": { "repro": smaller } } }));
+    let (cancel, adopt) = (format!("/api/v1/repros/{run}/cancel"), format!("/api/v1/repros/{run}/adopt"));
+    assert_eq!(site.post(&adopt, &Value::Null).status, 422);
+
+    let stranger = ("x-forwarded-for", "192.0.2.1");
+    assert_eq!(site.send("POST", &cancel, &[stranger], &[]).status, 403);
+    let secret = ("warpdiff-secret", created["secret"].as_str().unwrap());
+    assert_eq!(site.send("POST", &cancel, &[stranger, secret], &[]).status, 204);
+    assert_eq!(site.write(&lease, "heartbeat", json!({})), 409);
+    assert_eq!(site.status(&run)["state"], "cancelled");
+    assert_eq!(site.status(&id_of(&site.post(&adopt, &Value::Null).json()))["repro"]["block"], 1);
+}
+
+#[test]
+fn viewers_follow_a_run_to_its_end() {
+    let site = Site::start();
+    let id = site.submit(&repro());
+    let watch = || {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let body = agent.get(format!("{}/api/v1/repros/{id}/events", site.url)).call().unwrap().into_body();
+        let lines = BufReader::new(body.into_reader()).lines().map(Result::unwrap);
+        lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok())
+    };
+    let mut viewers = [watch(), watch()];
+    assert!(viewers.iter_mut().all(|viewer| viewer.next().unwrap()["state"] == "queued"));
+    site.get("/metrics").assert_shows(&["warpdiff_live_viewers 2\n"]);
+    let lease = site.take_sweep();
+    site.write(&lease, "heartbeat", json!({ "progress": { "cells": [{ "printed": "a\r\n\ndata: b" }] } }));
+    assert!(viewers.iter_mut().all(|viewer| viewer.any(|status| status["progress"]["cells"][0].is_object())));
+    site.write(&lease, "outcome", done(&[]));
+    for viewer in viewers.into_iter().chain([watch()]) {
+        assert_eq!(viewer.last().unwrap()["report"]["verdict"], "not_reproduced");
+    }
+}

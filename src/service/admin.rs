@@ -1,0 +1,99 @@
+//! `warpdiff admin`: what only an operator may do. It works on the database, and so needs no server.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use warpdiff_server::postgres::PrivatePostgres;
+use warpdiff_server::{Role, Server, Settings};
+
+use super::serve::Secrets;
+use super::up::{POSTGRES_FOLDER, data_folder};
+use super::{bad_input, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The data folder of a running `warpdiff up`, unless DATABASE_URL is set
+    #[arg(long, value_name = "DIR", global = true)]
+    data: Option<PathBuf>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print a new token, which is never shown again
+    AddToken {
+        name: String,
+        #[arg(long)]
+        role: RoleName,
+    },
+    /// List the tokens
+    Tokens,
+    /// Refuse a token from now on; the jobs of its workers go back to the queue
+    RevokeToken { name: String },
+    /// Delete a repro, with its runs and the outputs that no other has
+    TakeDown {
+        /// Its id or its link
+        repro: String,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RoleName {
+    /// Does jobs
+    Worker,
+    /// Starts runs with no hourly limit, and may have workers fetch toolkits
+    Submit,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (database, _folder) = match Secrets::from_environment() {
+        Ok(Secrets { database: Some(database), .. }) => (database, None),
+        Ok(_) => match data_folder(args.data).and_then(|data| PrivatePostgres::find(&data.join(POSTGRES_FOLDER))) {
+            Some((database, folder)) => (database, Some(folder)),
+            None => {
+                return Ok(bad_input("set DATABASE_URL, or name the folder of a running `warpdiff up` with --data"));
+            }
+        },
+        Err(message) => return Ok(bad_input(message)),
+    };
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let server = Server::open(database, Settings::default()).await?;
+        Ok(act(&server, args.action).await?.map_or_else(bad_input, |()| ExitCode::SUCCESS))
+    })
+}
+
+/// The inner error is the operator's.
+async fn act(server: &Server, action: Action) -> anyhow::Result<Result<(), String>> {
+    match action {
+        Action::AddToken { name, role } => {
+            if server.tokens().await?.iter().any(|token| token.name == name && token.revoked_at.is_none()) {
+                return Ok(Err(format!("there is a token called `{name}`: revoke it, or choose another name")));
+            }
+            let role = match role {
+                RoleName::Worker => Role::Worker,
+                RoleName::Submit => Role::Submit,
+            };
+            say(server.issue_token(role, &name).await?);
+        }
+        Action::Tokens => {
+            for token in server.tokens().await? {
+                let revoked = token.revoked_at.map(|when| format!(", revoked {when}")).unwrap_or_default();
+                say(format_args!("{:<6}  {}  (made {}{revoked})", token.role, token.name, token.created_at));
+            }
+        }
+        Action::RevokeToken { name } => {
+            if !server.revoke_token(&name).await? {
+                return Ok(Err(format!("no live token is called `{name}`; `warpdiff admin tokens` lists them")));
+            }
+        }
+        Action::TakeDown { repro } => {
+            let link = repro.rsplit_once("/r/").map_or(repro.as_str(), |(_, rest)| rest);
+            let id = link.split(['/', '?', '#']).next().unwrap_or_default();
+            if !server.take_down(id).await? {
+                return Ok(Err(format!("there is no repro `{id}`")));
+            }
+        }
+    }
+    Ok(Ok(()))
+}
