@@ -71,3 +71,28 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 async fn large_json(value: impl serde::Serialize + Send + 'static) -> Result<Response> {
     blocking(move || Ok(Json(value).into_response())).await
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_openapi_document_has_exactly_our_routes_and_kinds() {
+        let document: Value = serde_json::from_str(OPENAPI).unwrap();
+        let documented: BTreeSet<String> = (document["paths"].as_object().unwrap().iter())
+            .flat_map(|(path, methods)| {
+                methods.as_object().unwrap().keys().map(move |method| format!("{method} {path}"))
+            })
+            .collect();
+        let served = public_routes().into_iter().map(|(method, path, _)| format!("{method} /api/v1{path}"));
+        assert_eq!(documented, served.map(|route| route.to_lowercase()).collect());
+
+        let requests = document["components"]["schemas"]["RunRequest"]["oneOf"].as_array().unwrap();
+        let kinds: Vec<&Value> = requests.iter().map(|request| &request["properties"]["kind"]["const"]).collect();
+        assert_eq!(kinds, crate::kinds::KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>());
+    }
+}

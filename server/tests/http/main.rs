@@ -3,6 +3,7 @@
 mod api;
 mod fleet;
 mod limits;
+mod openapi;
 mod pages;
 mod queue;
 mod sharing;
