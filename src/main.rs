@@ -1,12 +1,14 @@
 //! The `warpdiff` command.
 
 mod completions;
+mod changes;
 mod doctor;
 mod inject;
 mod run;
 mod service;
 mod terminal;
 mod toolkit;
+mod tools;
 
 use std::process::ExitCode;
 
@@ -44,6 +46,14 @@ enum Command {
     Submit(service::submit::Args),
     /// Run one repro here, with no server
     Run(run::Args),
+    /// Find where along one axis a repro breaks or is fixed
+    Bisect(tools::bisect::Args),
+    /// Write a smaller repro with the same fault
+    Reduce(tools::reduce::Args),
+    /// List a cell's PTX and SASS, or compare the nearest good and bad cells
+    Code(tools::code::Args),
+    /// Run a repro, and write Markdown, JUnit, a buffer, an archive or a standalone .cu
+    Export(tools::export::Args),
     /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
     Inject(inject::Args),
     /// List, fetch and register CUDA toolkits
@@ -64,6 +74,10 @@ fn main() -> ExitCode {
         Command::Admin(args) => service::admin::run(args),
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
+        Command::Bisect(args) => tools::bisect::run(args),
+        Command::Reduce(args) => tools::reduce::run(args),
+        Command::Code(args) => tools::code::run(args),
+        Command::Export(args) => tools::export::run(args),
         Command::Inject(args) => inject::run(args),
         Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),

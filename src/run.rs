@@ -8,6 +8,7 @@ use warpdiff_repro::Repro;
 use warpdiff_repro::report::Engine;
 use warpdiff_worker::{Machine, MachineOptions, SweepOptions};
 
+use crate::changes::Changes;
 use crate::terminal;
 
 /// What every command that runs a repro here takes.
@@ -23,11 +24,20 @@ pub struct Local {
 }
 
 impl Local {
-    /// The repro is the user's own choice, so toolkits that it names are fetched.
+    /// Where the repro's files are.
+    pub fn folder(&self) -> PathBuf {
+        if self.path.is_dir() { self.path.clone() } else { self.path.with_file_name("") }
+    }
+
     pub fn open(&self) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
+        self.open_with(&Changes::default())
+    }
+
+    /// The repro is the user's own choice, so toolkits that it names are fetched.
+    pub fn open_with(&self, changes: &Changes) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
         let mut options = SweepOptions::default();
         options.fetch_toolkits = true;
-        Ok((Repro::load(&self.path)?, Machine::open(&self.machine)?, options))
+        Ok((Repro::load_with(&self.path, &changes.overrides())?, Machine::open(&self.machine)?, options))
     }
 }
 
@@ -35,6 +45,8 @@ impl Local {
 pub struct Args {
     #[command(flatten)]
     local: Local,
+    #[command(flatten)]
+    changes: Changes,
     /// Run cells on one engine only: gpu or emulator
     #[arg(long)]
     engine: Option<Engine>,
@@ -44,7 +56,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (repro, machine, mut options) = args.local.open()?;
+    let (repro, machine, mut options) = args.local.open_with(&args.changes)?;
     (options.engine, options.checks) = (args.engine, !args.no_checks);
     let bar = terminal::Bar::new("cells");
     let finished = machine.sweep(&repro, &options, &mut |progress| {

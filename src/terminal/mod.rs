@@ -3,6 +3,7 @@
 mod campaign;
 mod cells;
 mod diagnostics;
+mod tools;
 
 use std::io::{ErrorKind, Write};
 
@@ -13,6 +14,7 @@ use warpdiff_repro::report::Verdict;
 use warpdiff_repro::{Report, Repro};
 
 pub use campaign::print_campaign;
+pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 
 const BOLD: Style = Style::new().bold();
 const RED: Style = AnsiColor::Red.on_default().bold();
@@ -112,6 +114,10 @@ impl Bar {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} {elapsed}")
             .unwrap_or(ProgressStyle::default_bar());
         Self(ProgressBar::no_length().with_style(style).with_message(unit))
+    }
+
+    pub fn say(&self, note: &str) {
+        self.0.set_message(harmless(note));
     }
 
     pub fn show(&self, done: u64, total: u64) {
