@@ -3,6 +3,7 @@
 mod completions;
 mod changes;
 mod doctor;
+mod import;
 mod inject;
 mod run;
 mod service;
@@ -54,6 +55,8 @@ enum Command {
     Code(tools::code::Args),
     /// Run a repro, and write Markdown, JUnit, a buffer, an archive or a standalone .cu
     Export(tools::export::Args),
+    /// Make a repro.toml of a source, a script, an issue, an archive or a Compiler Explorer state
+    Import(import::Args),
     /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
     Inject(inject::Args),
     /// List, fetch and register CUDA toolkits
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Reduce(args) => tools::reduce::run(args),
         Command::Code(args) => tools::code::run(args),
         Command::Export(args) => tools::export::run(args),
+        Command::Import(args) => import::run(args),
         Command::Inject(args) => inject::run(args),
         Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),

@@ -37,7 +37,7 @@ impl Local {
     pub fn open_with(&self, changes: &Changes) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
         let mut options = SweepOptions::default();
         options.fetch_toolkits = true;
-        Ok((Repro::load_with(&self.path, &changes.overrides())?, Machine::open(&self.machine)?, options))
+        Ok((warpdiff_paste::load(&self.path, &changes.overrides())?, Machine::open(&self.machine)?, options))
     }
 }
 

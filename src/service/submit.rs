@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, bail};
 use serde::Deserialize as _;
 use warpdiff_protocol::{Created, ReproStatus, State};
-use warpdiff_repro::{Report, Repro};
+use warpdiff_repro::Report;
 use warpdiff_worker::fleet::{Client, ClientError};
 
 use super::{bad_input, say, variable};
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let repro = Repro::load(&args.path)?;
+    let repro = warpdiff_paste::load(&args.path, &Default::default())?;
     let server = variable("WARPDIFF_TOKEN").into_iter().fold(args.server, Client::with_token);
     let created: Created = match server.post(&format!("repros?listed={}", args.listed), &repro.to_json()) {
         Err(ClientError::Refused { status: 400 | 413 | 422, problem }) => return Ok(bad_input(problem)),

@@ -4,6 +4,7 @@ mod campaign;
 mod cells;
 mod diagnostics;
 mod tools;
+mod mends;
 
 use std::io::{ErrorKind, Write};
 
@@ -68,6 +69,10 @@ pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(print(&(serde_json::to_string_pretty(value)?.replace('\u{7f}', "\\u007f") + "\n"))?)
 }
 
+pub fn print_manifest(repro: &Repro) {
+    print_sections([harmless(&repro.to_toml())]);
+}
+
 pub fn print_error(error: &anyhow::Error) {
     // With stderr gone there is nowhere left to complain.
     drop(writeln!(anstream::stderr(), "{}: {}", paint(RED, "error"), harmless(&format!("{error:#}"))));
@@ -87,6 +92,7 @@ pub fn print_report(report: &Report, repro: &Repro) {
     print_sections(
         title
             .into_iter()
+            .chain([mends::mends(&report.mends), mends::guesses(repro)])
             .chain([cells::matrix(&report.cells), cells::details(&report.cells), cells::printed(&report.cells)])
             .chain(findings)
             .chain(of_evidence.map(|finding| diagnostics::render(finding, &[], repro)))

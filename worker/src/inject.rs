@@ -50,6 +50,7 @@ impl Machine {
         progress: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
     ) -> Result<CampaignReport, SweepError> {
         campaign.validate()?;
+        let repro = &warpdiff_paste::prepare(repro)?.repro;
         let setup = Setup::new(self, repro, &SweepOptions { engine: Some(Engine::Emulator), ..options.clone() })?;
         let stop = Arc::new(AtomicBool::new(false));
         let lab = &Lab::new(repro, &setup, self.children.interruptible(stop.clone()));

@@ -4,6 +4,7 @@ mod budget;
 pub mod child;
 pub mod fleet;
 mod inject;
+mod intake;
 mod lab;
 mod machine;
 mod setup;

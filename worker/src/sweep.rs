@@ -131,6 +131,15 @@ impl Machine {
         options: &SweepOptions,
         progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Finished, SweepError> {
+        crate::intake::sweep(repro, |repro| self.sweep_as_is(repro, options, progress))
+    }
+
+    fn sweep_as_is(
+        &self,
+        repro: &Repro,
+        options: &SweepOptions,
+        progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Finished, SweepError> {
         let setup = &Setup::new(self, repro, options)?;
         let stop = Arc::new(AtomicBool::new(false));
         let lab = &Lab::new(repro, setup, self.children.interruptible(stop.clone()));

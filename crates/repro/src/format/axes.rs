@@ -60,7 +60,7 @@ impl Axes {
         let axes = Self {
             blocks_guessed: blocks.is_none() || table.flag("block_found")?,
             baseline_guessed: blocks.is_none(),
-            blocks: blocks.unwrap_or_else(|| DEFAULT_BLOCKS[dimensions.clamp(1, 3) - 1].to_vec()),
+            blocks: blocks.unwrap_or_else(|| Self::default_blocks(dimensions).to_vec()),
             archs: selection(table.get("arch"), arch)?,
             toolkits: selection(table.get("toolkit"), toolkit)?,
             flags: table
@@ -73,6 +73,11 @@ impl Axes {
         let listed = |selection: &Selection| if let Selection::Listed(values) = selection { values.len() } else { 1 };
         axes.check_size(listed(&axes.toolkits).saturating_mul(listed(&axes.archs)))?;
         Ok(axes)
+    }
+
+    /// The shapes that are swept when a repro gives none.
+    pub fn default_blocks(dimensions: usize) -> [[u32; 3]; 7] {
+        DEFAULT_BLOCKS[dimensions.clamp(1, 3) - 1]
     }
 
     /// Refuses a sweep that is too large, given the number of toolkit and target pairs.

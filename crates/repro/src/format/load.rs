@@ -52,7 +52,7 @@ impl Repro {
 }
 
 impl Overrides {
-    fn apply(&self, document: &mut Map<String, Value>) {
+    pub fn apply(&self, document: &mut Map<String, Value>) {
         if self.fields.contains_key("block") {
             document.shift_remove("block_found");
         }

@@ -95,7 +95,8 @@ impl Repro {
         Self::new(toml_to_json(text)?, files)
     }
 
-    fn new(mut document: Value, mut files: Files) -> Result<Self, ReproError> {
+    /// The same from a document and files that are apart.
+    pub fn new(mut document: Value, mut files: Files) -> Result<Self, ReproError> {
         let inline = document.as_object_mut().and_then(|fields| fields.shift_remove("files"));
         if let Some(value) = inline.as_ref().filter(|value| !value.is_null()) {
             files.extend(files::from_json(&Field { path: "files".to_owned(), value })?);
@@ -192,6 +193,11 @@ impl Repro {
         let mut document = self.document.clone();
         document.insert("files".to_owned(), files::to_json(&self.files));
         document.into()
+    }
+
+    /// As they were given, without the files.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.document
     }
 
     /// The `repro.toml`, without the files.

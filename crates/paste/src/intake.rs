@@ -1,0 +1,313 @@
+//! From a paste to a repro, and from a repro to what its compiler sees.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use warpdiff_repro::report::Mend;
+use warpdiff_repro::{Files, Repro, ReproError};
+
+use crate::aside::{self, Purpose};
+use crate::complete::Survey;
+use crate::edit::{Notes, quoted};
+use crate::options::Options;
+use crate::script;
+use crate::text::{self, Unwrapped, characters};
+
+/// A longer source is compiled as it is. Reading one takes about a hundred times its size, at worst.
+const MAX_READ_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    Kernel,
+    /// It has a `main()`, and no kernel was asked for.
+    Program,
+    Ptx,
+    /// Nothing in it can be run; [`Inspection::mends`] says why.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct KernelName {
+    pub name: String,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    pub kind: Kind,
+    /// A name to keep the paste under.
+    pub source_name: String,
+    pub kernels: Vec<KernelName>,
+    /// With `source` and the paste itself as that file, these make a repro. `guessed` lists those that are made up.
+    pub fields: Map<String, Value>,
+    /// What a run will change in the paste.
+    pub mends: Vec<Mend>,
+}
+
+/// A repro as it is to be compiled.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Intake {
+    pub repro: Repro,
+    pub mends: Vec<Mend>,
+    /// Whether C++ that might have compiled as it stood was set aside or supplied.
+    pub is_cut: bool,
+}
+
+/// Reads a paste for `kernel`, or else for the kernel that it launches, or else for its first.
+pub fn inspect(text: &str, kernel: Option<&str>) -> Inspection {
+    let mut fields: Map<String, Value> = kernel.map(|name| ("kernel".to_owned(), name.into())).into_iter().collect();
+    if text.len() > MAX_READ_BYTES {
+        let message = format!(
+            "A source of more than {} MiB is compiled as it is. Describe its arguments yourself.",
+            MAX_READ_BYTES >> 20
+        );
+        let (kind, source_name) =
+            if text::is_ptx(text) { (Kind::Ptx, "kernel.ptx") } else { (Kind::Unknown, "kernel.cu") };
+        let mends = vec![Mend { file: source_name.to_owned(), line: None, message }];
+        return Inspection { kind, source_name: source_name.to_owned(), kernels: Vec::new(), fields, mends };
+    }
+    let mut files = Files::from([("kernel.cu".to_owned(), text.into())]);
+    let reading = Reading::new("kernel.cu", &fields, &files);
+    let source_name = match (&reading.paste, reading.kind) {
+        (Unwrapped { has_prose: true, .. }, _) => "report.md",
+        (Unwrapped { script: Some(_), .. }, _) => "script.py",
+        (_, Kind::Ptx) => "kernel.ptx",
+        _ => "kernel.cu",
+    };
+    fields.extend(reading.additions.clone());
+    // A script's other kernels are in strings that the chosen one leaves out.
+    let lists_all = kernel.is_none() || (reading.paste.script.is_none() && !reading.paste.has_prose);
+    let kernels =
+        if lists_all { reading.kernels.clone() } else { Reading::new("kernel.cu", &Map::new(), &files).kernels };
+    let kind = reading.kind;
+    let problem = reading.problem().map(|why| Mend {
+        file: String::new(),
+        line: None,
+        message: format!("Nothing to run: {why}."),
+    });
+    let (mut mends, _) = reading.mend(&fields, &[], &mut files);
+    mends.extend(problem);
+    mends.iter_mut().for_each(|mend| mend.file = source_name.to_owned());
+    Inspection { kind, source_name: source_name.to_owned(), kernels, fields, mends }
+}
+
+/// Adds what a repro leaves out and its source implies. Arguments are guessed only if it has no `args`.
+pub fn complete(repro: &Repro) -> Result<Repro, ReproError> {
+    match read(repro)? {
+        Some(reading) if !reading.additions.is_empty() => {
+            rebuild(repro, reading.additions, Files::clone(repro.files()))
+        }
+        _ => Ok(repro.clone()),
+    }
+}
+
+/// The completed repro, with its sources mended. Preparing that again changes nothing.
+pub fn prepare(repro: &Repro) -> Result<Intake, ReproError> {
+    let Some(reading) = read(repro)? else {
+        return Ok(Intake { repro: repro.clone(), mends: Vec::new(), is_cut: false });
+    };
+    let (additions, mut files) = (reading.additions.clone(), Files::clone(repro.files()));
+    let mut fields = repro.fields().clone();
+    fields.extend(additions.clone());
+    let (mut mends, is_cut) = reading.mend(&fields, &repro.symbol_names(), &mut files);
+    if let Some(Value::Array(rows)) = additions.get("args") {
+        let message = format!("The repro has no `args`, so these were made for it: {}.", described(rows, &fields));
+        mends.push(Mend { file: repro.source_name().to_owned(), line: None, message });
+    }
+    if let Some(name) = repro.reference_name().filter(|name| *name != repro.source_name()) {
+        mends.extend(mend_characters(name, &mut files));
+    }
+    let is_same = additions.is_empty() && files == **repro.files();
+    Ok(Intake { repro: if is_same { repro.clone() } else { rebuild(repro, additions, files)? }, mends, is_cut })
+}
+
+/// `x[n], a = 2.0`, with the params' values first.
+fn described(rows: &[Value], fields: &Map<String, Value>) -> String {
+    let plain = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let params = fields.get("params").and_then(Value::as_object).into_iter().flatten();
+    let row = |row: &Value| match (row.get("len"), row.get("value").filter(|value| value.is_number())) {
+        (Some(len), _) => Some(format!("{}[{}]", plain(&row["name"]), plain(len))),
+        (_, value) => value.map(|value| format!("{} = {value}", plain(&row["name"]))),
+    };
+    params
+        .map(|(name, value)| format!("{name} = {value}"))
+        .chain(rows.iter().filter_map(row))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn rebuild(repro: &Repro, additions: Map<String, Value>, files: Files) -> Result<Repro, ReproError> {
+    let mut fields = repro.fields().clone();
+    fields.extend(additions);
+    Repro::new(fields.into(), files)
+}
+
+fn read(repro: &Repro) -> Result<Option<Reading>, ReproError> {
+    if repro.files()[repro.source_name()].len() > MAX_READ_BYTES {
+        return Ok(None);
+    }
+    let reading = Reading::new(repro.source_name(), repro.fields(), repro.files());
+    // C++ in which we see no kernel may still have one, which is for the compiler to say.
+    let is_wrapped = reading.paste.script.is_some() || repro.source_name().ends_with(".md");
+    match reading.problem().filter(|_| is_wrapped) {
+        Some(why) => Err(ReproError::new("source", why)),
+        None => Ok(Some(reading)),
+    }
+}
+
+fn mend_characters(name: &str, files: &mut Files) -> Vec<Mend> {
+    let mut notes = Notes::new(name);
+    let Some(file) = files.get(name).filter(|file| file.len() <= MAX_READ_BYTES) else { return Vec::new() };
+    let mended = characters::mend(file.text().into_owned(), &mut notes);
+    let mends = notes.finish();
+    if !mends.is_empty() {
+        files.insert(name.to_owned(), mended.into());
+    }
+    mends
+}
+
+struct Reading {
+    source: String,
+    paste: Unwrapped,
+    notes: Vec<Mend>,
+    outside: HashSet<String>,
+    kind: Kind,
+    kernels: Vec<KernelName>,
+    additions: Map<String, Value>,
+}
+
+fn kernel_of(fields: &Map<String, Value>) -> Option<&str> {
+    fields.get("kernel")?.as_str().map(str::trim).filter(|name| !name.is_empty() && name.len() < 2000)
+}
+
+fn flag_sets(fields: &Map<String, Value>) -> Vec<&str> {
+    match fields.get("flags") {
+        Some(Value::Array(sets)) => sets.iter().filter_map(Value::as_str).collect(),
+        other => other.and_then(Value::as_str).into_iter().collect(),
+    }
+}
+
+/// `-DN=4` gives `N` and `4`.
+fn definitions(flags: &str) -> Vec<(String, String)> {
+    let joined = flags.replace("--define-macro=", "-D").replace("--define-macro ", "-D").replace("-D ", "-D");
+    let defined = joined.split_whitespace().filter_map(|word| word.trim_matches(['"', '\'']).strip_prefix("-D"));
+    defined
+        .map(|word| word.split_once('=').unwrap_or((word, "1")))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+fn macros_of(text: &str) -> impl Iterator<Item = String> {
+    let names = text.lines().filter_map(|line| {
+        line.trim_start()
+            .strip_prefix('#')?
+            .trim_start()
+            .strip_prefix("define")?
+            .trim_start()
+            .split(['(', ' ', '\t'])
+            .next()
+    });
+    names.map(str::to_owned)
+}
+
+impl Reading {
+    fn new(source: &str, fields: &Map<String, Value>, files: &Files) -> Self {
+        let (pasted, wanted) = (files[source].text(), kernel_of(fields));
+        let mut outside: HashSet<String> =
+            flag_sets(fields).into_iter().flat_map(definitions).map(|(name, _)| name).collect();
+        let units =
+            if files.len() > 1 { aside::with_headers(source, &pasted, files).unwrap_or_default() } else { Vec::new() };
+        let headers: Vec<&str> = units.iter().skip(1).map(|(_, text)| text.as_str()).collect();
+        outside.extend(headers.iter().flat_map(|text| macros_of(text)));
+        if !headers.is_empty() {
+            outside.extend(macros_of(&pasted));
+        }
+        let mut notes = Notes::new(source);
+        let paste = text::unwrap(&pasted, wanted, &outside, &mut notes);
+        let options = match &paste.script {
+            Some(script) => Some(Options::read(&script::flags(script))),
+            None => paste.has_prose.then(|| Options::of_report(&pasted)).flatten(),
+        };
+        let flags = flag_sets(fields)
+            .first()
+            .copied()
+            .or(options.as_ref().map(|options| options.flags.as_str()))
+            .unwrap_or_default();
+        outside.extend(definitions(flags).into_iter().map(|(name, _)| name));
+        let macros: String =
+            definitions(flags).iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
+        let survey = match text::is_ptx(&paste.code) {
+            true => Survey::of_ptx(&paste.code, wanted),
+            false => Survey::of_cuda(&paste, &(macros + &headers.join("\n")), wanted, &outside),
+        };
+        let (kind, kernels) = (survey.kind, survey.kernels.clone());
+        let mut additions = survey.additions(fields, options);
+        // The only kernel needs no name, unless something else could be taken for it.
+        let is_plain = |name: &Value| kernels.len() == 1 && *name == kernels[0].name;
+        if !additions.contains_key("args") && paste.script.is_none() && additions.get("kernel").is_some_and(is_plain) {
+            additions.shift_remove("kernel");
+        }
+        for (key, what) in [("block", "block shape"), ("flags", "flags")] {
+            let is_guessed =
+                additions.get("guessed").and_then(Value::as_array).is_some_and(|paths| paths.contains(&key.into()));
+            if let Some(value) = additions.get(key).filter(|_| !is_guessed) {
+                let first = value.get(0).unwrap_or(value);
+                notes.add(
+                    None,
+                    format!(
+                        "Took the {what} {} from the paste.",
+                        quoted(&first.as_str().map_or(first.to_string(), str::to_owned))
+                    ),
+                );
+            }
+        }
+        Self { source: source.to_owned(), paste, notes: notes.finish(), outside, kind, kernels, additions }
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        let general = "it has no `__global__` function, no `main()` and no PTX";
+        (self.kind == Kind::Unknown).then(|| self.paste.script.as_deref().map_or(general, script::advice))
+    }
+
+    /// `fields` are the completed ones. Returns the mends, and [`Intake::is_cut`].
+    fn mend(self, fields: &Map<String, Value>, symbols: &[String], files: &mut Files) -> (Vec<Mend>, bool) {
+        let kernel = kernel_of(fields);
+        let (mut paste, mut mends) = (self.paste, self.notes);
+        if paste.script.is_some() && self.kernels.len() > 1 {
+            paste = text::unwrap(&files[&self.source].text(), kernel, &self.outside, &mut Notes::new(&self.source));
+        }
+        let was_code = paste.code == files[&self.source].text().replace("\r\n", "\n");
+        if !was_code {
+            files.insert(self.source.clone(), paste.code.as_str().into());
+        }
+        let units =
+            |files: &Files| aside::with_headers(&self.source, &paste.code, files).filter(|_| self.kind != Kind::Ptx);
+        for (name, _) in units(files).unwrap_or_default().iter().skip(1) {
+            mends.extend(mend_characters(name, files));
+        }
+        let flags = flag_sets(fields).join(" ");
+        let only = if let [only] = &self.kernels[..] { Some(only.name.as_str()) } else { None };
+        let purpose = Purpose {
+            is_program: self.kind == Kind::Program
+                && fields.get("args").and_then(Value::as_array).is_none_or(Vec::is_empty),
+            kernel: kernel.or(only),
+            named: format!(
+                "{} {} {}",
+                kernel.or(only).unwrap_or_default(),
+                symbols.join(" "),
+                flags.replace(['"', '\'', '/'], " ")
+            ),
+            has_include_path: flags.contains("-I") || flags.contains("--include-path"),
+            outside: &self.outside,
+        };
+        let cuts = units(files).map(|units| aside::set_aside(&units, &purpose, files)).unwrap_or_default();
+        let is_cut = was_code && !cuts.is_empty();
+        ([mends, cuts].concat(), is_cut)
+    }
+}

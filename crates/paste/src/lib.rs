@@ -1,0 +1,20 @@
+//! Takes a bug report as it was posted: a kernel in a project's file, a Python script, an issue's Markdown, an archive.
+//!
+//! Nothing here compiles, runs or fetches anything, and every text has a reading, so a server may call it on a
+//! stranger's input. A repro keeps its source as it was pasted; [`prepare`] makes of it what a compiler can take, with
+//! each line where it was.
+
+mod aside;
+mod complete;
+mod edit;
+mod found;
+mod guess;
+mod import;
+mod intake;
+mod options;
+mod script;
+mod syntax;
+mod text;
+
+pub use import::{MAX_UPLOAD_BYTES, import, load};
+pub use intake::{Inspection, Intake, KernelName, Kind, complete, inspect, prepare};
