@@ -7,6 +7,7 @@ mod inject;
 mod intake;
 mod lab;
 mod machine;
+mod program;
 mod setup;
 mod sweep;
 mod tools;

@@ -11,6 +11,7 @@ mod toolkit;
 pub use driver::{
     Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
 };
+pub use nvrtc::log::is_library_header;
 pub use nvrtc::{CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle};
 pub use ptxas::{Assembly, Usage};
 pub use sass::{Sass, SassLine};

@@ -157,6 +157,12 @@ impl Child {
         self.fatal(limit, Self::wait_until)
     }
 
+    /// Holds it to its limits while nobody is waiting for it.
+    pub fn enforce_limits(&mut self) -> Result<(), Error> {
+        self.drain_output();
+        self.fatal(Duration::ZERO, |child, _| child.check_usage())
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.has_ended().is_ok_and(|ended| !ended)
     }

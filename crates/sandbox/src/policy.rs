@@ -11,6 +11,8 @@ use std::sync::atomic::AtomicBool;
 pub struct Policy {
     /// An absolute path.
     pub program: PathBuf,
+    /// What it sees as its own name, which is otherwise that path.
+    pub name: Option<OsString>,
     pub args: Vec<OsString>,
     /// The child's whole environment.
     pub env: Vec<(OsString, OsString)>,
@@ -50,6 +52,7 @@ impl Policy {
     pub fn new(program: impl Into<PathBuf>) -> Self {
         Self {
             program: program.into(),
+            name: None,
             args: Vec::new(),
             env: Vec::new(),
             directory: PathBuf::from("/"),

@@ -38,6 +38,9 @@ pub(crate) fn spawn(policy: &Policy, confine: bool) -> io::Result<Child> {
     let mut command = Command::new(&policy.program);
     command.args(&policy.args).env_clear().envs(policy.env.iter().cloned()).current_dir(&policy.directory);
     command.stdin(Stdio::null()).stdout(child_output.try_clone()?).stderr(child_output);
+    if let Some(name) = &policy.name {
+        command.arg0(name);
+    }
     if let Some(path) = &policy.stdin {
         command.stdin(File::open(path)?);
     }

@@ -87,7 +87,7 @@ pub(super) fn start(children: &Children, toolkit: &Toolkit, warm_up: bool) -> Re
 }
 
 /// A compiler that crashes on a source is a finding about that source. One that meets our limits is not.
-pub(super) fn blame(compiler: &str, error: &Error, output: &str) -> CompileFailure {
+pub(crate) fn blame(compiler: &str, error: &Error, output: &str) -> CompileFailure {
     let log = shortened(format!("{compiler} {error}\n{output}").trim_end().to_owned());
     let out_of_memory =
         ["bad_alloc", "memory allocation", "out of memory"].iter().any(|words| log.to_lowercase().contains(words));
@@ -98,7 +98,7 @@ pub(super) fn blame(compiler: &str, error: &Error, output: &str) -> CompileFailu
     }
 }
 
-pub(super) fn shortened(mut log: String) -> String {
+pub(crate) fn shortened(mut log: String) -> String {
     if log.len() > LOG_LIMIT {
         log.truncate(log.floor_char_boundary(LOG_LIMIT));
         log.push_str("\n[the rest of the log was discarded]\n");

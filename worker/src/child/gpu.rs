@@ -205,6 +205,23 @@ fn name_the_limit(
     if failure.kind != GpuFailureKind::Refused {
         return failure;
     }
+    let mut launch = Launch::new(invocation.grid, invocation.block, Vec::new());
+    (launch.dynamic_shared, launch.cooperative, launch.cluster) =
+        (invocation.dynamic_shared, invocation.cooperative, invocation.cluster);
+    let needs = Resources {
+        registers: Some(kernel.registers),
+        static_shared: kernel.static_shared,
+        max_threads: Some(kernel.max_threads),
+        required_threads: None,
+    };
+    if let Some(limit) = limit_broken(card, &needs, &launch, invocation.shared_opt_in) {
+        failure.message = limit;
+    }
+    failure
+}
+
+/// `kernel` is as the driver describes it.
+pub(crate) fn limit_broken(card: &Card, kernel: &Resources, launch: &Launch, shared_opt_in: bool) -> Option<String> {
     let limits = Limits {
         threads_per_block: card.limits.threads_per_block,
         block: card.limits.block,
@@ -215,19 +232,10 @@ fn name_the_limit(
         cooperative: card.limits.cooperative,
         ..Limits::of_target(card.sm)
     };
-    let mut launch = Launch::new(invocation.grid, invocation.block, Vec::new());
-    (launch.dynamic_shared, launch.cooperative, launch.cluster) =
-        (invocation.dynamic_shared, invocation.cooperative, invocation.cluster);
-    let needs =
-        Resources { registers: Some(kernel.registers), static_shared: kernel.static_shared, ..Resources::default() };
     // The driver's largest block also reflects registers, so it means launch bounds only when those are not the cause.
-    let bounded = Resources { max_threads: Some(kernel.max_threads), ..needs.clone() };
-    if let Err(refusal) =
-        [needs, bounded].iter().try_for_each(|kernel| limits.check(kernel, &launch, invocation.shared_opt_in))
-    {
-        failure.message = refusal.message;
-    }
-    failure
+    let unbounded = Resources { max_threads: None, ..kernel.clone() };
+    let checked = [&unbounded, kernel].into_iter().try_for_each(|kernel| limits.check(kernel, launch, shared_opt_in));
+    checked.err().map(|refusal| refusal.message)
 }
 
 fn internal(message: String) -> GpuFailure {

@@ -23,7 +23,10 @@ use std::time::Duration;
 use warpdiff_cuda::Version;
 use warpdiff_sandbox::{Channel, Child, Error, Policy, Sandbox};
 
+pub(crate) use compile::{blame, shortened};
 pub use gpu::{GpuOutcome, GpuSession};
+pub(crate) use gpu::{grant_driver, limit_broken};
+pub(crate) use reference::compiler_policy;
 pub use reference::{HostReference, host_compiler};
 pub use tools::Assembled;
 pub use warpdiff_cuda::{
@@ -85,6 +88,10 @@ impl Children {
         self.spawn_program(policy)
     }
 
+    pub(crate) fn time_limit(&self) -> Duration {
+        self.time_limit
+    }
+
     pub(crate) fn spawn_program(&self, mut policy: Policy) -> Result<Child, Error> {
         policy.stop = self.stop.clone();
         self.sandbox.spawn(&policy)
@@ -98,6 +105,7 @@ pub fn child_main(kind: &str) -> ExitCode {
         gpu_server::CARDS_KIND => gpu_server::serve_cards(channel),
         gpu_server::KIND => gpu_server::serve(channel),
         EMULATE_KIND => emulate::serve(channel),
+        crate::program::device::KIND => crate::program::device::serve(channel),
         _ => Err(io::Error::other(format!("there is no child of kind `{kind}`"))),
     });
     match served {

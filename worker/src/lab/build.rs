@@ -60,7 +60,9 @@ impl Lab<'_> {
 
     pub(super) fn build(&self, trial: &Trial) -> Result<Arc<Built>, Halt> {
         if self.repro.is_program() {
-            return Err(Halt::skipped("a whole program cannot be run; give its kernel, with `args`"));
+            return Err(Halt::skipped(
+                "this needs one kernel, and the repro is a whole program; `warpdiff capture` makes a repro of a launch",
+            ));
         }
         let (key, family) =
             (self.build_key(trial).map_err(Halt::Rejected)?, self.family(trial).map_err(Halt::Rejected)?);
@@ -70,6 +72,11 @@ impl Lab<'_> {
             let toolkit = self.setup.toolkit(&key.toolkit).map_err(Halt::skipped)?;
             self.builds.done.get_or_make(key.clone(), || self.compile(toolkit, key, family).map(Arc::new))
         };
+        self.settle_build(trial, built)
+    }
+
+    /// What a failure to build means for the trial, and for the repro.
+    pub(super) fn settle_build<T>(&self, trial: &Trial, built: Result<T, CompileFailure>) -> Result<T, Halt> {
         if trial.build == Build::AsGiven {
             self.note_slip(&trial.point.flags, built.as_ref().err());
         }

@@ -44,6 +44,9 @@ struct RunKey {
 
 impl Lab<'_> {
     pub fn on_emulator(&self, trial: &Trial) -> Result<Observation, ReproError> {
+        if self.repro.is_program() {
+            return self.observe_program(trial);
+        }
         self.observe(trial, |ready| {
             let module = self.describe(&ready.built.ptx)?;
             self.predict_refusal(trial, ready, &module)?;
@@ -78,6 +81,10 @@ impl Lab<'_> {
 
     fn patience(&self) -> f64 {
         self.repro.timeout().div_duration_f64(USUAL_TIMEOUT).max(1.0)
+    }
+
+    pub(super) fn emulator_time_limit(&self) -> Duration {
+        TIME_LIMIT.mul_f64(self.patience())
     }
 
     pub fn settings(&self, trial: &Trial) -> Settings {
@@ -136,7 +143,7 @@ impl Lab<'_> {
         let mut child = idle
             .map_or_else(|| self.children.emulator(), Ok)
             .map_err(|why| Halt::skipped(format!("the emulator {why}")))?;
-        let answer: Result<T, Refused> = child.call(&request, TIME_LIMIT.mul_f64(self.patience())).map_err(|why| {
+        let answer: Result<T, Refused> = child.call(&request, self.emulator_time_limit()).map_err(|why| {
             let said = translate::clipped(child.take_output().trim());
             let mut observation = Observation::ended(Status::Skipped, format!("the emulator {why} {said}").trim_end());
             observation.too_heavy = matches!(why, Error::TimedOut | Error::OutOfMemory(_));

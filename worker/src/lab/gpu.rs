@@ -17,11 +17,15 @@ impl<'a> Gpu<'a> {
     /// The context warms up while the first builds compile.
     pub fn open(lab: &'a Lab<'a>) -> Self {
         let card = lab.setup.card.clone().map_err(|why| format!("there is no GPU: {why}"));
+        let card = if lab.repro.is_program() { Err("a program makes its own context".to_owned()) } else { card };
         Self { lab, session: card.map(|card| (card, lab.children.gpu(card))) }
     }
 
     pub fn observe(&mut self, trial: &Trial) -> Result<Observation, ReproError> {
         let lab = self.lab;
+        if lab.repro.is_program() {
+            return lab.observe_program(trial);
+        }
         let (card, session) = match &mut self.session {
             Ok((card, session)) => (*card, session),
             Err(why) => return Ok(Observation::ended(Status::Skipped, why.as_str())),
@@ -49,7 +53,7 @@ impl<'a> Gpu<'a> {
 
 /// A cubin runs on later cards of its own major version, and PTX on any later card. An `a` target runs on its own
 /// card alone, and an `f` target within its major version.
-fn binary_for(arch: &str, card: u32) -> Option<Binary> {
+pub(super) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
     let target = arch_number(arch).filter(|&target| target <= card)?;
     match arch.chars().last() {
         Some('a') => (target == card).then_some(Binary::Cubin),

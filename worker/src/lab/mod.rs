@@ -4,6 +4,7 @@ mod build;
 mod emulator;
 mod gpu;
 mod once;
+mod program;
 mod translate;
 
 use std::collections::HashMap;
@@ -14,11 +15,13 @@ use warpdiff_repro::report::{Cell, Engine, Status};
 use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError};
 
 use crate::child::{Children, HostReference};
+use crate::program::Workshop;
 use crate::setup::Setup;
 pub(crate) use build::BuildKey;
 use build::{Builds, Built};
 use emulator::Emulators;
 pub(crate) use gpu::Gpu;
+pub(crate) use once::OnceMap;
 pub(crate) use translate::source_line;
 
 /// Of all the distinct outputs of a sweep, which are held until it is judged.
@@ -31,6 +34,7 @@ pub(crate) struct Lab<'a> {
     inputs: Inputs<'a>,
     builds: Builds,
     emulators: Emulators,
+    workshop: Workshop<'a>,
     function: OnceLock<Result<HostReference, String>>,
     outputs: Mutex<Outputs>,
 }
@@ -61,6 +65,13 @@ impl Halt {
         Self::Ended(Box::new(Observation::ended(status, error)))
     }
 
+    pub fn settle(self) -> Result<Observation, ReproError> {
+        match self {
+            Self::Ended(observation) => Ok(*observation),
+            Self::Rejected(error) => Err(error),
+        }
+    }
+
     pub fn skipped(why: impl Into<String>) -> Self {
         Self::ended(Status::Skipped, why)
     }
@@ -71,6 +82,7 @@ impl<'a> Lab<'a> {
         Self {
             repro,
             setup,
+            workshop: Workshop::new(repro, children.clone()),
             children,
             inputs: Inputs::new(repro),
             builds: Builds::default(),
@@ -97,7 +109,7 @@ impl<'a> Lab<'a> {
 
     /// Does a trial's slow preparation ahead of it. A failure shows when the trial itself runs.
     pub fn compile_ahead(&self, trial: &Trial) {
-        drop(self.ready(trial));
+        if self.repro.is_program() { self.compile_program_ahead(trial) } else { drop(self.ready(trial)) }
     }
 
     /// Readies a trial, launches it, and adds what is known of its build.
@@ -106,15 +118,11 @@ impl<'a> Lab<'a> {
         trial: &Trial,
         launch: impl FnOnce(&Ready) -> Result<Observation, Halt>,
     ) -> Result<Observation, ReproError> {
-        let settle = |halt: Halt| match halt {
-            Halt::Ended(observation) => Ok(*observation),
-            Halt::Rejected(error) => Err(error),
-        };
         let ready = match self.ready(trial) {
             Ok(ready) => ready,
-            Err(halt) => return settle(halt),
+            Err(halt) => return halt.settle(),
         };
-        let seen = launch(&ready).or_else(settle)?;
+        let seen = launch(&ready).or_else(Halt::settle)?;
         let Built { compiled, ptx, .. } = &*ready.built;
         let registers =
             if trial.engine == Engine::Gpu { seen.cell.registers.or(compiled.registers) } else { compiled.registers };

@@ -61,7 +61,7 @@ pub(crate) fn source_line(location: Option<&Location>, repro: &Repro) -> Option<
     }
 }
 
-fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Finding {
+pub(super) fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Finding {
     use warpdiff_emulator::FindingKind as Theirs;
     let kind = match finding.kind {
         Theirs::Race => FindingKind::Race,

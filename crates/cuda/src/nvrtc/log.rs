@@ -33,7 +33,7 @@ pub(super) fn missing_header(log: &str) -> Option<(&str, Error<'_>)> {
 }
 
 /// Whether a header that is missing is one that nvcc would have had, going by the `#include` line.
-pub(super) fn is_library_header(header: &str, include_line: &str) -> bool {
+pub fn is_library_header(header: &str, include_line: &str) -> bool {
     let bracketed = include_line.contains('<') && !header.starts_with(['/', '.']);
     bracketed || LIBRARY_PREFIXES.split_whitespace().any(|prefix| header.starts_with(prefix))
 }

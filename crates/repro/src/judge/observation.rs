@@ -25,6 +25,8 @@ pub struct Observation {
     pub order: Vec<u32>,
     /// For a whole program, each repeat.
     pub executions: Vec<Execution>,
+    /// The same program on the emulator, with queued work put off for as long as CUDA allows.
+    pub deferred: Option<Execution>,
     /// For each buffer, a hash of which bytes the kernel wrote. Empty where that was not tracked.
     pub written: Vec<Digest>,
     pub findings: Vec<Finding>,
@@ -47,7 +49,7 @@ impl Observation {
 
     pub fn ran_out_of_time(&self) -> bool {
         self.cell.status == Status::Timeout
-            || self.executions.iter().any(|run| matches!(run.ending, Ending::TimedOut(_)))
+            || self.executions.iter().any(|run| matches!(run.ending, Ending::TimedOut(_) | Ending::Unfinished(_)))
     }
 
     /// The launch and its first result, if the kernel ran to its end.

@@ -9,8 +9,8 @@ use super::assess::Assessment;
 use super::plan::{Build, Interleaving, Point, Trial, WARP};
 use super::{Inquiry, Observation, Pending, all};
 use crate::report::{
-    Basis, CallError, CallKind, Engine, Finding, FindingKind, LaunchRecord, Level, Mask, MaskedLine, ProgramOutput,
-    Status,
+    Basis, CallError, CallKind, Engine, Finding, FindingKind, LaunchRecord, Level, LineDifference, Mask, MaskedLine,
+    ProgramOutput, Status,
 };
 use crate::{Blob, arch_number};
 use diff::{Change, Differ};
@@ -31,14 +31,18 @@ pub struct Execution {
     pub launches: Vec<LaunchRecord>,
     pub device_names: Vec<String>,
     pub queried_device: bool,
-    pub overlaps_streams: bool,
+    /// It uses several streams or host threads.
+    pub concurrent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Exited(i32),
     Crashed(String),
+    /// It hangs on the device.
     TimedOut(String),
+    /// Its time ran out while it was busy on the host, or making progress.
+    Unfinished(String),
 }
 
 struct Failure {
@@ -48,11 +52,14 @@ struct Failure {
 }
 
 impl Execution {
-    /// A program that fetches an error and still exits with 0 has dealt with it.
+    /// A program that fetches a refusal and still exits with 0 has dealt with it. None survives a fault, which takes
+    /// its context and all its memory.
     fn failing_call(&self) -> Option<&CallError> {
-        self.errors
-            .iter()
-            .find(|error| error.kind != CallKind::Other && !(error.fetched && self.ending == Ending::Exited(0)))
+        self.errors.iter().find(|error| match error.kind {
+            CallKind::Fault => true,
+            CallKind::Launch => !(error.fetched && self.ending == Ending::Exited(0)),
+            CallKind::Other => false,
+        })
     }
 
     /// Whatever it prints.
@@ -73,7 +80,7 @@ impl Execution {
                 with_cause(Status::Mismatch, format!("the program exited with status {status}"))
             }
             (_, Ending::Crashed(how)) => with_cause(Status::Fault, how.clone()),
-            (_, Ending::TimedOut(how)) => with_cause(Status::Timeout, how.clone()),
+            (_, Ending::TimedOut(how) | Ending::Unfinished(how)) => with_cause(Status::Timeout, how.clone()),
         }
     }
 }
@@ -149,6 +156,15 @@ impl<'a> Inquiry<'a> {
     ) -> Result<(), Pending> {
         let runs = &observation.executions;
         let reference = self.program_reference(&assessment.trial.point)?;
+        let ends_on_the_cpu = reference.as_ref().is_some_and(|reference| reference.basis == Basis::Automatic);
+        if let Some(Ending::Unfinished(how)) =
+            runs.last().filter(|run| run.failing_call().is_none()).map(|run| &run.ending)
+            && !ends_on_the_cpu
+        {
+            assessment.cell.status = Status::Skipped;
+            assessment.cell.error = Some(format!("{how}, and may only be slow; `timeout` raises that"));
+            return Ok(());
+        }
         let diffs = all(runs.iter().map(|run| match &reference {
             Some(reference) => self.diff(reference, &assessment.trial, run, runs),
             None => Ok(Vec::new()),
@@ -178,12 +194,43 @@ impl<'a> Inquiry<'a> {
         let reference = reference.filter(|_| !is_its_own || !changes.is_empty());
         cell.program = Some(output(run, reference.as_ref(), changes));
         let varies = diffs.iter().flatten().any(|change| change.mask == Some(Mask::Varies));
-        assessment.varies = varies || run.overlaps_streams;
+        assessment.varies = varies || run.concurrent;
         assessment
             .blobs
             .extend(reference.iter().map(|reference| reference.execution.stdout.clone()).chain([run.stdout.clone()]));
         assessment.sources.extend(reference.as_ref().map(|reference| ("stdout".to_owned(), source(reference))));
         assessment.findings.extend(warnings(run, varies));
+        match observation.deferred.as_ref().filter(|_| failures.is_empty()) {
+            Some(late) => self.check_order(assessment, run, late),
+            None => Ok(()),
+        }
+    }
+
+    /// Two runs that differ only in when queued work ran must agree, but for the lines that are free to vary.
+    fn check_order(&self, assessment: &mut Assessment, prompt: &Execution, late: &Execution) -> Result<(), Pending> {
+        let trial = assessment.trial.clone();
+        let Some(reference) = self.program_reference(&trial.point)? else { return Ok(()) };
+        let changes = self.diff(&reference, &trial, late, &[])?;
+        let shown = output(late, Some(&reference), &changes);
+        let line = |difference: &LineDifference| {
+            let quoted = |text: &Option<String>| text.as_ref().map_or("nothing".to_owned(), |text| format!("`{text}`"));
+            format!("it prints {} in place of {}", quoted(&difference.actual), quoted(&difference.expected))
+        };
+        let symptom = late.failure().map(|failure| failure.error).or(shown.differences.first().map(line));
+        let Some(symptom) = symptom.filter(|_| late.stdout != prompt.stdout || late.failure().is_some()) else {
+            return Ok(());
+        };
+        let message = format!(
+            "the host or another stream uses memory without waiting for the work that is queued on it: when that \
+             work runs as late as CUDA allows, {symptom}"
+        );
+        let mend = "wait first, with cudaDeviceSynchronize, cudaStreamSynchronize or cudaStreamWaitEvent";
+        let finding = Finding::warning(FindingKind::Race, Some("stream order"), message.clone(), mend);
+        assessment.findings.push(Finding { level: Level::Error, ..finding });
+        assessment.blobs.extend([late.stdout.clone(), reference.execution.stdout.clone()]);
+        let cell = &mut assessment.cell;
+        (cell.status, cell.error, cell.failed_repeats, cell.program) =
+            (Status::Mismatch, Some(message), 1, Some(shown));
         Ok(())
     }
 
@@ -210,6 +257,10 @@ impl<'a> Inquiry<'a> {
         };
         let mut changes = between(reference.execution, run);
         if changes.iter().all(|change| change.mask.is_some()) {
+            return Ok(changes);
+        }
+        if run.concurrent && sorted_lines(reference.execution) == sorted_lines(run) {
+            changes.iter_mut().for_each(|change| change.mask = change.mask.or(Some(Mask::Order)));
             return Ok(changes);
         }
         // A line is free to vary if two runs that both pass differ in it, and no checker objects.
@@ -239,6 +290,12 @@ impl<'a> Inquiry<'a> {
         }
         Ok(self.observe(&reference.trial.checked())?.findings.iter().any(|finding| finding.level == Level::Error))
     }
+}
+
+fn sorted_lines(run: &Execution) -> Vec<&[u8]> {
+    let mut lines: Vec<&[u8]> = run.stdout.bytes().split(|&byte| byte == b'\n').collect();
+    lines.sort_unstable();
+    lines
 }
 
 fn source(reference: &Reference) -> String {
@@ -288,7 +345,8 @@ fn warnings(run: &Execution, varies: bool) -> Vec<Finding> {
         )
     });
     let order = varies.then(|| {
-        let message = "some lines of stdout change from run to run, so they are not compared".to_owned();
+        let message =
+            "some lines of stdout change from run to run or from card to card, so they are not compared".to_owned();
         Finding::warning(
             FindingKind::OrderDependent,
             Some("stdout"),

@@ -1,0 +1,38 @@
+//! Capturing a launch of a whole program: what is asked for, and what came of it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::report::LaunchRecord;
+use crate::{Repro, ReproError};
+
+/// The build is the repro's first that fits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CaptureRequest {
+    /// Counted from 1, over the whole run. Without one the launches are only listed.
+    pub launch: Option<u64>,
+    pub toolkit: Option<String>,
+    pub arch: Option<String>,
+    pub flags: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Captured {
+    /// All of them or, when one is captured, those before it.
+    pub launches: Vec<LaunchRecord>,
+    /// The launch as a kernel repro, with its files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repro: Option<Value>,
+    pub notes: Vec<String>,
+}
+
+impl CaptureRequest {
+    pub fn validate(&self, repro: &Repro) -> Result<(), ReproError> {
+        if !repro.is_program() {
+            return Err(ReproError::new("source", "only a whole program, with a `main()`, has launches to capture"));
+        }
+        if self.launch == Some(0) { Err(ReproError::new("launch", "launches are counted from 1")) } else { Ok(()) }
+    }
+}

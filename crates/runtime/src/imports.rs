@@ -1,0 +1,188 @@
+//! The CUDA functions that a program's object file calls, and how the linker puts the observer around each.
+
+use std::collections::BTreeSet;
+
+use object::{Object, ObjectSymbol};
+
+const MAX_IMPORTS: usize = 5000;
+
+/// The observer's own calls, and the C library's functions that `host.cpp` and `clocks.cpp` take over.
+const ALWAYS_WRAPPED: &str = "cudaDeviceSynchronize cudaFuncGetAttributes cudaGetSymbolAddress cudaMemcpy \
+    cudaMemGetInfo cuGetErrorName cuGetErrorString main exit open malloc calloc fork vfork socket time gettimeofday \
+    clock clock_gettime _ZNSt6chrono3_V212system_clock3nowEv _ZNSt6chrono3_V212steady_clock3nowEv \
+    _ZNSt13random_device9_M_getvalEv";
+
+/// A wrapper returns an `int`, and these return pointers.
+const NEVER_WRAPPED: [&str; 3] = ["__cudaRegisterFatBinary", "cudaGetErrorName", "cudaGetErrorString"];
+
+/// How the functions of NVIDIA's other libraries start, and each library's name.
+const LIBRARIES: [(&str, &str); 7] = [
+    ("cublasLt", "cublasLt"),
+    ("cublas", "cublas"),
+    ("cufft", "cufft"),
+    ("curand", "curand"),
+    ("cusolver", "cusolver"),
+    ("cusparse", "cusparse"),
+    ("nvrtc", "nvrtc"),
+];
+
+/// The watches of `call.h`, each with its functions. Any other function is `plain`.
+const WATCHES: [(&str, &str); 20] = [
+    ("last_error", "cudaGetLastError cudaPeekAtLastError"),
+    ("query", "cudaDeviceGetAttribute cudaDriverGetVersion cudaRuntimeGetVersion cudaMemGetInfo cudaGetDeviceCount"),
+    ("properties", "cudaGetDeviceProperties"),
+    ("in_stream", "cudaMemcpyAsync"),
+    ("reset", "cudaDeviceReset cudaThreadExit"),
+    ("allocate", "cudaMalloc cudaMallocAsync cudaMallocFromPoolAsync cuMemAlloc cuMemAllocAsync cuMemCreate"),
+    ("allocate_pitched", "cudaMallocPitch cuMemAllocPitch"),
+    ("allocate_box", "cudaMalloc3D"),
+    ("allocate_managed", "cudaMallocManaged cuMemAllocManaged"),
+    ("allocate_pinned", "cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc"),
+    ("allocate_opaque", "cudaMallocArray cudaMalloc3DArray cudaMallocMipmappedArray"),
+    ("pin", "cudaHostRegister"),
+    (
+        "release",
+        "cudaFree cudaFreeAsync cudaFreeHost cudaFreeArray cudaFreeMipmappedArray cudaHostUnregister cuMemFree \
+         cuMemFreeAsync cuMemFreeHost cuMemRelease",
+    ),
+    ("register_kernel", "__cudaRegisterFunction"),
+    ("register_variable", "__cudaRegisterVar"),
+    ("register_managed_variable", "__cudaRegisterManagedVar"),
+    ("get_kernel", "__cudaGetKernel"),
+    ("pop_configuration", "__cudaPopCallConfiguration"),
+    ("launch", "cudaLaunchKernel __cudaLaunchKernel cudaLaunchCooperativeKernel"),
+    ("launch_extended", "cudaLaunchKernelExC"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Runtime {
+    Nvidia,
+    Emulated,
+}
+
+/// An object file's undefined symbols.
+#[derive(Clone, Debug, Default)]
+pub struct Imports(BTreeSet<String>);
+
+/// What a link needs beside the objects and the runtime.
+#[derive(Debug)]
+pub struct Linkage {
+    /// C++ that defines the wrappers. It includes `call.h`.
+    pub watches: String,
+    pub flags: Vec<String>,
+    /// NVIDIA's libraries, such as `cublas`, and `cuda` for the driver.
+    pub libraries: BTreeSet<&'static str>,
+}
+
+impl Imports {
+    /// Adds those of one more object file.
+    pub fn add(&mut self, object: &[u8]) -> Result<(), String> {
+        let file = object::File::parse(object).map_err(|why| format!("the object file cannot be read: {why}"))?;
+        let names = file.symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+        // The names go into C++ and onto a command line.
+        let is_plain =
+            |name: &&str| name.len() < 100 && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        self.0.extend(names.filter(is_plain).take(MAX_IMPORTS).map(str::to_owned));
+        Ok(())
+    }
+
+    fn any(&self, parts: &[&str]) -> bool {
+        self.0.iter().any(|name| parts.iter().any(|part| name.contains(part)))
+    }
+
+    pub fn starts_threads(&self) -> bool {
+        self.any(&["pthread_create", "_M_start_thread", "GOMP_"])
+    }
+
+    /// Whether the program could tell when its queued work runs.
+    pub fn may_see_order(&self) -> bool {
+        let streams = ["cudaStreamCreate", "_ptsz", "cudaEventElapsedTime", "cudaLaunchHostFunc", "Callback"];
+        self.any(&streams) || self.any(&["Managed", "cudaMallocHost", "cudaHostAlloc", "cudaHostRegister"])
+    }
+
+    pub fn linkage(&self, runtime: Runtime) -> Linkage {
+        let mut wrapped: BTreeSet<&str> = ALWAYS_WRAPPED.split_whitespace().collect();
+        let (mut watches, mut libraries) = (String::from("#include \"call.h\"\n"), BTreeSet::new());
+        for import in &self.0 {
+            let library = library_of(import);
+            let is_runtime = import.trim_start_matches('_').strip_prefix("cuda").is_some_and(starts_upper);
+            let is_generated = import.starts_with("__cudaRegisterLinkedBinary");
+            if library.is_none() && !is_runtime || is_generated || NEVER_WRAPPED.contains(&import.as_str()) {
+                continue;
+            }
+            let mut real = import.as_str();
+            if runtime == Runtime::Emulated {
+                real = without_stream_suffix(import);
+            } else {
+                libraries.extend(library);
+                // Floats and structures do not pass through a wrapper.
+                if library.is_some_and(|library| library != "cuda") || import == "cudaCreateChannelDesc" {
+                    continue;
+                }
+            }
+            let name = documented_name(import);
+            let (watch, shown) = (watch_of(name), name.trim_start_matches('_'));
+            watches += &format!("WARPDIFF_WATCH({import}, {real}, \"{shown}\", {watch})\n");
+            wrapped.extend([import, real]);
+        }
+        let (per_thread, unseen) = (self.any(&["_ptsz", "_ptds"]), !libraries.is_empty());
+        watches +=
+            &format!("const bool warpdiff::per_thread_streams = {per_thread}, warpdiff::calls_unseen = {unseen};\n");
+        let openmp = self.any(&["GOMP_", "omp_get_", "omp_set_"]).then(|| "-fopenmp".to_owned());
+        let flags = wrapped.iter().map(|name| format!("-Wl,--wrap={name}")).chain(openmp).collect();
+        Linkage { watches, flags, libraries }
+    }
+}
+
+fn starts_upper(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_uppercase())
+}
+
+fn library_of(import: &str) -> Option<&'static str> {
+    let mut known = LIBRARIES.into_iter().chain([("cu", "cuda")]);
+    known.find(|(prefix, _)| import.strip_prefix(prefix).is_some_and(starts_upper)).map(|(_, library)| library)
+}
+
+/// `--default-stream per-thread` gives each call that takes a stream a twin.
+fn without_stream_suffix(import: &str) -> &str {
+    import.trim_end_matches("_ptsz").trim_end_matches("_ptds")
+}
+
+fn documented_name(import: &str) -> &str {
+    without_stream_suffix(import).trim_end_matches("_v2").trim_end_matches("_v3")
+}
+
+fn watch_of(name: &str) -> &'static str {
+    let known = WATCHES.iter().find(|(_, names)| names.split_whitespace().any(|known| known == name));
+    known.map_or(if name.starts_with("__") { "unchecked" } else { "plain" }, |(watch, _)| watch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn linkage(imports: &str, runtime: Runtime) -> Linkage {
+        Imports(imports.split(' ').map(String::from).collect()).linkage(runtime)
+    }
+
+    #[test]
+    fn a_per_thread_twin_has_its_own_function_only_in_nvidias_runtime() {
+        let watches = |runtime| linkage("cudaMemcpyAsync_ptsz printf", runtime).watches;
+        assert!(
+            watches(Runtime::Nvidia).contains("(cudaMemcpyAsync_ptsz, cudaMemcpyAsync_ptsz, \"cudaMemcpyAsync\", in_")
+        );
+        assert!(
+            watches(Runtime::Emulated).contains("(cudaMemcpyAsync_ptsz, cudaMemcpyAsync, \"cudaMemcpyAsync\", in_")
+        );
+        assert!(!watches(Runtime::Nvidia).contains("printf"));
+    }
+
+    #[test]
+    fn a_library_is_linked_for_a_card_and_named_for_the_emulator() {
+        let imports = "cublasCreate_v2 cuInit curses_version";
+        let (card, emulated) = (linkage(imports, Runtime::Nvidia), linkage(imports, Runtime::Emulated));
+        assert_eq!(card.libraries, ["cublas", "cuda"].into());
+        assert!(!card.watches.contains("cublas") && card.watches.contains("cuInit"));
+        assert!(emulated.libraries.is_empty() && emulated.watches.contains("\"cublasCreate\""));
+    }
+}

@@ -1,0 +1,179 @@
+//! Trials of a whole program, on either engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpdiff_cuda::CompileFailure;
+use warpdiff_repro::judge::{Build, Ending, Execution, Interleaving, Observation, Trial};
+use warpdiff_repro::report::{Binary, Engine, Status};
+use warpdiff_repro::{ReproError, arch_number};
+use warpdiff_runtime::{End, Runtime, Settings};
+
+use super::gpu::binary_for;
+use super::{Halt, Lab, translate};
+use crate::child::Card;
+use crate::program::device::Setup;
+use crate::program::{DeviceCode, Executable, Host, Place, Ran, Recipe, Run, execution};
+
+/// What starting a process and a context may add to each run, beyond the repro's `timeout`.
+const START_UP: Duration = Duration::from_secs(2);
+const MAX_REPEATING: Duration = Duration::from_mins(4);
+
+/// A trial that is ready to run.
+pub(crate) struct Program {
+    pub host: Arc<Host>,
+    pub code: Arc<DeviceCode>,
+    executable: Arc<Executable>,
+}
+
+fn halt(end: End) -> Halt {
+    let (status, too_heavy, why) = match end {
+        End::Unsupported(why) => (Status::Unsupported, false, why),
+        End::TooHeavy(why) => (Status::Skipped, true, why),
+        End::NotRun(why) | End::Stopped(why) | End::TimedOut(why) => (Status::Skipped, false, why),
+    };
+    Halt::Ended(Box::new(Observation { too_heavy, ..Observation::ended(status, translate::clipped(&why)) }))
+}
+
+fn binary_on(card: &Card, trial: &Trial) -> Result<Binary, Halt> {
+    let arch = &trial.point.arch;
+    let binary = binary_for(arch, card.sm);
+    let binary = binary.ok_or_else(|| Halt::skipped(format!("this card, sm_{}, cannot run {arch}", card.sm)))?;
+    Ok(if trial.through_jit || arch.starts_with("compute") { Binary::Jit } else { binary })
+}
+
+impl Lab<'_> {
+    fn recipe<'a>(&'a self, trial: &'a Trial, build: Build) -> Result<Recipe<'a>, Halt> {
+        let point = &trial.point;
+        let flags = self.repro.flags_at(&point.flags, point.block, &point.params).map_err(Halt::Rejected)?;
+        let toolkit = self.setup.toolkit(&point.toolkit).map_err(Halt::skipped)?;
+        Ok(Recipe { toolkit, arch: &point.arch, flags: build.apply(flags) })
+    }
+
+    /// Only the steps that wait for no other build, so that every core has work.
+    pub(super) fn compile_program_ahead(&self, trial: &Trial) {
+        match self.recipe(trial, trial.build) {
+            Ok(recipe) if trial.engine == Engine::Emulator && trial.build != Build::AsGiven => {
+                self.workshop.link_ahead(recipe.toolkit);
+                drop(self.workshop.device_code(&recipe));
+            }
+            Ok(_) => drop(self.program(trial)),
+            Err(_) => {}
+        }
+    }
+
+    /// The emulator takes its PTX apart from the executable, so our own builds borrow the host code of the point's.
+    pub fn program(&self, trial: &Trial) -> Result<Program, Halt> {
+        let on_card = trial.engine == Engine::Gpu;
+        let own = self.recipe(trial, trial.build)?;
+        let whole = if on_card { own.clone() } else { self.recipe(trial, Build::AsGiven)? };
+        let build = || -> Result<Program, CompileFailure> {
+            let host = self.workshop.host(&whole)?;
+            let code = if own.flags == whole.flags { host.code.clone() } else { self.workshop.device_code(&own)? };
+            let executable =
+                self.workshop.executable(&whole, if on_card { Runtime::Nvidia } else { Runtime::Emulated })?;
+            Ok(Program { host, code, executable })
+        };
+        self.settle_build(trial, build())
+    }
+
+    pub(super) fn observe_program(&self, trial: &Trial) -> Result<Observation, ReproError> {
+        let card = (trial.engine == Engine::Gpu).then(|| self.card()).transpose();
+        let binary = card.clone().and_then(|card| card.map(|card| binary_on(card, trial)).transpose());
+        let mut seen = match binary.clone().and_then(|_| self.program(trial)) {
+            Ok(program) => {
+                let mut seen = match card {
+                    Ok(Some(card)) => self.repeat_on_card(trial, &program, card),
+                    _ => self.emulate_program(trial, &program),
+                }
+                .or_else(Halt::settle)?;
+                (seen.ptx, seen.cell.log) = (Some(program.code.ptx.clone()), translate::clipped(&program.code.log));
+                seen
+            }
+            Err(halt) => halt.settle()?,
+        };
+        if let (Engine::Gpu, Ok(card)) = (trial.engine, self.card()) {
+            (seen.cell.device, seen.cell.driver) = (Some(card.name.clone()), Some(card.driver.clone()));
+            seen.cell.binary = binary.ok().flatten().unwrap_or(Binary::Jit);
+        }
+        Ok(seen)
+    }
+
+    fn card(&self) -> Result<&Card, Halt> {
+        self.setup.card.clone().map_err(|why| Halt::skipped(format!("there is no GPU: {why}")))
+    }
+
+    /// One run, on the trial's engine. `deferred` is for the emulator.
+    pub fn run_program(
+        &self,
+        trial: &Trial,
+        program: &Program,
+        deferred: bool,
+        capture_plan: Option<String>,
+    ) -> Result<Ran, Halt> {
+        let mut time_limit = self.repro.timeout() + START_UP;
+        let place = if trial.engine == Engine::Gpu {
+            let card = self.card()?;
+            // The driver assembles the PTX anew in every run, which takes no longer than nvcc did.
+            if binary_on(card, trial)? == Binary::Jit {
+                time_limit += program.host.took;
+            }
+            Place::Card { card, through_jit: trial.through_jit }
+        } else {
+            let usual = self.settings(trial);
+            let settings = Settings {
+                sm: arch_number(&trial.point.arch).unwrap_or_default(),
+                warp_size: usual.warp_size,
+                schedule: usual.schedule,
+                checks: usual.checks && !deferred,
+                fuel: usual.fuel,
+                varied: trial.build == Build::Plain && trial.interleaving == Interleaving::Reverse,
+                deferred,
+                registers: program.host.registers.clone(),
+            };
+            let sources = self.repro.files().keys().cloned().collect();
+            let setup = Setup { ptx: program.code.ptx.bytes().clone(), sources, settings };
+            Place::Emulator { setup, time_limit: self.emulator_time_limit() }
+        };
+        self.workshop.run(&Run { executable: &program.executable, place, time_limit, capture_plan }).map_err(halt)
+    }
+
+    fn execution(&self, ran: &Ran, program: &Program, card: Option<&Card>) -> Result<Execution, Halt> {
+        let execution = execution(ran, &program.host, card).map_err(halt)?;
+        Ok(Execution { stdout: self.keep(execution.stdout.bytes().clone()).map_err(Halt::skipped)?, ..execution })
+    }
+
+    fn repeat_on_card(&self, trial: &Trial, program: &Program, card: &Card) -> Result<Observation, Halt> {
+        let allowed = self.repro.timeout() + (START_UP * self.repro.repeat()).min(MAX_REPEATING);
+        let (mut seen, mut times) = (translate::completed(), Vec::new());
+        while times.len() < self.repro.repeat() as usize && times.iter().sum::<Duration>() < allowed {
+            let ran = self.run_program(trial, program, false, None)?;
+            times.push(ran.took);
+            seen.executions.push(self.execution(&ran, program, Some(card))?);
+            if seen.ran_out_of_time() {
+                break;
+            }
+        }
+        times.sort();
+        seen.cell.run_ms = Some(times[times.len() / 2].as_secs_f64() * 1e3);
+        Ok(seen)
+    }
+
+    /// What the checkers found stands, however the run ended.
+    fn emulate_program(&self, trial: &Trial, program: &Program) -> Result<Observation, Halt> {
+        let ran = self.run_program(trial, program, false, None)?;
+        let mut seen = match self.execution(&ran, program, None) {
+            Ok(execution) => Observation { executions: vec![execution], ..translate::completed() },
+            Err(halt) => halt.settle().map_err(Halt::Rejected)?,
+        };
+        seen.findings = ran.summary.findings.iter().map(|finding| translate::finding(finding, self.repro)).collect();
+        (seen.cell.checked, seen.cell.approximate) = (ran.summary.checked, ran.summary.used_approximate);
+        seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
+        let passed = seen.executions.first().is_some_and(|run| run.ending == Ending::Exited(0));
+        if trial.checks && passed && program.host.imports.may_see_order() {
+            let late = self.run_program(trial, program, true, None);
+            seen.deferred = late.and_then(|ran| self.execution(&ran, program, None)).ok();
+        }
+        Ok(seen)
+    }
+}

@@ -1,0 +1,139 @@
+//! From what a process left behind to what the judge takes, or to why the run says nothing about the program.
+
+use std::os::unix::process::ExitStatusExt;
+
+use warpdiff_cuda::demangle;
+use warpdiff_emulator::{Launch, Resources};
+use warpdiff_repro::Blob;
+use warpdiff_repro::judge::{Ending, Execution};
+use warpdiff_repro::report::{CallError, CallKind, LaunchRecord};
+use warpdiff_runtime::{End, FailedCall, Journal, KernelResources, Shape};
+use warpdiff_sandbox::{Error, Exit};
+
+use super::process::{DISK, OUTPUT};
+use super::{Host, Ran};
+use crate::child::{Card, limit_broken};
+
+const SIGABRT: i32 = 6;
+const SIGXFSZ: i32 = 25;
+const MAX_NAME: usize = 300;
+
+/// `card` is none for an emulated run.
+pub(crate) fn execution(ran: &Ran, host: &Host, card: Option<&Card>) -> Result<Execution, End> {
+    let journal = &ran.journal;
+    Ok(Execution {
+        ending: ending(ran, card.is_some())?,
+        stdout: Blob::new(ran.stdout.as_str()),
+        stderr: ran.stderr.clone(),
+        device_printed: ran.summary.printed.clone(),
+        errors: journal.errors.iter().map(|error| call_error(error, card)).collect(),
+        launches: launches(journal),
+        device_names: journal.device_names.clone(),
+        queried_device: journal.queried_device,
+        concurrent: journal.several_streams || host.imports.starts_threads(),
+    })
+}
+
+pub(crate) fn launches(journal: &Journal) -> Vec<LaunchRecord> {
+    let record = |shape: &Shape| LaunchRecord {
+        kernel: kernel_name(shape),
+        grid: shape.grid,
+        block: shape.block,
+        dynamic_shared: u32::try_from(shape.dynamic_shared).unwrap_or(u32::MAX),
+        count: shape.count,
+    };
+    journal.launches.iter().map(record).collect()
+}
+
+/// A library's kernel can have a name of thousands of letters.
+fn kernel_name(shape: &Shape) -> String {
+    let name = demangle(&shape.kernel);
+    if name.len() <= MAX_NAME { name } else { format!("{}…", &name[..name.floor_char_boundary(MAX_NAME)]) }
+}
+
+fn ending(ran: &Ran, on_card: bool) -> Result<Ending, End> {
+    let stopped = |error: &Error| End::Stopped(format!("the program {error}"));
+    let kernel_failed = ran.journal.errors.iter().any(|error| error.is_fault() || error.refused.is_some());
+    let ending = match (&ran.journal.end, &ran.exit) {
+        (Some(End::TimedOut(why)), _) => return Ok(Ending::TimedOut(why.clone())),
+        (Some(end), _) => return Err(end.clone()),
+        (_, Err(Error::TimedOut)) => return out_of_time(ran, on_card),
+        (_, Err(error)) => return Err(stopped(error)),
+        _ if ran.stdout.len() > OUTPUT => return Err(stopped(&Error::TooMuchOutput(OUTPUT))),
+        (_, Ok(exit)) if !ran.journal.started => {
+            return Err(End::NotRun(format!("the program {exit} before it began: {}", ran.stderr.trim())));
+        }
+        (_, Ok(exit)) => match exit.0.code() {
+            Some(status) => Ending::Exited(status),
+            None if exit.0.signal() == Some(SIGXFSZ) => return Err(stopped(&Error::DiskFull(DISK))),
+            None if !exit.is_crash() => return Err(stopped(&Error::Exited(*exit))),
+            None if ran.stderr.contains("'std::bad_alloc'") => {
+                return Err(End::Stopped("the program asks for more host memory than the sandbox allows".into()));
+            }
+            None => Ending::Crashed(crash(ran, *exit)),
+        },
+    };
+    match &ran.journal.missing_file {
+        Some(file) if ending != Ending::Exited(0) && !kernel_failed => Err(End::NotRun(format!(
+            "the program failed after it could not open `{file}`; attach that file, and name it in `data_files`"
+        ))),
+        _ => Ok(ending),
+    }
+}
+
+/// Slow host code is no hang, and only a card can be caught in one: the emulator proves its own.
+fn out_of_time(ran: &Ran, on_card: bool) -> Result<Ending, End> {
+    let seconds = ran.time_limit.as_secs_f64().ceil();
+    let stuck = ran
+        .journal
+        .waiting
+        .as_ref()
+        .filter(|(_, since)| ran.ended_at.duration_since(*since).is_ok_and(|waited| waited > ran.time_limit / 2));
+    match (on_card, stuck) {
+        (true, Some((call, _))) => {
+            Ok(Ending::TimedOut(format!("after {seconds} s it was still waiting for the card, in {call}")))
+        }
+        (true, None) => Ok(Ending::Unfinished(format!("the program was still running after {seconds} s"))),
+        (false, _) => Err(End::TooHeavy(format!(
+            "the program's host code was still running after {seconds} s; `timeout` raises that"
+        ))),
+    }
+}
+
+fn crash(ran: &Ran, exit: Exit) -> String {
+    let last_words = ran.stderr.lines().next_back().filter(|_| exit.0.signal() == Some(SIGABRT));
+    let why = match last_words {
+        _ if ran.journal.touched_device_memory => ": it used a pointer to device memory".to_owned(),
+        Some(line) => format!(": {}", line.trim()),
+        None => String::new(),
+    };
+    format!("the host code {exit}{why}")
+}
+
+fn call_error(error: &FailedCall, card: Option<&Card>) -> CallError {
+    let (kind, call) = match &error.refused {
+        Some((shape, _)) => {
+            let name = kernel_name(shape);
+            (CallKind::Launch, format!("{}({})", error.call, name.split('(').next().unwrap_or_default()))
+        }
+        None if error.is_fault() => (CallKind::Fault, error.call.clone()),
+        None => (CallKind::Other, error.call.clone()),
+    };
+    let limit = card.zip(error.refused.as_ref()).and_then(|(card, (shape, needs))| limit(card, shape, (*needs)?));
+    let message = limit.unwrap_or_else(|| error.text.clone());
+    CallError { call, cuda_error: error.name.clone(), message, kind, fetched: error.always_fetched() }
+}
+
+/// NVIDIA's runtime says only that the launch is invalid.
+fn limit(card: &Card, shape: &Shape, kernel: KernelResources) -> Option<String> {
+    let mut launch = Launch::new(shape.grid, shape.block, Vec::new());
+    launch.dynamic_shared = u32::try_from(shape.dynamic_shared).unwrap_or(u32::MAX);
+    let needs = Resources {
+        registers: Some(kernel.registers),
+        static_shared: kernel.static_shared,
+        max_threads: Some(kernel.max_threads),
+        required_threads: None,
+    };
+    let opted_in = kernel.static_shared.saturating_add(kernel.max_dynamic_shared) > card.limits.shared_per_block;
+    limit_broken(card, &needs, &launch, opted_in)
+}

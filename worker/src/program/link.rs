@@ -1,0 +1,93 @@
+//! Links a build with the observer and one of the two runtimes.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use warpdiff_cuda::{CompileFailure, DriverFiles, Toolkit};
+use warpdiff_runtime::Runtime;
+
+use super::compile::nvcc_of;
+use super::native::Part;
+use super::{Folder, Made, Recipe, Workshop, native_sources};
+use crate::child::shortened;
+
+/// What a posted command line might have named. Older C libraries keep these apart.
+const SYSTEM_LIBRARIES: [&str; 4] = ["-lm", "-lpthread", "-ldl", "-lrt"];
+
+pub(crate) struct Executable {
+    pub(super) path: PathBuf,
+    /// The folders of the toolkit's shared libraries that it loads.
+    pub(super) libraries: Vec<PathBuf>,
+    _folder: Folder,
+}
+
+impl Workshop<'_> {
+    /// Does the part of linking that need not wait for the program. A failure shows in the link itself.
+    pub fn link_ahead(&self, toolkit: &Toolkit) {
+        drop([Part::Observer, Part::EmulatedRuntime].map(|part| self.native(toolkit, part)));
+    }
+
+    pub fn executable(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
+        self.executables.get_or_make((recipe.key(), runtime), || self.link(recipe, runtime))
+    }
+
+    fn link(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
+        let (host, toolkit, folder) = (self.host(recipe)?, recipe.toolkit, self.folder()?);
+        let linkage = host.imports.linkage(runtime);
+        let mut objects = host.objects.clone();
+        objects.push(self.native(toolkit, Part::Observer)?);
+        if runtime == Runtime::Emulated {
+            objects.push(self.native(toolkit, Part::EmulatedRuntime)?);
+        }
+        let (path, watches) = (folder.join("program"), folder.join("watches.cpp"));
+        fs::write(&watches, &linkage.watches)?;
+        let mut policy = self.tool_policy(toolkit, &folder)?;
+        policy.args =
+            vec!["-I".into(), native_sources(self.tree()?).into(), "-o".into(), path.clone().into(), watches.into()];
+        for (index, object) in objects.iter().enumerate() {
+            let file = folder.join(&format!("{index}.o"));
+            fs::write(&file, object)?;
+            policy.args.push(file.into());
+        }
+        policy.args.extend(linkage.flags.iter().map(OsString::from));
+        let mut libraries = nvcc_of(toolkit)?.libraries;
+        if host.relocatable {
+            policy.args.extend(libraries.iter().map(|folder| folder.join("libcudadevrt.a").into()));
+        }
+        if runtime == Runtime::Nvidia {
+            if linkage.libraries.contains("cuda") {
+                libraries.push(DriverFiles::find().map_err(CompileFailure::Internal)?.libraries);
+            }
+            // The wrappers' references are weak, and would not keep a library in.
+            policy.args.push("-Wl,--no-as-needed".into());
+            for name in ["cudart"].iter().chain(&linkage.libraries) {
+                let lacking = || format!("this install of toolkit {} lacks lib{name}", toolkit.version());
+                policy.args.push(
+                    shared_library(&libraries, name).ok_or_else(|| CompileFailure::MissingHeader(lacking()))?.into(),
+                );
+            }
+            policy.args.push("-Wl,--allow-shlib-undefined".into());
+            policy.read.extend(libraries.iter().cloned());
+        } else {
+            libraries.clear();
+        }
+        policy.args.extend(SYSTEM_LIBRARIES.map(OsString::from));
+        self.run_tool("the linker", policy)?.map_err(|log| match log.contains("undefined reference") {
+            true => CompileFailure::Source { log: shortened(log) },
+            false => CompileFailure::Internal(shortened(log)),
+        })?;
+        // The linker may not change a file's mode.
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
+        Ok(Arc::new(Executable { path, libraries, _folder: folder }))
+    }
+}
+
+/// Wheels have only the versioned name.
+fn shared_library(folders: &[PathBuf], name: &str) -> Option<PathBuf> {
+    let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten());
+    let prefix = format!("lib{name}.so.");
+    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix)).map(|entry| entry.path()).min()
+}

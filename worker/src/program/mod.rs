@@ -1,0 +1,120 @@
+//! Builds and runs whole programs, all of it confined. See `docs/programs.md`.
+//!
+//! ```text
+//! nvcc -c ──► Host ──► link with NVIDIA's runtime ────► run on the card
+//!              │  └──► link with the emulated runtime ─► run ◄─► emulator's child
+//!              └─ its PTX, or another build's (nvcc -ptx) ───────────┘
+//! ```
+
+mod compile;
+pub(crate) mod device;
+mod ending;
+mod flags;
+mod link;
+mod native;
+mod process;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use warpdiff_cuda::{CompileFailure, SourceTree, Toolkit, Version};
+use warpdiff_repro::{Bytes, Repro};
+use warpdiff_runtime::{Runtime, SOURCES};
+
+use crate::child::Children;
+use crate::lab::OnceMap;
+pub(crate) use compile::{DeviceCode, Host};
+pub(crate) use ending::{execution, launches};
+pub(crate) use link::Executable;
+pub(crate) use process::{Place, Ran, Run};
+
+/// What one call of nvcc depends on.
+#[derive(Clone)]
+pub(crate) struct Recipe<'a> {
+    pub toolkit: &'a Toolkit,
+    pub arch: &'a str,
+    pub flags: Vec<String>,
+}
+
+type Key = (Version, String, Vec<String>);
+type Made<T> = Result<Arc<T>, CompileFailure>;
+
+impl Recipe<'_> {
+    fn key(&self) -> Key {
+        (self.toolkit.version(), self.arch.to_owned(), self.flags.clone())
+    }
+}
+
+/// One repro's builds. Each distinct thing is made once, by the first thread that asks for it.
+pub(crate) struct Workshop<'a> {
+    repro: &'a Repro,
+    children: Children,
+    /// One for all builds: nvcc puts a hash of the source's path into names, which must agree between them.
+    tree: OnceLock<Result<SourceTree, String>>,
+    folders: AtomicU32,
+    hosts: OnceMap<Key, Made<Host>>,
+    device_code: OnceMap<Key, Made<DeviceCode>>,
+    natives: OnceMap<(Version, native::Part), Result<Bytes, CompileFailure>>,
+    executables: OnceMap<(Key, Runtime), Made<Executable>>,
+}
+
+impl<'a> Workshop<'a> {
+    pub fn new(repro: &'a Repro, children: Children) -> Self {
+        Self {
+            repro,
+            children,
+            tree: OnceLock::new(),
+            folders: AtomicU32::new(0),
+            hosts: OnceMap::default(),
+            device_code: OnceMap::default(),
+            natives: OnceMap::default(),
+            executables: OnceMap::default(),
+        }
+    }
+
+    fn tree(&self) -> Result<&SourceTree, CompileFailure> {
+        let write = || -> std::io::Result<SourceTree> {
+            let tree = SourceTree::write(self.repro.files())?;
+            for (name, text) in SOURCES {
+                write_under(native_sources(&tree).join(name), text.as_bytes())?;
+            }
+            Ok(tree)
+        };
+        let tree = self.tree.get_or_init(|| write().map_err(|why| format!("could not lay out the program: {why}")));
+        tree.as_ref().map_err(|why| CompileFailure::Internal(why.clone()))
+    }
+
+    /// An empty folder that no other step can reach.
+    fn folder(&self) -> Result<Folder, CompileFailure> {
+        let path = self.tree()?.root().join(self.folders.fetch_add(1, Ordering::Relaxed).to_string());
+        fs::create_dir(&path)?;
+        Ok(Folder(path))
+    }
+}
+
+fn native_sources(tree: &SourceTree) -> PathBuf {
+    tree.root().join("native")
+}
+
+fn write_under(path: PathBuf, bytes: &[u8]) -> std::io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(&path))?;
+    fs::write(path, bytes)
+}
+
+/// Removed on drop, since nvcc's leavings are large and a sweep has many builds.
+struct Folder(PathBuf);
+
+impl Folder {
+    fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // The whole tree goes at the end in any case.
+        drop(fs::remove_dir_all(&self.0));
+    }
+}

@@ -1,0 +1,69 @@
+//! Our own C++, compiled with the program's toolkit. It is the same for every repro, so it is kept on disk.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use warpdiff_cuda::{CompileFailure, Toolkit};
+use warpdiff_repro::{Bytes, Digest};
+use warpdiff_runtime::{EMULATED_UNITS, OBSERVER_UNITS, SOURCES};
+
+use super::{Workshop, native_sources};
+use crate::child::host_compiler;
+
+const FLAGS: [&str; 5] = ["-std=c++17", "-O1", "-w", "-Xcompiler=-fPIC", "-c"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    Observer,
+    EmulatedRuntime,
+}
+
+impl Workshop<'_> {
+    /// An object file.
+    pub(super) fn native(&self, toolkit: &Toolkit, part: Part) -> Result<Bytes, CompileFailure> {
+        self.natives.get_or_make((toolkit.version(), part), || {
+            let kept = cache_path(toolkit, part);
+            if let Some(object) = kept.as_ref().and_then(|path| fs::read(path).ok()) {
+                return Ok(object.into());
+            }
+            let object = self.compile_native(toolkit, part)?;
+            // Without a cache the next run only takes longer.
+            drop(kept.map(|path| keep(&path, &object)));
+            Ok(object.into())
+        })
+    }
+
+    fn compile_native(&self, toolkit: &Toolkit, part: Part) -> Result<Vec<u8>, CompileFailure> {
+        let (folder, sources) = (self.folder()?, native_sources(self.tree()?));
+        let (unit, object) = (folder.join("unit.cpp"), folder.join("unit.o"));
+        let units = if part == Part::Observer { OBSERVER_UNITS } else { EMULATED_UNITS };
+        fs::write(&unit, units.iter().map(|name| format!("#include \"{name}\"\n")).collect::<String>())?;
+        let files = ["-I".into(), sources.into(), unit.into(), "-o".into(), object.clone().into()];
+        self.nvcc(toolkit, &folder, FLAGS.map(Into::into).into_iter().chain(files))?.map_err(|log| {
+            CompileFailure::Internal(format!(
+                "warpdiff's runtime does not build with toolkit {}:\n{log}",
+                toolkit.version()
+            ))
+        })?;
+        Ok(fs::read(object)?)
+    }
+}
+
+/// Named after all that goes into the object.
+fn cache_path(toolkit: &Toolkit, part: Part) -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")))?;
+    let compiler = host_compiler()?;
+    let inputs = (SOURCES, FLAGS, toolkit, part, &compiler, compiler.metadata().ok()?.modified().ok()?);
+    Some(cache.join(format!("warpdiff/runtime-{:.32}.o", Digest::of(format!("{inputs:?}").as_bytes()).to_string())))
+}
+
+/// Another process sees all of it or none.
+fn keep(path: &Path, object: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    fs::write(&file, object)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,151 @@
+//! One run of a program, in a folder of its own.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, ffi::OsString};
+
+use warpdiff_cuda::DriverFiles;
+use warpdiff_runtime::{End, Journal, Summary, variable};
+use warpdiff_sandbox::{Error, Exit, Policy};
+
+use super::device::{Device, FRAME, Setup};
+use super::{Executable, Folder, Workshop, write_under};
+use crate::child::{Card, grant_driver};
+
+const MEMORY: u64 = 8 << 30;
+const THREADS: u32 = 256;
+pub(super) const DISK: u64 = 256 << 20;
+pub(super) const OUTPUT: usize = 8 << 20;
+const STDERR_BYTES: u64 = 16 << 10;
+/// The same on every machine, so that a sum over threads rounds alike.
+const OPENMP_THREADS: &str = "4";
+
+pub(crate) enum Place<'a> {
+    Card { card: &'a Card, through_jit: bool },
+    Emulator { setup: Setup, time_limit: Duration },
+}
+
+pub(crate) struct Run<'a> {
+    pub executable: &'a Executable,
+    pub place: Place<'a>,
+    /// Of the process, less the time that it waits for the emulator.
+    pub time_limit: Duration,
+    pub capture_plan: Option<String>,
+}
+
+pub(crate) struct Ran {
+    /// How the process ended, or why it was ended.
+    pub exit: Result<Exit, Error>,
+    pub journal: Journal,
+    pub stdout: String,
+    pub stderr: String,
+    pub took: Duration,
+    pub ended_at: SystemTime,
+    pub time_limit: Duration,
+    /// Empty for a run on a card.
+    pub summary: Summary,
+    pub snapshot: Vec<u8>,
+}
+
+impl Workshop<'_> {
+    pub fn run(&self, run: &Run) -> Result<Ran, End> {
+        let unprepared = |why: String| End::NotRun(format!("the program could not be started: {why}"));
+        let (work, notes) =
+            self.folder().and_then(|work| Ok((work, self.folder()?))).map_err(|why| unprepared(why.to_string()))?;
+        let policy = self.policy(run, &work, &notes).map_err(|why| unprepared(why.to_string()))?;
+        let device = match &run.place {
+            Place::Emulator { setup, time_limit } => Some(Device::start(&self.children, setup, *time_limit)?),
+            Place::Card { .. } => None,
+        };
+        let began = Instant::now();
+        let mut program = self.children.spawn_program(policy).map_err(|why| unprepared(why.to_string()))?;
+        let (served, summary) = match device {
+            Some(mut device) => (device.serve(&mut program, run.time_limit), device.summary()),
+            None => (Ok(program.wait(run.time_limit)), Summary::default()),
+        };
+        let (took, ended_at, stdout) = (began.elapsed(), SystemTime::now(), program.take_output());
+        drop(program);
+        let mut journal = Journal::read(&start_of(&notes.join("journal"), Journal::MAX_BYTES));
+        let exit = served.unwrap_or_else(|end| {
+            journal.end = Some(end);
+            Err(Error::Stopped)
+        });
+        Ok(Ran {
+            exit,
+            journal,
+            stdout,
+            stderr: String::from_utf8_lossy(&start_of(&notes.join("stderr"), STDERR_BYTES)).into_owned(),
+            took,
+            ended_at,
+            time_limit: run.time_limit,
+            summary,
+            snapshot: start_of(&notes.join("snapshot"), DISK),
+        })
+    }
+
+    /// Lays out the two folders: the program's own, and one for what we and the observer exchange.
+    fn policy(&self, run: &Run, work: &Folder, notes: &Folder) -> io::Result<Policy> {
+        let spec = self.repro.program().ok_or_else(|| io::Error::other("the repro is no program"))?;
+        let mut policy = Policy::new(&run.executable.path);
+        match &run.place {
+            Place::Card { card, through_jit } => {
+                let driver = DriverFiles::find().map_err(io::Error::other)?;
+                let search = env::join_paths(run.executable.libraries.iter().chain([&driver.libraries]));
+                grant_driver(&mut policy, driver);
+                policy.read.extend(run.executable.libraries.iter().cloned());
+                set(&mut policy, "LD_LIBRARY_PATH", search.map_err(io::Error::other)?);
+                set(&mut policy, "CUDA_VISIBLE_DEVICES", visible_device(card));
+                policy.env.extend(through_jit.then(|| ("CUDA_FORCE_PTX_JIT".into(), "1".into())));
+            }
+            Place::Emulator { setup, .. } => {
+                policy.env.extend(setup.settings.varied.then(|| (variable::VARIED.into(), "1".into())));
+            }
+        }
+        let mut folders = BTreeSet::from([work.0.clone(), notes.0.clone()]);
+        let mut disk = DISK + spec.stdin.len() as u64;
+        for (name, bytes) in &spec.files {
+            write_under(work.join(name), bytes)?;
+            folders.extend(Path::new(name).ancestors().skip(1).map(|folder| work.0.join(folder)));
+            disk += (bytes.len() as u64).next_multiple_of(64 << 10);
+        }
+        fs::write(notes.join("journal"), "")?;
+        fs::write(notes.join("stdin"), &spec.stdin)?;
+        set(&mut policy, variable::JOURNAL, notes.join("journal"));
+        set(&mut policy, "OMP_NUM_THREADS", OPENMP_THREADS);
+        set(&mut policy, "TMPDIR", ".");
+        if let Some(plan) = &run.capture_plan {
+            fs::write(notes.join("plan"), plan)?;
+            set(&mut policy, variable::CAPTURE_PLAN, notes.join("plan"));
+            set(&mut policy, variable::SNAPSHOT, notes.join("snapshot"));
+        }
+        policy.name = Some("./program".into());
+        policy.args = spec.argv.iter().map(Into::into).collect();
+        (policy.directory, policy.write, policy.disk) = (work.0.clone(), folders.into_iter().collect(), Some(disk));
+        (policy.stdin, policy.stderr) = (Some(notes.join("stdin")), Some(notes.join("stderr")));
+        (policy.memory, policy.threads, policy.file_size, policy.frame) = (MEMORY, THREADS, DISK, FRAME);
+        (policy.output, policy.output_is_limit) = (OUTPUT, true);
+        Ok(policy)
+    }
+}
+
+fn set(policy: &mut Policy, name: &str, value: impl Into<OsString>) {
+    policy.env.retain(|(other, _)| other != name);
+    policy.env.push((name.into(), value.into()));
+}
+
+/// The program sees the cell's card alone, as its device 0. A card's ordinal counts within the operator's choice.
+fn visible_device(card: &Card) -> String {
+    let chosen = env::var("CUDA_VISIBLE_DEVICES").ok();
+    let entry = chosen.as_deref().and_then(|list| list.split(',').nth(card.ordinal as usize));
+    entry.map_or_else(|| card.ordinal.to_string(), str::to_owned)
+}
+
+/// Nothing, if the program removed the file.
+fn start_of(path: &Path, most: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    drop(File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)));
+    bytes
+}
