@@ -31,8 +31,12 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (repro, machine, mut options) = args.local.open()?;
     let out = args.launch.map(|launch| args.out.unwrap_or_else(|| format!("launch-{launch}").into()));
-    if let Some(taken) = out.as_ref().filter(|out| out.exists() && out.read_dir().map_or(true, |mut files| files.next().is_some())) {
-        return Err(ReproError::new("--out", format!("{} is in use; name a new or empty folder", taken.display())).into());
+    if let Some(taken) =
+        out.as_ref().filter(|out| out.exists() && out.read_dir().map_or(true, |mut files| files.next().is_some()))
+    {
+        return Err(
+            ReproError::new("--out", format!("{} is in use; name a new or empty folder", taken.display())).into()
+        );
     }
     let mut request = CaptureRequest::default();
     (request.launch, options.engine) = (args.launch, args.engine);

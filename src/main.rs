@@ -2,6 +2,7 @@
 
 mod completions;
 mod changes;
+mod capture;
 mod doctor;
 mod import;
 mod inject;
@@ -57,6 +58,8 @@ enum Command {
     Export(tools::export::Args),
     /// Make a repro.toml of a source, a script, an issue, an archive or a Compiler Explorer state
     Import(import::Args),
+    /// List a program's launches, or turn one into a kernel repro with its real arguments
+    Capture(capture::Args),
     /// Corrupt one PTX instruction's result a run, on the emulator, and sort the outcomes
     Inject(inject::Args),
     /// List, fetch and register CUDA toolkits
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Code(args) => tools::code::run(args),
         Command::Export(args) => tools::export::run(args),
         Command::Import(args) => import::run(args),
+        Command::Capture(args) => capture::run(args),
         Command::Inject(args) => inject::run(args),
         Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Problem, kind};
+use warpdiff_repro::capture::CaptureRequest;
 use warpdiff_repro::inject::Campaign;
 use warpdiff_repro::{Report, Repro};
 use warpdiff_tools::{bisect, code, history, reduce};
@@ -78,6 +79,7 @@ impl App {
                 request = serde_json::to_value(SweepRequest { newest_toolkit })?;
             }
             kind::INJECTION => read::<Campaign>(&request)?.validate().map_err(Error::invalid)?,
+            kind::CAPTURE => read::<CaptureRequest>(&request)?.validate(&repro).map_err(Error::invalid)?,
             kind::BISECTION => {
                 let bisection: bisect::Request = read(&request)?;
                 bisection.validate_for(&repro).map_err(Error::invalid)?;

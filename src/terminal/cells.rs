@@ -1,7 +1,7 @@
 //! The matrix, and what went wrong in its cells.
 
 use anstyle::Style;
-use warpdiff_repro::report::{Cell, Engine, Evidence, Output, Status, shape_label};
+use warpdiff_repro::report::{Cell, Engine, Evidence, NO_BLOCK, Output, Status, shape_label};
 
 use super::{BOLD, GREEN, RED, YELLOW, harmless, indented, paint, table};
 
@@ -43,7 +43,8 @@ fn status(cell: &Cell) -> (String, Style) {
 }
 
 pub(super) fn place(cell: &Cell) -> String {
-    format!("{}, block {}, {}", cell.row_label(), shape_label(cell.block), engine(cell))
+    let block = if cell.block == NO_BLOCK { String::new() } else { format!("block {}, ", shape_label(cell.block)) };
+    format!("{}, {block}{}", cell.row_label(), engine(cell))
 }
 
 /// The first cell by name, and how many others there are.
@@ -58,7 +59,8 @@ pub(super) fn places(cells: &[&Cell]) -> String {
 pub(super) fn matrix(cells: &[Cell]) -> String {
     let blocks: Vec<[u32; 3]> = grouped(cells.iter(), |cell| cell.block).into_iter().map(|(block, _)| block).collect();
     let heading = [String::new(), "block".to_owned()].into_iter().chain(blocks.iter().copied().map(shape_label));
-    let mut rows = vec![heading.map(|text| (text, BOLD)).collect()];
+    let mut rows: Vec<Vec<_>> =
+        (blocks != [NO_BLOCK]).then(|| heading.map(|text| (text, BOLD)).collect()).into_iter().collect();
     for ((label, ..), row) in grouped(cells.iter(), |cell| (cell.row_label(), cell.engine, cell.schedule)) {
         let at = |block: &[u32; 3]| {
             row.iter().find(|cell| cell.block == *block).map(|cell| status(cell)).unwrap_or_default()
@@ -76,7 +78,7 @@ pub(super) fn matrix(cells: &[Cell]) -> String {
     table(&rows) + &card.unwrap_or_default() + excused.unwrap_or_default()
 }
 
-fn first_lines(text: &str) -> String {
+pub(super) fn first_lines(text: &str) -> String {
     let lines: Vec<&str> = text.trim_end().lines().collect();
     let more =
         if lines.len() > MAX_LINES { format!("\n[{} more lines]", lines.len() - MAX_LINES) } else { String::new() };
@@ -99,7 +101,8 @@ fn wrong_values(output: &Output) -> String {
 pub(super) fn details(cells: &[Cell]) -> String {
     let what = |cell: &Cell| {
         let values = || cell.outputs.iter().filter(|output| output.mismatched > 0).map(wrong_values).collect();
-        (cell.status, cell.error.clone().unwrap_or_else(values))
+        let lines = cell.program.as_ref().map(super::program::differences).unwrap_or_default();
+        (cell.status, cell.error.clone().unwrap_or_else(values) + &lines)
     };
     let mut groups = grouped(cells.iter().filter(|cell| cell.status != Status::Match && !cell.excused), what);
     groups.sort_by_key(|((status, _), _)| !status.is_failure());

@@ -5,6 +5,7 @@ mod cells;
 mod diagnostics;
 mod tools;
 mod mends;
+mod program;
 
 use std::io::{ErrorKind, Write};
 
@@ -16,6 +17,7 @@ use warpdiff_repro::{Report, Repro};
 
 pub use campaign::print_campaign;
 pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
+pub use program::print_capture;
 
 const BOLD: Style = Style::new().bold();
 const RED: Style = AnsiColor::Red.on_default().bold();
@@ -94,6 +96,7 @@ pub fn print_report(report: &Report, repro: &Repro) {
             .into_iter()
             .chain([mends::mends(&report.mends), mends::guesses(repro)])
             .chain([cells::matrix(&report.cells), cells::details(&report.cells), cells::printed(&report.cells)])
+            .chain([program::output(&report.cells)])
             .chain(findings)
             .chain(of_evidence.map(|finding| diagnostics::render(finding, &[], repro)))
             .chain([cells::evidence(&report.evidence), listed("References:", &report.references)])

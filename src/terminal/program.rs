@@ -16,7 +16,9 @@ const MAX_KERNEL_NAME: usize = 100;
 /// As in a unified diff: the reference's line, then the cell's.
 pub(super) fn differences(program: &ProgramOutput) -> String {
     let difference = |difference: &LineDifference| {
-        let side = |sign: char, text: &Option<String>| text.as_ref().map(|text| format!("\n  {:>4} {sign} {text}", difference.line));
+        let side = |sign: char, text: &Option<String>| {
+            text.as_ref().map(|text| format!("\n  {:>4} {sign} {text}", difference.line))
+        };
         [side('-', &difference.expected), side('+', &difference.actual)].into_iter().flatten().collect::<String>()
     };
     program.differences.iter().take(MAX_DIFFERENCES).map(difference).collect()
@@ -46,13 +48,15 @@ pub(super) fn output(cells: &[Cell]) -> String {
 }
 
 fn launch_table(launches: &[LaunchRecord]) -> String {
-    let mut rows = vec![["launch", "grid", "block", "shared", "kernel"].map(|heading| (heading.to_owned(), BOLD)).into()];
+    let mut rows =
+        vec![["launch", "grid", "block", "shared", "kernel"].map(|heading| (heading.to_owned(), BOLD)).into()];
     let mut first = 1;
     for launch in launches {
         let next = first + u64::from(launch.count);
         let numbers = if launch.count == 1 { first.to_string() } else { format!("{first}-{}", next - 1) };
         let kernel = launch.kernel.chars().take(MAX_KERNEL_NAME).collect();
-        let row = [numbers, shape_label(launch.grid), shape_label(launch.block), launch.dynamic_shared.to_string(), kernel];
+        let row =
+            [numbers, shape_label(launch.grid), shape_label(launch.block), launch.dynamic_shared.to_string(), kernel];
         rows.push(row.map(|text| (text, Style::new())).into());
         first = next;
     }

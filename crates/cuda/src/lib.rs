@@ -12,7 +12,9 @@ pub use driver::{
     Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
 };
 pub use nvrtc::log::is_library_header;
-pub use nvrtc::{CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle};
+pub use nvrtc::{
+    CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle, split_list, without_parameters,
+};
 pub use ptxas::{Assembly, Usage};
 pub use sass::{Sass, SassLine};
 pub use toolkit::{DEFAULT_TOOLKIT, Nvcc, Toolkit, ToolkitError, Toolkits, Version, conda_command, pip_command};

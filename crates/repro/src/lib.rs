@@ -1,6 +1,7 @@
 //! The repro format, the report and the judge. Nothing here knows of processes, the network or CUDA.
 
 mod bytes;
+pub mod capture;
 mod data;
 mod element;
 mod error;

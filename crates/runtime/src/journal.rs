@@ -46,6 +46,17 @@ pub enum End {
     TimedOut(String),
 }
 
+impl End {
+    pub fn reason(&self) -> &str {
+        let (Self::Unsupported(why)
+        | Self::NotRun(why)
+        | Self::Stopped(why)
+        | Self::TooHeavy(why)
+        | Self::TimedOut(why)) = self;
+        why
+    }
+}
+
 /// A run of equal launches.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[non_exhaustive]

@@ -49,7 +49,8 @@ impl<'a> Described<'a> {
             ParameterKind::Pointer(element) => snapshot.region_at(word_of(bytes)?).zip(*element),
             _ => None,
         });
-        let mut this = Self { snapshot, declared: typed.collect(), buffers: HashMap::new(), args, symbols, files, guessed, notes };
+        let mut this =
+            Self { snapshot, declared: typed.collect(), buffers: HashMap::new(), args, symbols, files, guessed, notes };
         for (at, variable) in subject.variables.iter().enumerate() {
             // What a kernel cannot change is the same under any type.
             let element = variable.element.or(variable.is_constant.then_some(Element::U8));
@@ -67,8 +68,14 @@ impl<'a> Described<'a> {
     }
 
     pub fn add_to(self, document: &mut Map<String, Value>) {
-        let lists = [("args", self.args), ("symbols", self.symbols), ("guessed", self.guessed.into_iter().map(Value::from).collect())];
-        document.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key.to_owned(), list.into())));
+        let lists = [
+            ("args", self.args),
+            ("symbols", self.symbols),
+            ("guessed", self.guessed.into_iter().map(Value::from).collect()),
+        ];
+        document.extend(
+            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key.to_owned(), list.into())),
+        );
         if let Some(Value::Object(files)) = document.get_mut("files") {
             files.extend(self.files);
         }
@@ -82,9 +89,12 @@ impl<'a> Described<'a> {
         use ParameterKind::{Aggregate, Opaque, Pointer, Scalar};
         Ok(match (kind, word_of(bytes)) {
             (Pointer(_), Some(0)) => json!({ "name": name, "null": true }),
-            (Pointer(element), Some(address)) if self.is_pointer(bytes) => self.pointer(name, name, path, address, element)?,
+            (Pointer(element), Some(address)) if self.is_pointer(bytes) => {
+                self.pointer(name, name, path, address, element)?
+            }
             (Pointer(_), Some(address)) => {
-                self.notes.push(format!("`{name}` points into no live allocation, and is kept as the number that it was."));
+                self.notes
+                    .push(format!("`{name}` points into no live allocation, and is kept as the number that it was."));
                 json!({ "name": name, "type": "u64", "value": address.to_string(), "reinterpret": true })
             }
             (Scalar(_) | Opaque, Some(address)) if self.is_pointer(bytes) => {
@@ -112,13 +122,17 @@ impl<'a> Described<'a> {
         while at < bytes.len() {
             let field = format!("at{at}");
             let plain = bytes[at..].chunks(POINTER).take_while(|word| !self.is_pointer(word)).map(<[u8]>::len).sum();
-            if let Some(address) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)).filter(|_| plain == 0) {
+            if let Some(address) =
+                bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)).filter(|_| plain == 0)
+            {
                 let path = format!("{path}.fields[{}]", fields.len());
                 fields.push(self.pointer(&field, &format!("{name}.{field}"), &path, address, None)?);
                 at += POINTER;
             } else {
                 let element = plain_element(plain);
-                fields.push(json!({ "name": field, "type": element.name(), "value": values(element, &bytes[at..at + plain]) }));
+                fields.push(
+                    json!({ "name": field, "type": element.name(), "value": values(element, &bytes[at..at + plain]) }),
+                );
                 at += plain;
             }
         }
@@ -126,7 +140,14 @@ impl<'a> Described<'a> {
     }
 
     /// The first pointer into a region describes all of it; later ones point `into` that.
-    fn pointer(&mut self, name: &str, full_name: &str, path: &str, address: u64, declared: Option<Element>) -> Result<Value, String> {
+    fn pointer(
+        &mut self,
+        name: &str,
+        full_name: &str,
+        path: &str,
+        address: u64,
+        declared: Option<Element>,
+    ) -> Result<Value, String> {
         let region = self.snapshot.region_at(address).ok_or("a pointer has no allocation")?;
         let offset = address - self.snapshot.regions[region].address;
         let mut pointer = match self.buffers.get(&region) {
@@ -135,12 +156,23 @@ impl<'a> Described<'a> {
         };
         let element = self.buffers[&region].1;
         if !offset.is_multiple_of(element.size() as u64) {
-            return Err(format!("`{full_name}` points between two {element} elements of a buffer, which a repro cannot describe"));
+            return Err(format!(
+                "`{full_name}` points between two {element} elements of a buffer, which a repro cannot describe"
+            ));
         }
         let mut fields = Map::from_iter([("name".to_owned(), name.into())]);
-        fields.extend(pointer.as_object_mut().map(std::mem::take).unwrap_or_default().into_iter().filter(|(key, _)| key != "name"));
+        fields.extend(
+            pointer
+                .as_object_mut()
+                .map(std::mem::take)
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|(key, _)| key != "name"),
+        );
         fields.extend((offset > 0).then(|| ("offset".to_owned(), (offset / element.size() as u64).into())));
-        fields.extend(declared.is_some_and(|declared| declared != element).then(|| ("reinterpret".to_owned(), true.into())));
+        fields.extend(
+            declared.is_some_and(|declared| declared != element).then(|| ("reinterpret".to_owned(), true.into())),
+        );
         Ok(fields.into())
     }
 
@@ -148,7 +180,9 @@ impl<'a> Described<'a> {
         let region = &self.snapshot.regions[index];
         let bytes = region.contents.ok_or_else(|| format!("the memory behind `{name}` was not saved"))?;
         if self.holds_pointers(bytes) {
-            return Err(format!("`{name}` holds pointers to other device memory, which a repro cannot describe; run the whole program instead"));
+            return Err(format!(
+                "`{name}` holds pointers to other device memory, which a repro cannot describe; run the whole program instead"
+            ));
         }
         let known = declared.filter(|element| bytes.len().is_multiple_of(element.size()));
         let element = known.unwrap_or(plain_element(bytes.len()));
@@ -158,13 +192,18 @@ impl<'a> Described<'a> {
         let mut buffer = json!({ "name": name, "type": element.name(), "len": len });
         let is_zero = bytes.iter().all(|&byte| byte == 0);
         // A NaN's payload would not survive being written as a number.
-        let listed = (len <= MAX_LISTED).then(|| values(element, bytes)).filter(|values| values.iter().all(Value::is_number));
+        let listed =
+            (len <= MAX_LISTED).then(|| values(element, bytes)).filter(|values| values.iter().all(Value::is_number));
         match listed {
             _ if is_zero && region.fresh => {}
             _ if is_zero => buffer["fill"] = 0.into(),
             Some(values) => buffer["data"] = values.into(),
             None => {
-                let stem: String = name.chars().filter(|letter| letter.is_ascii_alphanumeric() || "._".contains(*letter)).take(40).collect();
+                let stem: String = name
+                    .chars()
+                    .filter(|letter| letter.is_ascii_alphanumeric() || "._".contains(*letter))
+                    .take(40)
+                    .collect();
                 let file = format!("{}-{stem}.bin", self.files.len() + 1);
                 self.files.insert(file.clone(), json!({ "base64": Bytes::from(bytes) }));
                 buffer["file"] = file.into();
@@ -174,10 +213,13 @@ impl<'a> Described<'a> {
     }
 
     fn holds_pointers(&self, bytes: &[u8]) -> bool {
-        let mut spans: Vec<(u64, u64)> = self.snapshot.regions.iter().map(|region| (region.address, region.size)).collect();
+        let mut spans: Vec<(u64, u64)> =
+            self.snapshot.regions.iter().map(|region| (region.address, region.size)).collect();
         spans.sort_unstable();
         bytes.chunks(POINTER).filter_map(word_of).any(|word| {
-            spans[..spans.partition_point(|&(start, _)| start <= word)].last().is_some_and(|&(start, size)| word - start < size)
+            spans[..spans.partition_point(|&(start, _)| start <= word)]
+                .last()
+                .is_some_and(|&(start, size)| word - start < size)
         })
     }
 }

@@ -54,27 +54,49 @@ impl Subject {
             if let Some(flags) = shlex::try_join(flags.iter().map(String::as_str)).ok().filter(|_| !flags.is_empty()) {
                 fields["flags"] = flags.into();
             }
-            let compiled = Repro::from_json(fields.clone()).and_then(|repro| prepared(&repro)).map_err(|why| why.to_string()).and_then(|repro| {
-                let request = CompileRequest {
-                    files: repro.files().clone(),
-                    source: repro.source_name().to_owned(),
-                    kernel: Some(kernel.to_owned()),
-                    symbols: symbols.clone(),
-                    arch: point.arch.clone(),
-                    flags: flags.clone(),
-                    signature: true,
-                };
-                Ok((repro, children.compile(toolkit, &request).map_err(|why| why.to_string())?.signature.unwrap_or_default()))
-            });
+            let compiled = Repro::from_json(fields.clone())
+                .and_then(|repro| prepared(&repro))
+                .map_err(|why| why.to_string())
+                .and_then(|repro| {
+                    let request = CompileRequest {
+                        files: repro.files().clone(),
+                        source: repro.source_name().to_owned(),
+                        kernel: Some(kernel.to_owned()),
+                        symbols: symbols.clone(),
+                        arch: point.arch.clone(),
+                        flags: flags.clone(),
+                        signature: true,
+                    };
+                    Ok((
+                        repro,
+                        children
+                            .compile(toolkit, &request)
+                            .map_err(|why| why.to_string())?
+                            .signature
+                            .unwrap_or_default(),
+                    ))
+                });
             match compiled {
-                Ok((repro, signature)) if signature.parameters.iter().map(|it| it.size).eq(snapshot.parameters.iter().map(|it| it.len())) => {
+                Ok((repro, signature))
+                    if signature
+                        .parameters
+                        .iter()
+                        .map(|it| it.size)
+                        .eq(snapshot.parameters.iter().map(|it| it.len())) =>
+                {
                     variables.iter_mut().zip(symbols).for_each(|(variable, name)| variable.name = name);
-                    let parameters = named(&repro.to_json()["args"], signature.parameters.iter().map(|it| it.kind).collect());
+                    let parameters =
+                        named(&repro.to_json()["args"], signature.parameters.iter().map(|it| it.kind).collect());
                     return Ok(Self { fields: table(fields), parameters, variables, notes: Vec::new() });
                 }
                 Ok(_) => complaint = "its parameters have other sizes there".into(),
                 Err(log) if complaint.is_empty() => {
-                    complaint = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or_default().into();
+                    complaint = log
+                        .lines()
+                        .find(|line| line.contains("error"))
+                        .or(log.lines().next())
+                        .unwrap_or_default()
+                        .into();
                 }
                 Err(_) => {}
             }
@@ -125,7 +147,10 @@ fn declared_kinds(declaration: &str) -> Option<Vec<ParameterKind>> {
 /// Without the namespaces that nvcc makes up for what is `static`.
 fn source_name(mangled: &str) -> String {
     let name = demangle(mangled);
-    name.split("::").filter(|part| !part.starts_with("_INTERNAL_") && !part.starts_with("_GLOBAL__N_")).collect::<Vec<_>>().join("::")
+    name.split("::")
+        .filter(|part| !part.starts_with("_INTERNAL_") && !part.starts_with("_GLOBAL__N_"))
+        .collect::<Vec<_>>()
+        .join("::")
 }
 
 fn identifiers(text: &str) -> impl Iterator<Item = &str> {
@@ -156,7 +181,9 @@ fn variables(program: &Repro, snapshot: &Snapshot, ptx: &str) -> Vec<Variable> {
 /// PTX declares every array as bytes, so the type is read from the source's own declaration.
 fn declared_element(program: &Repro, name: &str) -> Option<Element> {
     let source = program.files()[program.source_name()].text();
-    let mut declarations = source.lines().filter(|line| ["__device__", "__constant__", "__managed__"].iter().any(|word| line.contains(word)));
+    let mut declarations = source
+        .lines()
+        .filter(|line| ["__device__", "__constant__", "__managed__"].iter().any(|word| line.contains(word)));
     declarations.find_map(|line| {
         let words: Vec<&str> = identifiers(line).filter(|word| !word.is_empty()).collect();
         element_of(&words[..words.iter().position(|word| *word == name)?].join(" ")).filter(|_| !line.contains('*'))

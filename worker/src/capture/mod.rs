@@ -74,7 +74,9 @@ fn choose(repro: &Repro, setup: &Setup, request: &CaptureRequest, options: &Swee
     };
     let mut points: Vec<Point> = setup.plan.points(repro).into_iter().filter(fits).collect();
     points.sort_by_cached_key(|point| setup.toolkit(&point.toolkit).ok().and_then(|toolkit| toolkit.nvcc()).is_none());
-    let point = points.first().ok_or_else(|| ReproError::new("", "the repro has no build with that toolkit, arch and flags"))?;
+    let point = points
+        .first()
+        .ok_or_else(|| ReproError::new("", "the repro has no build with that toolkit, arch and flags"))?;
     let runs_on_card = setup.card.as_ref().is_ok_and(|card| binary_for(&point.arch, card.sm).is_some());
     let engine = options.engine.unwrap_or(if runs_on_card { Engine::Gpu } else { Engine::Emulator });
     Ok(Trial { engine, ..Trial::emulated(point, Build::AsGiven) })
@@ -125,7 +127,11 @@ impl Capture<'_> {
     fn list(&self) -> Result<Captured, SweepError> {
         let ran = self.run(None)?;
         let early = interruption(&ran).map(|why| format!("The list may be incomplete: {why}."));
-        Ok(Captured { launches: launches(&ran.journal), repro: None, notes: [self.origin()].into_iter().chain(early).collect() })
+        Ok(Captured {
+            launches: launches(&ran.journal),
+            repro: None,
+            notes: [self.origin()].into_iter().chain(early).collect(),
+        })
     }
 
     fn take(&self, launch: u64) -> Result<Captured, SweepError> {
@@ -138,7 +144,9 @@ impl Capture<'_> {
             let made: u64 = launches.iter().map(|record| u64::from(record.count)).sum();
             return Err(match interruption(&ran).filter(|_| ran.journal.end.is_some() || ran.exit.is_err()) {
                 Some(why) => anyhow!("launch {launch} could not be captured: {why}").into(),
-                None => ReproError::new("launch", format!("there is no launch {launch}: the program makes {made}")).into(),
+                None => {
+                    ReproError::new("launch", format!("there is no launch {launch}: the program makes {made}")).into()
+                }
             });
         };
         let point = &self.trial.point;
@@ -165,7 +173,12 @@ impl Capture<'_> {
 }
 
 /// The launch's own shape is the baseline. Other block shapes cover the same threads, and are marked as our guesses.
-fn add_geometry(document: &mut Map<String, Value>, snapshot: &Snapshot, static_shared: u32, is_ptx: bool) -> Result<(), ReproError> {
+fn add_geometry(
+    document: &mut Map<String, Value>,
+    snapshot: &Snapshot,
+    static_shared: u32,
+    is_ptx: bool,
+) -> Result<(), ReproError> {
     let (grid, block, shared) = (snapshot.launch.grid, snapshot.launch.block, snapshot.launch.dynamic_shared);
     let dimensions = (1..3).rfind(|&at| grid[at] != 1 || block[at] != 1).map_or(1, |last| last + 1);
     let volume: u64 = block.iter().map(|&side| u64::from(side)).fold(1, u64::saturating_mul);
@@ -184,11 +197,17 @@ fn add_geometry(document: &mut Map<String, Value>, snapshot: &Snapshot, static_s
         set("threads", json!(threads));
     }
     if shared > 0 && !fixed && shared.is_multiple_of(volume) {
-        set("shared", format!("{} * {}", ["block.x", "block.y", "block.z"][..dimensions].join(" * "), shared / volume).into());
+        set(
+            "shared",
+            format!("{} * {}", ["block.x", "block.y", "block.z"][..dimensions].join(" * "), shared / volume).into(),
+        );
     } else if shared > 0 {
         set("shared", shared.into());
     }
-    let switches = [("shared_opt_in", shared.saturating_add(static_shared.into()) > USUAL_SHARED), ("cooperative", snapshot.cooperative)];
+    let switches = [
+        ("shared_opt_in", shared.saturating_add(static_shared.into()) > USUAL_SHARED),
+        ("cooperative", snapshot.cooperative),
+    ];
     switches.into_iter().filter(|(_, on)| *on).for_each(|(key, _)| set(key, true.into()));
     snapshot.cluster.into_iter().for_each(|cluster| set("cluster", label(cluster)));
     Ok(())

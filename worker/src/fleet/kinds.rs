@@ -30,6 +30,7 @@ pub(super) struct Kind {
 
 pub(super) const KINDS: &[Kind] = &[
     Kind { name: kind::SWEEP, lane: Lane::Quick, run: sweep },
+    Kind { name: kind::CAPTURE, lane: Lane::Quick, run: capture },
     Kind { name: kind::INJECTION, lane: Lane::Long, run: inject },
     Kind { name: kind::BISECTION, lane: Lane::Long, run: bisect },
     Kind { name: kind::REDUCTION, lane: Lane::Long, run: reduce },
@@ -93,6 +94,11 @@ fn sweep(task: Task) -> Result<Done, SweepError> {
         |cell: &Cell| cell.engine == Engine::Gpu && cell.status.is_failure() && cell.status != Status::CompileError;
     let card_is_clear = !report.cells.iter().chain(report.evidence.iter().map(|run| &run.cell)).any(failed_on_card);
     Ok(Done { blobs: finished.blobs, card_is_clear, ..Done::new(report)? })
+}
+
+fn capture(task: Task) -> Result<Done, SweepError> {
+    let mut watch = || task.tell(Progress::default());
+    Done::new(&task.machine.capture(task.repro, &task.request()?, &task.options, &mut watch)?)
 }
 
 fn inject(task: Task) -> Result<Done, SweepError> {

@@ -125,7 +125,7 @@ impl Lab<'_> {
         })
     }
 
-    pub(super) fn describe(&self, ptx: &Blob) -> Result<Arc<ModuleInfo>, Halt> {
+    pub fn describe(&self, ptx: &Blob) -> Result<Arc<ModuleInfo>, Halt> {
         self.emulators.modules.get_or_make(ptx.digest(), || self.ask(ptx, None).map(Arc::new))
     }
 

@@ -53,7 +53,7 @@ impl<'a> Gpu<'a> {
 
 /// A cubin runs on later cards of its own major version, and PTX on any later card. An `a` target runs on its own
 /// card alone, and an `f` target within its major version.
-pub(super) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
+pub(crate) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
     let target = arch_number(arch).filter(|&target| target <= card)?;
     match arch.chars().last() {
         Some('a') => (target == card).then_some(Binary::Cubin),

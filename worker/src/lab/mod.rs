@@ -20,7 +20,7 @@ use crate::setup::Setup;
 pub(crate) use build::BuildKey;
 use build::{Builds, Built};
 use emulator::Emulators;
-pub(crate) use gpu::Gpu;
+pub(crate) use gpu::{Gpu, binary_for};
 pub(crate) use once::OnceMap;
 pub(crate) use translate::source_line;
 

@@ -27,12 +27,9 @@ pub(crate) struct Program {
 }
 
 fn halt(end: End) -> Halt {
-    let (status, too_heavy, why) = match end {
-        End::Unsupported(why) => (Status::Unsupported, false, why),
-        End::TooHeavy(why) => (Status::Skipped, true, why),
-        End::NotRun(why) | End::Stopped(why) | End::TimedOut(why) => (Status::Skipped, false, why),
-    };
-    Halt::Ended(Box::new(Observation { too_heavy, ..Observation::ended(status, translate::clipped(&why)) }))
+    let status = if matches!(end, End::Unsupported(_)) { Status::Unsupported } else { Status::Skipped };
+    let seen = Observation::ended(status, translate::clipped(end.reason()));
+    Halt::Ended(Box::new(Observation { too_heavy: matches!(end, End::TooHeavy(_)), ..seen }))
 }
 
 fn binary_on(card: &Card, trial: &Trial) -> Result<Binary, Halt> {
@@ -135,7 +132,8 @@ impl Lab<'_> {
             let setup = Setup { ptx: program.code.ptx.bytes().clone(), sources, settings };
             Place::Emulator { setup, time_limit: self.emulator_time_limit() }
         };
-        self.workshop.run(&Run { executable: &program.executable, place, time_limit, capture_plan }).map_err(halt)
+        let argv = self.repro.argv_at(&trial.point.params);
+        self.workshop.run(&Run { executable: &program.executable, argv, place, time_limit, capture_plan }).map_err(halt)
     }
 
     fn execution(&self, ran: &Ran, program: &Program, card: Option<&Card>) -> Result<Execution, Halt> {

@@ -30,6 +30,7 @@ pub(crate) enum Place<'a> {
 
 pub(crate) struct Run<'a> {
     pub executable: &'a Executable,
+    pub argv: Vec<String>,
     pub place: Place<'a>,
     /// Of the process, less the time that it waits for the emulator.
     pub time_limit: Duration,
@@ -122,7 +123,7 @@ impl Workshop<'_> {
             set(&mut policy, variable::SNAPSHOT, notes.join("snapshot"));
         }
         policy.name = Some("./program".into());
-        policy.args = spec.argv.iter().map(Into::into).collect();
+        policy.args = run.argv.iter().map(Into::into).collect();
         (policy.directory, policy.write, policy.disk) = (work.0.clone(), folders.into_iter().collect(), Some(disk));
         (policy.stdin, policy.stderr) = (Some(notes.join("stdin")), Some(notes.join("stderr")));
         (policy.memory, policy.threads, policy.file_size, policy.frame) = (MEMORY, THREADS, DISK, FRAME);

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use warpdiff_repro::{Bytes, Signature};
 
 use crate::{Toolkit, Usage};
-pub use names::demangle;
+pub use names::{demangle, split_list, without_parameters};
 pub use tree::SourceTree;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -38,12 +38,12 @@ fn parameters_start(kernel: &str) -> Option<usize> {
 }
 
 /// The name alone if that is enough, for it does not depend on the demangler spelling the parameters well.
-pub(super) fn without_parameters(kernel: &str) -> &str {
+pub fn without_parameters(kernel: &str) -> &str {
     parameters_start(kernel).map_or(kernel, |start| &kernel[..start])
 }
 
 /// Splits at the commas that are outside any bracket.
-pub(super) fn split_list(list: &str) -> Vec<&str> {
+pub fn split_list(list: &str) -> Vec<&str> {
     let mut depth = 0;
     let items = list.split(|character| {
         depth += i32::from("<([".contains(character)) - i32::from(">)]".contains(character));

@@ -45,6 +45,8 @@ pub(crate) enum ArgKind {
 #[derive(Clone, Debug)]
 pub(crate) struct BufferSpec {
     pub len: Option<Expression>,
+    /// How many elements into the buffer the argument points.
+    pub offset: Option<Expression>,
     /// None for an output.
     pub contents: Option<Values>,
     pub expect: Option<Values>,
@@ -181,7 +183,7 @@ impl Reader<'_> {
         {
             return Err(arg.error(key, format!("`{key}` describes a buffer, so it cannot go with `{other}`")));
         }
-        if table.get("offset").is_some() && table.get("into").is_none() {
+        if table.get("offset").is_some() && table.get("into").is_none() && buffer_key.is_none() {
             return Err(arg.error("offset", "say with `into` which buffer it is an offset into"));
         }
         let expression = |field: &Field| field.expression(Place::Launch, self.params);
@@ -223,6 +225,7 @@ impl Reader<'_> {
         };
         Ok(BufferSpec {
             len: table.read("len", |field| field.expression(Place::Launch, self.params))?,
+            offset: table.read("offset", |field| field.expression(Place::Launch, self.params))?,
             contents: contents.transpose()?,
             expect: table.read("expect", expect)?,
             check: table.read("check", |field| field.expression(Place::Check, self.params))?,

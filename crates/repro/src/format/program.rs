@@ -6,7 +6,7 @@ use regex_lite::{Regex, RegexBuilder};
 
 use super::field::{Field, Table};
 use super::files::{self, Files};
-use crate::{Bytes, ReproError};
+use crate::{Bytes, Repro, ReproError};
 
 const MAX_PATTERNS: usize = 50;
 
@@ -39,6 +39,19 @@ impl ProgramSpec {
         let has_args = table.get("args").is_some_and(|args| !args.items().is_empty());
         let names_kernel = table.text("kernel")?.is_some_and(|name| !name.trim().is_empty());
         Ok((!has_args && !names_kernel && defines_main(source)).then_some(spec))
+    }
+}
+
+impl Repro {
+    /// The program's arguments, with each param's value in place of its name in braces. Other braces stay.
+    pub fn argv_at(&self, params: &[i64]) -> Vec<String> {
+        let fill_in = |word: &String| {
+            let values = self.axes.params.iter().zip(params);
+            values.fold(word.clone(), |word, (param, value)| {
+                word.replace(&format!("{{{}}}", param.name), &value.to_string())
+            })
+        };
+        self.program.iter().flat_map(|program| &program.argv).map(fill_in).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::BufferPlan;
 use super::contents::listed;
-use crate::expression::Scope;
+use crate::expression::{Expression, Scope};
 use crate::format::argument::{Arg, ArgKind, Values};
 use crate::format::whole_number;
 use crate::{Argument, Element, Parameter, ParameterKind, Pointer, Repro, ReproError, Signature};
@@ -101,18 +101,17 @@ impl Encoder<'_> {
     fn member(&self, arg: &Arg, parameter: Option<&Parameter>) -> Result<(Argument, usize), ReproError> {
         let pointer = |pointers| (Argument { bytes: vec![0; POINTER_SIZE], pointers }, POINTER_SIZE);
         let takes_pointer = parameter.is_some_and(|parameter| matches!(parameter.kind, ParameterKind::Pointer(_)));
+        let into = |buffer: &str, offset: &Option<Expression>| {
+            let buffer = self.index_of(arg, buffer)?;
+            let offset = offset.as_ref().map_or(Ok(0), |offset| whole_number(offset, self.scope));
+            let offset = self.byte_offset(arg, &self.buffers[buffer], offset, parameter)?;
+            Ok(pointer(vec![Pointer { at: 0, buffer, offset }]))
+        };
         let values = match &arg.kind {
-            ArgKind::Buffer(_) => {
-                return Ok(pointer(vec![Pointer { at: 0, buffer: self.index_of(arg, &arg.name)?, offset: 0 }]));
-            }
+            ArgKind::Buffer(spec) => return into(&arg.name, &spec.offset),
             ArgKind::Null => return Ok(pointer(Vec::new())),
             ArgKind::Scalar(value) if takes_pointer && value.is_zero() => return Ok(pointer(Vec::new())),
-            ArgKind::Into { buffer, offset } => {
-                let buffer = self.index_of(arg, buffer)?;
-                let offset = offset.as_ref().map_or(Ok(0), |offset| whole_number(offset, self.scope));
-                let offset = self.byte_offset(arg, &self.buffers[buffer], offset, parameter)?;
-                return Ok(pointer(vec![Pointer { at: 0, buffer, offset }]));
-            }
+            ArgKind::Into { buffer, offset } => return into(buffer, offset),
             ArgKind::Struct(fields) => return self.structure(fields),
             ArgKind::Scalar(value) => std::slice::from_ref(value),
             ArgKind::List(values) => values,
