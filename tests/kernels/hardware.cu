@@ -61,6 +61,18 @@ KERNEL(bulk_copies) {  // block=64
   CHECK(((volatile int*)data)[T] == 6 * T);
 }
 
+KERNEL(bulk_copy_never_waited_for) {
+  __shared__ alignas(16) int tile[32];
+  __shared__ unsigned long long barrier;
+  if (T == 0) {
+    asm volatile("mbarrier.init.shared.b64 [%2], 1; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%2], 128;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 128, [%2];"
+                 ::"r"(shared(tile)), "l"(data), "r"(shared(&barrier)) : "memory");
+  }
+  __syncthreads();
+  fresh[T] = tile[T] + 1;  //~ Uninitialized
+}
+
 KERNEL(more_bytes_expected_than_copied) {  // block=64 stop=EndlessLoop
   __shared__ alignas(16) int tile[64];
   __shared__ unsigned long long barrier;

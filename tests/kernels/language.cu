@@ -157,7 +157,7 @@ KERNEL(inline_ptx_with_scopes) {
   }
 }
 
-#if __CUDACC_VER_MAJOR__ >= 12
+#if __CUDACC_VER_MAJOR__ >= 13
 KERNEL(stack_allocation) {
   int* own = (int*)__builtin_alloca((T + 1) * sizeof(int));
   for (int at = 0; at <= T; at++) own[at] = at;

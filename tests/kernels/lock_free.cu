@@ -134,3 +134,116 @@ KERNEL(maximum_by_compare_and_swap) {  // grid=5 block=96
   __threadfence();
   if (atomicAdd(data + 1, 1) == 479) CHECK(atomicAdd(data, 0) == 479);
 }
+
+// From the CUDA programming guide. The first read is plain, and the swap checks it.
+__device__ double add_by_swapping(double* address, double amount) {
+  unsigned long long *word = (unsigned long long*)address, old = *word, assumed;
+  do {
+    assumed = old;
+    old = atomicCAS(word, assumed, __double_as_longlong(amount + __longlong_as_double(assumed)));
+  } while (assumed != old);
+  return __longlong_as_double(old);
+}
+
+KERNEL(plain_read_seeds_a_swap) {  // grid=3 block=64
+  if (add_by_swapping((double*)data, 1) == 191) CHECK(true);
+}
+
+KERNEL(plain_read_mostly_spares_the_swap) {  // grid=6 block=64
+  int old = data[0], mine = B == 4 ? T : 0;
+  while (old < mine) old = atomicCAS(data, old, mine);
+  CHECK(old >= 0);
+}
+
+KERNEL(plain_read_after_the_swaps) {  // grid=2 block=64
+  atomicCAS(data, 0, 1 + I);  //~ Race
+  fresh[I] = data[0];  //~ Race
+}
+
+KERNEL(plain_read_guards_an_atomic) {  // grid=2 block=64
+  if (data[0] < I)  //~ Race
+    atomicMax(data, I);  //~ Race
+}
+
+KERNEL(swap_among_plain_stores) {  // block=64
+  if (T == 0) data[0] = 5;  //~ Race
+  if (T == 32) atomicCAS(data, data[0], 7);  //~ Race
+}
+
+KERNEL(hash_table) {  // grid=3 block=64
+  int key = 1 + I % 50, slot = key * 7 % 16;
+  for (int held; (held = atomicCAS(data + slot, 0, key)) != 0 && held != key;) slot = (slot + 1) % 64;
+  CHECK(atomicAdd(data + 64 + slot, 1) < 4);
+}
+
+KERNEL(ticket_lock) {  // grid=6 block=64
+  if (T == 0) {
+    for (int ticket = atomicAdd(data, 1); ((volatile int*)data)[1] != ticket;) {}
+    __threadfence();
+  }
+  __syncthreads();
+  int round = ++data[100 + T];
+  __syncthreads();
+  if (T == 0) __threadfence(), atomicAdd(data + 1, 1);
+  if (round == 6) CHECK(true);
+}
+
+KERNEL(lock_freed_before_the_block_is_done) {  // grid=2 block=64
+  if (T == 0) lock(data);
+  __syncthreads();
+  data[100 + T] += 1;  //~ Race
+  if (T == 0) __threadfence(), atomicExch(data, 0);
+}
+
+KERNEL(tree_summed_by_whoever_comes_second) {  // grid=4
+  int node = 128 + I, *sums = data + 256;
+  sums[node] = 1;
+  for (; node > 1; node /= 2) {
+    __threadfence();
+    if (atomicAdd(data + node / 2, 1) == 0) return;
+    __threadfence();
+    sums[node / 2] = sums[node] + sums[node ^ 1];
+  }
+  CHECK(sums[1] == 128);
+}
+
+// As CUB did it before version 2: state and value share a word, which goes past the first cache.
+KERNEL(look_back_through_the_second_cache) {  // grid=20
+  if (T != 0) return;
+  int before = 0;
+  while (B > 0 && !(before = __ldcg(data + B - 1))) __threadfence_block();
+  __stcg(data + B, before + 1);
+  CHECK(before == B);
+}
+
+KERNEL(grid_barrier_for_more_blocks_than_fit) {  // grid=270 block=1024 stop=EndlessLoop
+  if (T != 0) return;
+  atomicAdd(data, 1);
+  while (*(volatile int*)data < gridDim.x) {}
+}
+
+// From the CUDA programming guide.
+KERNEL(last_block_resets_the_count) {  // grid=5 block=64
+  __shared__ bool last;
+  if (T == 0) {
+    ((volatile int*)data)[1 + B] = B;
+    __threadfence();
+    last = atomicInc((unsigned*)data, gridDim.x) == gridDim.x - 1;
+  }
+  __syncthreads();
+  if (last && T == 1) data[0] = 0;
+  if (last && T < 5) CHECK(data[1 + T] == T);
+}
+
+KERNEL(count_reset_by_a_block_that_may_not_be_last) {  // grid=5 block=1
+  __threadfence();
+  atomicAdd(data, 1);  //~ Race
+  if (B == 2) data[0] = 0;  //~ Race
+}
+
+KERNEL(fence_between_lanes) {
+  __shared__ int tile[32];
+  tile[T] = T;  //~ independent:Race
+  __threadfence_block();
+  CHECK(tile[31 - T] == 31 - T);  //~ independent:Race
+}

@@ -131,3 +131,22 @@ KERNEL(outside_the_named_barrier) {  // block=96
   if (T < 64) asm volatile("bar.sync 1, 64;" ::: "memory");
   if (T >= 32) data[100 + T] = data[T % 32];  //~ Race
 }
+
+KERNEL(member_that_a_widened_load_ignores) {  // block=64 grid=2
+  float4* bodies = (float4*)data;
+  float sum = 1;
+  for (int other = 0; other < 128; other++) sum += bodies[other].x + bodies[other].y + bodies[other].z;
+  bodies[I].w = sum;
+  CHECK(sum == 1);
+}
+
+KERNEL(member_that_a_vector_load_uses) {  // block=64
+  float4 other = ((float4*)data)[63 - T];  //~ Race
+  ((float4*)data)[T].w = other.x + other.y + other.z + other.w + 1;  //~ Race
+}
+
+KERNEL(read_only_by_its_writer) {  // block=64
+  __shared__ int totals[2];
+  if (T == data[0]) totals[data[1]] = 5, totals[1 - data[1]] = 6;
+  CHECK((T == data[2] ? totals[0] : 5) == 5);
+}

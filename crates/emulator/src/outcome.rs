@@ -16,6 +16,8 @@ pub struct Outcome {
     pub used_clock: bool,
     /// Warp instructions executed.
     pub instructions: u64,
+    /// Bytes taken for resident blocks and the race checker, beside the buffers.
+    pub memory_held: u64,
     pub findings: Vec<Finding>,
     pub counts: Option<Counts>,
     pub injected: Option<Injected>,

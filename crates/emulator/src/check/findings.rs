@@ -1,6 +1,6 @@
 //! Folds the repeats of a fault into one finding.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lines::Line;
 use crate::{Finding, FindingKind};
@@ -8,13 +8,17 @@ use crate::{Finding, FindingKind};
 /// Of each kind.
 const MAX_FINDINGS: usize = 32;
 
-/// A kind and the lines that it involves, in either order.
+/// A kind, the lines that it involves in either order, and the line of a read that may yet be excused.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key(FindingKind, Line, Line);
+pub(crate) struct Key(FindingKind, Line, Line, Option<Line>);
 
 impl Key {
     pub fn new(kind: FindingKind, one: Line, other: Line) -> Self {
-        Self(kind, one.min(other), one.max(other))
+        Self(kind, one.min(other), one.max(other), None)
+    }
+
+    pub fn unless_excused(self, read: Option<Line>) -> Self {
+        Self(self.0, self.1, self.2, read)
     }
 }
 
@@ -22,6 +26,7 @@ impl Key {
 pub(crate) struct Findings {
     found: BTreeMap<Key, Finding>,
     of_kind: BTreeMap<FindingKind, usize>,
+    excused: BTreeSet<Line>,
 }
 
 impl Findings {
@@ -29,6 +34,7 @@ impl Findings {
     pub fn repeats(&mut self, key: Key) -> bool {
         match self.found.get_mut(&key) {
             Some(finding) => finding.count += 1,
+            None if key.3.is_some_and(|read| self.excused.contains(&read)) => {}
             None => return self.of_kind.get(&key.0).is_some_and(|&count| count >= MAX_FINDINGS),
         }
         true
@@ -39,8 +45,13 @@ impl Findings {
         self.found.insert(key, finding);
     }
 
+    pub fn excuse_reads_at(&mut self, line: Line) {
+        self.excused.insert(line);
+    }
+
     pub fn into_sorted(self) -> Vec<Finding> {
-        self.found.into_values().collect()
+        let stands = |key: &Key| key.3.is_none_or(|read| !self.excused.contains(&read));
+        self.found.into_iter().filter(|(key, _)| stands(key)).map(|(_, finding)| finding).collect()
     }
 }
 

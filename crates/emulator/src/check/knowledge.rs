@@ -27,6 +27,8 @@ pub(crate) enum Who {
     Thread(usize),
     Warp(usize),
     Block,
+    /// A thread, as far as its strong writes go: the write that releases comes after its fence.
+    Releaser(usize),
 }
 
 impl Who {
@@ -36,6 +38,7 @@ impl Who {
                 Self::Thread(thread) => thread as u64,
                 Self::Warp(warp) => 1024 + warp as u64,
                 Self::Block => 2048,
+                Self::Releaser(thread) => 3072 + thread as u64,
             }
     }
 }

@@ -6,6 +6,7 @@
 //! publishes at an address by a strong write and another picks up by a strong read.
 
 use super::knowledge::{Knowledge, Who};
+use super::shadow::Record;
 use crate::machine::Machine;
 use crate::machine::access::Place;
 use crate::machine::warp::Warp;
@@ -93,9 +94,10 @@ impl Machine<'_> {
         [&self.blocks[self.slot].order.view, &self.warp.order.view].into_iter().chain(self.warp.order.lanes.get(lane))
     }
 
-    /// Whether what `thread` of `block` did at `time` happens before what `lane` does now.
-    #[inline]
-    pub(super) fn is_ordered(&self, block: u64, thread: usize, time: u32, lane: usize) -> bool {
+    /// Whether an access happens before what `lane` does now.
+    #[inline(always)]
+    pub(super) fn is_ordered(&self, access: Record, lane: usize) -> bool {
+        let (block, thread, time) = (access.block(), access.thread(), access.time);
         let (own, warp, width) = (&self.blocks[self.slot], &self.warp.order, self.shape.width);
         if block == own.serial {
             let other = thread.wrapping_sub(self.thread(0));
@@ -108,12 +110,18 @@ impl Machine<'_> {
                 return true;
             }
         }
-        self.any_release
-            && self.views(lane).filter(|view| !view.acquired.is_empty()).any(|view| {
-                [Who::Block, Who::Warp(thread / width), Who::Thread(thread)]
-                    .into_iter()
-                    .any(|who| view.acquired.knows(block, who, time))
-            })
+        self.any_release && self.has_acquired(access, lane)
+    }
+
+    #[inline(never)]
+    fn has_acquired(&self, access: Record, lane: usize) -> bool {
+        let thread = access.thread();
+        let releaser = (access.writes() && access.strength() != Strength::Weak).then_some(Who::Releaser(thread));
+        self.views(lane).filter(|view| !view.acquired.is_empty()).any(|view| {
+            let mut whose =
+                [Who::Block, Who::Warp(thread / self.shape.width), Who::Thread(thread)].into_iter().chain(releaser);
+            whose.any(|who| view.acquired.knows(access.block(), who, access.time))
+        })
     }
 
     pub fn synchronise_lanes(&mut self, lanes: Mask) {
@@ -184,6 +192,10 @@ impl Machine<'_> {
         if !self.launch.checks {
             return;
         }
+        // Lanes in lockstep need only keep the compiler from reordering, and before `__syncwarp` a fence did that.
+        if self.module.is_lockstep() {
+            self.synchronise_lanes(lanes);
+        }
         let block = &mut self.blocks[self.slot].order;
         block.tick();
         (block.has_fenced, self.any_release) = (true, true);
@@ -224,6 +236,11 @@ impl Machine<'_> {
                 continue;
             }
             let (known, instance) = (self.released_by(1 << lane, scope), self.instance(scope));
+            if known.is_empty() {
+                continue;
+            }
+            let (releaser, block) = (Who::Releaser(self.thread(lane)), &mut self.blocks[self.slot]);
+            let known = known.with(block.serial, releaser, block.order.tick());
             self.memory[id].shadow.publish(place.offset, (scope, instance), &known);
             self.surcharge += FUEL;
         }

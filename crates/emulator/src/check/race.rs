@@ -3,6 +3,9 @@
 //! A word's cell keeps four past accesses. A new one replaces those that it makes redundant; failing that, the one most
 //! like itself, so that accesses from other warps and blocks survive. Forgetting can only hide a race, never invent one.
 //! Strong accesses (atomic, volatile, relaxed) do not race while each is within the other's scope.
+//!
+//! One race is excused, since the CUDA programming guide teaches it: a plain read among atomics that only gives a
+//! compare-and-swap its first guess. The swap checks what was read.
 
 use super::findings::Key;
 use super::shadow::{MAX_BLOCKS, Record, Touch};
@@ -49,7 +52,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub fn settled_stamp(&self, id: BufferId) -> Option<u32> {
         match id {
-            _ if self.any_release => None,
+            _ if self.any_release || self.program.has_compare_and_swap => None,
             BufferId::Allocation(_) => Some(READ_BY_BLOCKS),
             BufferId::Shared(_) if self.shape.ranks == 1 => {
                 Some(self.blocks[self.slot].order.last_barrier.wrapping_add(1))
@@ -65,6 +68,17 @@ impl Machine<'_> {
         self.observe_bytes(id, place.offset, access.size, record, lane, touch)
     }
 
+    /// Notes the plain reads that a compare-and-swap at `place` is about to check.
+    pub fn note_guesses(&mut self, place: Place, access: &Access) {
+        let Some(id) = place.buffer else { return };
+        let (swap, since) = (self.record(access, true), self.blocks[self.slot].order.last_barrier);
+        for old in self.memory[id].shadow.recorded(place.offset / 4) {
+            if old.is_plain_read() && old.time >= since && self.distance(old, swap) == Distance::Warp {
+                self.findings.excuse_reads_at(old.line());
+            }
+        }
+    }
+
     /// A plain load by several lanes.
     pub fn observe_loads(&mut self, id: BufferId, offsets: &Row, access: &Access, lanes: Mask) -> Flow {
         let (record, uniform) = (self.record(access, false), self.warp.order.is_uniform());
@@ -72,8 +86,9 @@ impl Machine<'_> {
         for lane in Lanes(lanes) {
             let offset = offsets.0[lane % 32];
             // Two lanes stand for all that read one address.
-            if !(uniform && earlier == [offset; 2]) {
-                self.observe_bytes(id, offset as usize, access.bytes(), record, lane, Touch::Read)?;
+            let elements = if uniform && earlier == [offset; 2] { 0 } else { access.count };
+            for at in (0..elements).filter(|&at| access.uses(at)) {
+                self.observe_bytes(id, offset as usize + at * access.size, access.size, record, lane, Touch::Read)?;
             }
             earlier = [earlier[1], offset];
         }
@@ -142,14 +157,14 @@ impl Machine<'_> {
             let mut worth = 0;
             if old.bytes() != 0 {
                 let distance = self.distance(*old, new);
-                let ordered = self.is_ordered(old.block(), old.thread(), old.time, lane);
+                let ordered = self.is_ordered(*old, lane);
                 if !ordered && old.bytes() & new.bytes() != 0 && (old.writes() || new.writes()) {
                     self.conflict(id, word, *old, new, touch);
                 }
                 // Whatever would race with the old access races with the new one too.
                 let is_weak = new.strength() == Strength::Weak;
                 let as_exposed = is_weak || old.strength() == new.strength() && new.scope() <= old.scope();
-                let overwritten = is_weak && new.writes() && old.writes();
+                let overwritten = is_weak && old.writes() && touch == Touch::Write { same_value: false };
                 if (ordered || overwritten)
                     && as_exposed
                     && old.bytes() & !new.bytes() == 0
@@ -242,7 +257,9 @@ impl Machine<'_> {
     #[inline(never)]
     fn conflict(&mut self, id: BufferId, word: usize, old: Record, new: Record, touch: Touch) {
         let Some((kind, why, mend)) = self.classify(id, old, new, touch) else { return };
-        let key = Key::new(kind, old.line(), new.line());
+        let is_guess = |(read, other): &(Record, Record)| read.is_plain_read() && other.strength() == Strength::Atomic;
+        let guess = [(old, new), (new, old)].into_iter().find(is_guess).filter(|_| self.program.has_compare_and_swap);
+        let key = Key::new(kind, old.line(), new.line()).unless_excused(guess.map(|(read, _)| read.line()));
         if self.memory[id].kind == Kind::Reserved || self.findings.repeats(key) {
             return;
         }

@@ -73,6 +73,10 @@ impl Record {
         [Scope::Block, Scope::Cluster, Scope::Device, Scope::Device][self.what as usize >> 7 & 3]
     }
 
+    pub fn is_plain_read(self) -> bool {
+        self.bytes() != 0 && !self.writes() && self.strength() == Strength::Weak
+    }
+
     pub fn line(self) -> Line {
         Line(self.what >> (32 - Line::BITS))
     }
@@ -110,6 +114,10 @@ impl Shadow {
     #[inline(always)]
     pub(super) fn cell(&mut self, word: usize) -> &mut Cell {
         &mut self.pages[word / PAGE_WORDS][word % PAGE_WORDS]
+    }
+
+    pub(super) fn recorded(&self, word: usize) -> Cell {
+        self.pages.get(word / PAGE_WORDS).and_then(|page| page.get(word % PAGE_WORDS)).copied().unwrap_or_default()
     }
 
     pub fn held_bytes(&self) -> usize {

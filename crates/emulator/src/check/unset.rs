@@ -297,8 +297,11 @@ impl Machine<'_> {
     /// An unset guard is a use, unless it only decides a register's value. Gives the lanes where that is so.
     pub fn check_guard(&mut self, instruction: &Instruction) -> Vec<(usize, Origin)> {
         let Some(guard) = instruction.guard.as_ref().filter(|_| self.launch.checks) else { return Vec::new() };
-        let unset =
-            Lanes(self.path.mask).map(|lane| (lane, self.get(guard, lane))).filter(|(_, value)| value.unset != 0);
+        let marked = self.path.mask & self.warp.registers.marked_in(self.path.frame.base, guard);
+        if marked == 0 {
+            return Vec::new();
+        }
+        let unset = Lanes(marked).map(|lane| (lane, self.get(guard, lane))).filter(|(_, value)| value.unset != 0);
         let doubtful: Vec<_> = unset.map(|(lane, value)| (lane, value.origin.computed())).collect();
         if matches!(instruction.op, Op::Compute(..) | Op::Move(_) | Op::Pack(_) | Op::Unpack(_)) {
             return doubtful;

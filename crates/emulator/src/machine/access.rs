@@ -10,7 +10,7 @@ use crate::program::ir::{Access, Instruction, Op, Source, Space, Strength};
 use crate::value::{Lanes, Mask, Value, low_bits};
 
 /// Where an address leads, once it is known to be valid.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Place {
     /// `None` for the thread's stack.
     pub buffer: Option<BufferId>,
@@ -75,7 +75,7 @@ impl Machine<'_> {
         let outward = std::iter::once(&self.path.frame).chain(self.path.callers.iter().rev());
         let (mut nearest, mut distance) = (0..0, i64::MAX);
         for frame in outward {
-            let (function, base) = (&self.program.functions[&frame.function], 4 * frame.base);
+            let (function, base) = (&self.program.functions[frame.function], 4 * frame.base);
             let fixed = function.variables.iter().map(|variable| base + variable.start..base + variable.end);
             for range in
                 fixed.chain(std::iter::once(base + 4 * function.slots..4 * frame.top)).filter(|range| !range.is_empty())
@@ -181,7 +181,12 @@ impl Machine<'_> {
         for lane in Lanes(mask) {
             let place = self.place_of(&instruction.sources[0], access, lane, false)?;
             for (at, &register) in instruction.results.iter().enumerate() {
-                let value = self.read(place.after(at * access.size), access, lane)?;
+                let element = place.after(at * access.size);
+                let value = if access.uses(at) {
+                    self.read(element, access, lane)?
+                } else {
+                    self.peek(element, access.size, lane)
+                };
                 digest.add(place, value.bits);
                 self.set(register, lane, value.extended(8 * access.size as u32, access.signed));
             }
@@ -223,6 +228,9 @@ impl Machine<'_> {
         let (firsts, seconds) = instruction.sources[1..].split_at(access.count);
         for lane in self.in_turn(mask) {
             let place = self.place_of(&instruction.sources[0], access, lane, true)?;
+            if self.launch.checks && instruction.is_compare_and_swap() {
+                self.note_guesses(place, access);
+            }
             let in_global = matches!(place.buffer, Some(BufferId::Allocation(_)));
             let operands = |machine: &Self, at: usize| {
                 [&firsts[at], seconds.get(at).unwrap_or(&firsts[at])]

@@ -1,11 +1,12 @@
 //! Shuffles, votes and the other instructions in which the lanes of a warp exchange values.
 //!
 //! From sm_70 a lane waits for the lanes that its mask names, which may come to another instruction of the same kind.
-//! Masks have 32 bits, so in a wider warp each half exchanges by itself.
+//! Masks have 32 bits, so in a wider warp only the full mask has a meaning: every lane.
 
 use super::step::GoesOn;
 use super::warp::{Path, Wait};
 use super::{Flow, Machine};
+use crate::StopKind;
 use crate::program::ir::{Collective, Instruction, Op, Shuffle};
 use crate::value::{Lanes, Mask, Value, first, has, low_bits};
 
@@ -20,8 +21,17 @@ pub(super) struct Party<'a> {
 
 /// The lane that `lane` reads in a shuffle, and whether that is in range.
 #[inline(always)]
-pub(crate) fn shuffle_source(mode: Shuffle, lane: u32, selector: u32, bounds: u32) -> (u32, bool) {
-    let (selector, clamp, segment) = (selector & 31, bounds & 31, bounds >> 8 & 31);
+pub(crate) fn shuffle_source(mode: Shuffle, lane: u32, selector: u32, bounds: u32, width: u32) -> (u32, bool) {
+    let top = if width > 32 { 63 } else { 31 };
+    // The headers encode a segment's width against 32, so a width of 32 cannot be told from the whole warp.
+    let (selector, segment) = (selector & top, bounds >> 8 & 31);
+    let segment = if segment == 0 { 0 } else { segment | top & 32 };
+    let clamp = match bounds & 31 {
+        // A step longer than the warp assumes a wider one, and is left to read a lane that does not exist.
+        31 if mode == Shuffle::Down && selector < width && segment == 0 => width - 1,
+        31 => top,
+        given => given,
+    };
     let (lowest, last) = (lane & segment, lane & segment | clamp & !segment);
     let source = match mode {
         Shuffle::Up => lane.wrapping_sub(selector),
@@ -48,7 +58,7 @@ impl<'a> Machine<'a> {
             party.named[lane] = match named {
                 None => lanes,
                 Some(named) if named == low_bits(32) => Mask::MAX,
-                Some(named) => named << (lane & 32),
+                Some(named) => named,
             };
         }
     }
@@ -61,6 +71,12 @@ impl<'a> Machine<'a> {
 
     pub(super) fn collective(&mut self, instruction: &Instruction, mask: Mask) -> Flow<GoesOn> {
         let party = self.party(&self.path, mask);
+        if let Op::Collective { kind, masked } = &instruction.op
+            && (matches!(kind, Collective::Ballot | Collective::MatchAny | Collective::MatchAll)
+                || *masked && Lanes(mask).any(|lane| party.named[lane] != Mask::MAX))
+        {
+            self.need_mask_bits(&instruction.opcode)?;
+        }
         if let (true, Op::Collective { masked: true, .. }, Some(named)) =
             (self.launch.checks, &instruction.op, instruction.sources.last())
         {
@@ -73,6 +89,17 @@ impl<'a> Machine<'a> {
         self.narrow_to(mask, self.path.frame.pc + 1);
         self.path.wait = Wait::Collective;
         Ok(false)
+    }
+
+    /// Stops in a warp whose lanes a mask cannot tell apart.
+    pub(super) fn need_mask_bits(&self, what: &str) -> Flow {
+        match self.shape.width {
+            ..=32 => Ok(()),
+            width => self.stop(
+                StopKind::Unsupported,
+                format!("`{what}` has no meaning here in a warp of {width} threads: a mask of lanes has 32 bits"),
+            ),
+        }
     }
 
     /// Runs each collective whose lanes have now all arrived or exited.
@@ -135,7 +162,7 @@ impl<'a> Machine<'a> {
         // Lanes with one mask mostly get one answer.
         let (mut answered, mut answer) = (0, [Value::default(); 2]);
         for lane in Lanes(party.lanes) {
-            let group = party.named[lane] & party.lanes & low_bits(32) << (lane & 32);
+            let group = party.named[lane] & party.lanes;
             let results = match kind {
                 _ if !has(group, lane) => [self.outside_own_mask(lane, instruction); 2],
                 Collective::Shuffle(mode) => self.shuffle(party, *mode, lane, group, &values),
@@ -161,8 +188,9 @@ impl<'a> Machine<'a> {
 
     fn shuffle(&mut self, party: &Party, mode: Shuffle, lane: usize, group: Mask, values: &[Value; 64]) -> [Value; 2] {
         let (selector, bounds) = (self.operand(party, lane, 1), self.operand(party, lane, 2));
-        let (source, in_range) = shuffle_source(mode, lane as u32 % 32, selector.bits as u32, bounds.bits as u32);
-        let source = (source as usize % 32) | lane & 32;
+        let (source, in_range) =
+            shuffle_source(mode, lane as u32, selector.bits as u32, bounds.bits as u32, self.shape.width as u32);
+        let source = source as usize % 64;
         let value = if has(group, source) { values[source] } else { self.absent_lane(lane, source) };
         let doubt = Value::computed_from(0, [selector.extended(5, false), bounds]);
         [value.with(doubt, 0), Value { bits: in_range.into(), ..doubt }]
@@ -171,7 +199,6 @@ impl<'a> Machine<'a> {
 
 /// What `lane` gets from a collective over the lanes of `group`.
 fn combine(kind: &Collective, group: Mask, lane: usize, values: &[Value; 64]) -> [Value; 2] {
-    let half = |mask: Mask| mask >> (lane & 32);
     let from_all = |bits: u64| Value::computed_from(bits, Lanes(group).map(|lane| values[lane]));
     let ayes = || Lanes(group).such_that(|lane| values[lane].bits & 1 != 0);
     let alike = || Lanes(group).such_that(|other| values[other].bits == values[lane].bits);
@@ -184,12 +211,10 @@ fn combine(kind: &Collective, group: Mask, lane: usize, values: &[Value; 64]) ->
         Collective::All => only(from_all((ayes() == group).into())),
         Collective::Any => only(from_all((ayes() != 0).into())),
         Collective::Uniform => only(from_all((ayes() == group || ayes() == 0).into())),
-        Collective::Ballot => only(Value { unset: half(unsure()), ..from_all(half(ayes())) }),
-        Collective::MatchAny if values[lane].unset == 0 => {
-            only(Value { unset: half(unsure()), ..from_all(half(alike())) })
-        }
-        Collective::MatchAny => only(from_all(half(alike()))),
-        Collective::MatchAll if alike() == group => [from_all(half(group)), from_all(1)],
+        Collective::Ballot => only(Value { unset: unsure(), ..from_all(ayes()) }),
+        Collective::MatchAny if values[lane].unset == 0 => only(Value { unset: unsure(), ..from_all(alike()) }),
+        Collective::MatchAny => only(from_all(alike())),
+        Collective::MatchAll if alike() == group => [from_all(group), from_all(1)],
         Collective::MatchAll => [from_all(0); 2],
         Collective::Reduce(update, idempotent) => {
             let start = values[first(group)].bits;

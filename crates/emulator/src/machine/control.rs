@@ -75,7 +75,7 @@ impl Machine<'_> {
     }
 
     fn call(&mut self, index: usize, arguments: &[Source]) -> Flow {
-        let Some(function) = self.program.functions.get(&index) else {
+        let Some(function) = self.program.callee(index) else {
             let who = self.site(first(self.path.mask), "").who();
             return self.stop(StopKind::IllegalAddress, format!("{who} calls through a pointer to no function"));
         };
@@ -108,7 +108,7 @@ impl Machine<'_> {
         let Some(caller) = self.path.callers.pop() else { return };
         let callee = std::mem::replace(&mut self.path.frame, caller);
         let results = self.program.code[caller.pc as usize].results.iter().flat_map(|register| register.slots());
-        for (to, &from) in results.zip(&self.program.functions[&callee.function].return_slots) {
+        for (to, &from) in results.zip(&self.program.functions[callee.function].return_slots) {
             self.warp.registers.copy(callee.base + from as usize, caller.base + to as usize, self.path.mask);
         }
         self.advance();
@@ -131,7 +131,7 @@ impl Machine<'_> {
                 self.fill(instruction, mask, STACK_START + 4 * start as u64);
             }
             (Op::StackRestore, [saved]) if mask == self.path.mask => {
-                let floor = frame.base + self.program.functions[&frame.function].slots;
+                let floor = frame.base + self.program.functions[frame.function].slots;
                 self.path.frame.top = slots(largest(self, saved).saturating_sub(STACK_START)).min(frame.top).max(floor);
             }
             (Op::StackSave, _) => self.fill(instruction, mask, STACK_START + 4 * frame.top as u64),

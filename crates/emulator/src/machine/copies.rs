@@ -1,7 +1,7 @@
 //! Asynchronous copies.
 //!
 //! A `cp.async` lands only when it is waited for, the latest that is legal, so a missing wait shows as stale data.
-//! A bulk copy lands at once.
+//! So does a bulk copy from global to shared memory. Other bulk copies land at once.
 
 use std::collections::VecDeque;
 
@@ -11,12 +11,15 @@ use super::access::Place;
 use super::mbarrier::Update;
 use super::{Flow, Machine};
 use crate::check::shadow::Touch;
+use crate::memory::BufferId;
 use crate::memory::address::SHARED_BITS;
 use crate::program::ir::{Access, AsyncCopy, Instruction, Space, Strength};
 use crate::value::{Lanes, Mask, Value, low_bits};
 
 /// Words that one thread may have in flight; older ones land early.
 const MAX_IN_FLIGHT: usize = 2048;
+/// Likewise for a block's bulk copies.
+const MAX_BULK_IN_FLIGHT: usize = 256;
 const BULK_ALIGNMENT: usize = 16;
 const WORD: Access = Access::weak(Space::Generic, 4, 1);
 
@@ -29,6 +32,14 @@ struct Queue {
     committed: u64,
     /// Each word with its destination and its group.
     in_flight: VecDeque<(Place, Value, u64)>,
+}
+
+/// A bulk copy whose barrier no thread has passed yet.
+pub(crate) struct BulkLoad {
+    barrier: Place,
+    to: Place,
+    from: Place,
+    bytes: usize,
 }
 
 impl Copies {
@@ -74,9 +85,13 @@ impl Machine<'_> {
                         let to = self.locate(to_space, sent(to), (bytes, BULK_ALIGNMENT), lane, true)?;
                         let (update, size) =
                             reduce.as_ref().map_or((None, 4), |(update, size)| (Some(&**update), *size));
-                        for offset in (0..bytes / size).map(|element| element * size) {
-                            let value = self.read(from.after(offset), &Access { size, ..WORD }, lane)?;
-                            self.land(to.after(offset), size, lane, value, update)?;
+                        let is_load = matches!(from.buffer, Some(BufferId::Allocation(_))) && update.is_none();
+                        match barrier.filter(|_| is_load) {
+                            Some(barrier) => self.start_bulk_load(lane, sent(barrier), to, from, bytes)?,
+                            None => (0..bytes / size).map(|element| element * size).try_for_each(|offset| {
+                                let value = self.read(from.after(offset), &Access { size, ..WORD }, lane)?;
+                                self.land(to.after(offset), size, lane, value, update)
+                            })?,
                         }
                         self.surcharge += bytes as u64;
                         barrier.map_or(Ok(()), |barrier| self.complete_bytes(sent(barrier), lane, bytes))?;
@@ -125,6 +140,37 @@ impl Machine<'_> {
         }
         self.surcharge += size as u64;
         Ok(())
+    }
+
+    /// The checkers see it now, since it may land at any time from now on.
+    fn start_bulk_load(&mut self, lane: usize, barrier: u64, to: Place, from: Place, bytes: usize) -> Flow {
+        let barrier = self.locate(Space::SharedCluster, barrier, (8, 8), lane, true)?;
+        for offset in (0..bytes / 4).map(|word| 4 * word).take(if self.launch.checks { usize::MAX } else { 0 }) {
+            let same_value =
+                self.read(from.after(offset), &WORD, lane)?.bits == self.peek(to.after(offset), 4, lane).bits;
+            self.observe(to.after(offset), &WORD, lane, Touch::Write { same_value })?;
+        }
+        let Some(BufferId::Shared(variable)) = barrier.buffer else { return Ok(()) };
+        let slot = variable / self.program.shared.len();
+        let loads = &mut self.blocks[slot].bulk_loads;
+        loads.push(BulkLoad { barrier, to, from, bytes });
+        if loads.len() > MAX_BULK_IN_FLIGHT {
+            let oldest = loads[0].barrier;
+            self.finish_bulk_loads(slot, oldest);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_bulk_loads(&mut self, slot: usize, barrier: Place) {
+        for load in self.blocks[slot].bulk_loads.extract_if(.., |load| load.barrier == barrier) {
+            let (Some(to), Some(from)) = (load.to.buffer, load.from.buffer) else { continue };
+            // The source is empty if it has been freed since.
+            for offset in (0..load.bytes.min(self.memory[from].bytes.len()) / 4).map(|word| 4 * word) {
+                let value = self.memory[from].load(load.from.offset + offset, 4);
+                self.memory[to].store(load.to.offset + offset, 4, value);
+            }
+            self.changes += 1;
+        }
     }
 
     /// Lands a lane's copies of the groups before `due`.

@@ -1,6 +1,7 @@
 //! The shape of a launch, and the blocks of it that are resident.
 
 use super::barrier::Barrier;
+use super::copies::BulkLoad;
 use super::warp::Warp;
 use crate::check::knowledge::Knowledge;
 use crate::check::order::BlockOrder;
@@ -83,6 +84,7 @@ pub(crate) struct Block {
     pub warps: Vec<Box<Warp>>,
     pub live_warps: usize,
     pub barriers: Vec<Barrier>,
+    pub bulk_loads: Vec<BulkLoad>,
     pub order: BlockOrder,
 }
 

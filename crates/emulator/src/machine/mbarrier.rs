@@ -61,6 +61,7 @@ impl Machine<'_> {
                     let word = self.barrier_word(place, lane)?;
                     let done = State::unpack(word).phase != if parity { first & 1 } else { State::unpack(first).phase };
                     if done {
+                        self.finish_bulk_loads(self.slot, place);
                         self.acquire_phase(place, lane);
                     } else {
                         failures.get_or_insert(Digest::new(self.path.frame.pc)).add(place, word);

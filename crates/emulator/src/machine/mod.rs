@@ -11,7 +11,7 @@ mod control;
 mod copies;
 mod endless;
 pub(crate) mod grid;
-mod instruments;
+mod inject;
 mod matrix;
 mod mbarrier;
 mod printf;
@@ -20,14 +20,16 @@ mod residents;
 mod schedule;
 mod special;
 mod step;
+pub(crate) mod tally;
 mod trace;
 pub(crate) mod warp;
 
 pub(crate) use self::collective::shuffle_source;
 use self::endless::Probe;
 use self::grid::{Block, Cluster, Shape, coordinates};
-use self::instruments::Instruments;
+use self::inject::Injector;
 use self::residents::Residents;
+use self::tally::Tally;
 use self::warp::{Frame, Path, Warp};
 use crate::check::findings::Findings;
 use crate::check::unset::{Source as UnsetSource, Tracker};
@@ -74,7 +76,8 @@ pub(crate) struct Machine<'a> {
     /// Zero under the forward schedule. Varies all that a program may not rely on.
     pub salt: u64,
     pub probe: Probe,
-    pub instruments: Instruments,
+    pub tally: Tally,
+    pub injector: Option<Injector>,
     pub findings: Findings,
     pub unset: Tracker<'a>,
     /// Some thread has released its accesses, so blocks may be ordered with each other.
@@ -112,7 +115,8 @@ impl<'a> Machine<'a> {
             thread_ids: [0, 1, 2].map(|axis| padded.clone().map(|at| coordinates(at, shape.block)[axis]).collect()),
             grid_workspace: if launch.cooperative { builtins::grid_workspace(memory) } else { 0 },
             residents: Residents::new(&shape, launch),
-            instruments: Instruments::new(launch),
+            tally: Tally::new(program.code.len()),
+            injector: launch.injection.map(Injector::from),
             unset: Tracker::new(unset_sources),
             random: Random(salt),
             blocks: Vec::new(),
@@ -149,8 +153,8 @@ impl<'a> Machine<'a> {
             self.memory.allocations.iter_mut().for_each(|buffer| buffer.shadow = Default::default());
         }
         self.memory.shared.clear();
-        self.outcome.counts = self.counts();
-        Outcome { findings: self.findings.into_sorted(), ..self.outcome }
+        self.outcome.counts = self.launch.count.then(|| self.counts());
+        Outcome { memory_held: self.held_bytes as u64, findings: self.findings.into_sorted(), ..self.outcome }
     }
 
     #[inline(always)]

@@ -110,6 +110,21 @@ impl Registers {
         }
     }
 
+    /// The lanes, live or not, in which a predicate holds.
+    #[inline]
+    pub fn truth(&self, base: usize, predicate: &Source) -> Mask {
+        let rows =
+            predicate.register.map_or(&[][..], |register| &self.rows[self.rows_of(base + register.slot as usize)]);
+        let odd = rows.iter().rev().fold(0, |odd, row| odd << ROW | Mask::from(crate::simd::odd_lanes(row)));
+        if (predicate.constant & 1 != 0) != predicate.inverted { !odd } else { odd }
+    }
+
+    /// The lanes in which the first word of a source has unset bits.
+    #[inline]
+    pub fn marked_in(&self, base: usize, source: &Source) -> Mask {
+        source.register.and_then(|register| self.marked.get(base + register.slot as usize).copied()).unwrap_or(0)
+    }
+
     /// Copies a slot for some lanes.
     pub fn copy(&mut self, from: usize, to: usize, lanes: Mask) {
         if self.marked.get(from).is_some_and(|marked| marked & lanes != 0) {

@@ -96,7 +96,7 @@ impl Machine<'_> {
             let registers = || Registers::new(self.shape.width, self.launch.checks);
             let warps = (0..self.shape.warps()).map(|_| Box::new(Warp { registers: registers(), ..Warp::default() }));
             self.blocks.push(Block { warps: warps.collect(), ..Block::default() });
-            let slots = self.program.functions[&self.program.kernel].slots;
+            let slots = self.program.functions[self.program.kernel].slots;
             self.hold(self.shape.warps() * (size_of::<Warp>() + registers().cost_of(slots)))?;
             for variable in &self.program.shared {
                 let size = variable.size.unwrap_or(self.launch.dynamic_shared) as usize;
@@ -116,7 +116,7 @@ impl Machine<'_> {
 
     fn start_block(&mut self, slot: usize, serial: u64) -> Flow {
         self.check_serial(serial)?;
-        let (kernel, variables) = (&self.program.functions[&self.program.kernel], self.program.shared.len());
+        let (kernel, variables) = (&self.program.functions[self.program.kernel], self.program.shared.len());
         for buffer in &mut self.memory.shared[slot * variables..][..variables] {
             buffer.bytes.fill(if buffer.kind == Kind::Reserved { 0 } else { POISON });
             self.surcharge += buffer.bytes.len() as u64 / if self.launch.checks { 32 } else { 512 };

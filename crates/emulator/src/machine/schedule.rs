@@ -130,13 +130,13 @@ impl Machine<'_> {
     /// Until the path reaches `limit`, the turn ends, or the warp must choose again.
     fn run_path(&mut self, limit: u32, end: u64) -> Flow {
         loop {
-            let watched = self.instruments.is_watching() || self.probe.is_on();
-            if !watched {
-                simd::run(self, limit, end - self.outcome.instructions);
+            if !self.probe.is_on() {
+                simd::run(self, limit, self.clear_of_injection().min(end - self.outcome.instructions));
             }
             if self.path.frame.pc >= limit || self.outcome.instructions >= end {
                 return Ok(());
             }
+            let watched = self.injector.is_some() || self.probe.is_on();
             let goes_on = if watched { self.watched_step()? } else { self.step()? };
             if !goes_on || self.spinning || self.outcome.instructions >= end || self.fuel_used() > self.launch.fuel {
                 return Ok(());

@@ -1,8 +1,8 @@
 //! The special registers.
 
-use super::Machine;
 use super::grid::coordinates;
 use super::residents::PROCESSORS;
+use super::{Flow, Machine};
 use crate::program::ir::{Register, Special};
 use crate::value::{Lanes, Mask, low_bits};
 
@@ -11,13 +11,17 @@ const WARP_SLOTS: u64 = 64;
 const PATIENT_CLOCK_READS: u64 = 2048;
 
 impl Machine<'_> {
-    pub(super) fn special(&mut self, special: Special, register: Register, mask: Mask) {
+    pub(super) fn special(&mut self, special: Special, register: Register, mask: Mask) -> Flow {
+        if let Special::LaneMask(_) = special {
+            self.need_mask_bits("%lanemask")?;
+        }
         if let Special::Clock(_) = special {
             self.outcome.used_clock = true;
             self.warp.clock_reads += 1;
             self.slept += self.warp.clock_reads.saturating_sub(PATIENT_CLOCK_READS).min(1 << 16);
         }
         Lanes(mask).for_each(|lane| self.set(register, lane, self.special_value(special, lane)));
+        Ok(())
     }
 
     #[inline]

@@ -2,12 +2,13 @@
 
 use warpdiff_isa::Operation;
 
+use super::warp::Frame;
 use super::{Flow, Machine};
-use crate::StopKind;
 use crate::check::unset::Spread;
 use crate::memory::address::STACK_START;
 use crate::program::ir::{Instruction, Op};
 use crate::value::{Lanes, Mask, Value, first, low_bits};
+use crate::{StopKind, simd};
 
 /// Whether the running path can go on without the warp choosing again.
 pub(super) type GoesOn = bool;
@@ -15,15 +16,33 @@ pub(super) type GoesOn = bool;
 impl Machine<'_> {
     pub(super) fn guarded(&self, instruction: &Instruction) -> Mask {
         let Some(guard) = &instruction.guard else { return self.path.mask };
-        Lanes(self.path.mask).such_that(|lane| self.get(guard, lane).bits & 1 != 0)
+        self.path.mask & self.warp.registers.truth(self.path.frame.base, guard)
+    }
+
+    /// One instruction, shown first to the injector and the probe for endless loops.
+    pub(super) fn watched_step(&mut self) -> Flow<GoesOn> {
+        let instruction = &self.program.code[self.path.frame.pc as usize];
+        self.strike();
+        self.aim(instruction);
+        if self.probe.is_on() {
+            self.watch(instruction)?;
+        }
+        // Only the slow path notices whether a store changes memory.
+        let before = self.outcome.instructions;
+        if !(self.probe.is_on() && matches!(instruction.op, Op::Store(_))) {
+            simd::run(self, u32::MAX, 1);
+        }
+        if self.outcome.instructions > before { Ok(true) } else { self.step() }
     }
 
     pub(super) fn step(&mut self) -> Flow<GoesOn> {
         let instruction = &self.program.code[self.path.frame.pc as usize];
         let mask = self.guarded(instruction);
         self.outcome.instructions += 1;
-        self.surcharge +=
-            u64::from(mask.count_ones()) * (instruction.sources.len() + instruction.results.len()) as u64 / 2;
+        let (Frame { pc, caller, .. }, threads) = (self.path.frame, mask.count_ones());
+        self.tally.count(pc, caller, threads);
+        self.tally.add_weights(caller, u64::from(threads) * self.program.fast.weight(pc));
+        self.surcharge += u64::from(threads) * (instruction.sources.len() + instruction.results.len()) as u64 / 2;
         let doubtful = self.check_guard(instruction);
         let goes_on = match &instruction.op {
             _ if mask == 0 => self.advance(),
@@ -58,11 +77,11 @@ impl Machine<'_> {
         match op {
             Op::Compute(operation, spread) => self.compute(instruction, operation, *spread, mask),
             Op::Move(_) | Op::Pack(_) | Op::Unpack(_) => self.rearrange(instruction, mask),
-            Op::Special(special) => self.special(*special, results[0], mask),
+            Op::Special(special) => self.special(*special, results[0], mask)?,
             Op::FrameAddress => {
                 self.fill(instruction, mask, STACK_START + 4 * self.path.frame.base as u64 + sources[0].constant)
             }
-            Op::ActiveMask => Lanes(mask).for_each(|lane| self.set(results[0], lane, mask >> (lane & 32))),
+            Op::ActiveMask => self.need_mask_bits("activemask").map(|()| self.fill(instruction, mask, mask))?,
             Op::Load(access) => self.load_lanes(instruction, access, mask)?,
             Op::Store(access) => self.store_lanes(instruction, access, mask)?,
             Op::Atomic(access, _) | Op::WideAtomic(access) => self.atomic_lanes(instruction, access, mask)?,

@@ -111,7 +111,7 @@ impl Machine<'_> {
                 link(elsewhere, vec![], values, Role::Stored);
                 link(elsewhere, results, vec![], Role::Loaded);
             }
-            (Op::Call(Callee::Direct(index)), _) if let Some(callee) = self.program.functions.get(index) => {
+            (Op::Call(Callee::Direct(index)), _) if let Some(callee) = self.program.callee(*index) => {
                 let base = frame.top.next_multiple_of(callee.align_slots);
                 link(
                     lanes,
@@ -123,7 +123,7 @@ impl Machine<'_> {
             (Op::Return, Some(caller)) => {
                 let to = slots(caller.base, self.program.code[caller.pc as usize].results.iter().copied());
                 let from =
-                    self.program.functions[&frame.function].return_slots.iter().map(|&slot| frame.base + slot as usize);
+                    self.program.functions[frame.function].return_slots.iter().map(|&slot| frame.base + slot as usize);
                 link(lanes, to, from.collect(), Role::Flows);
             }
             _ => {

@@ -148,12 +148,18 @@ pub(crate) struct Access {
     pub scope: Scope,
     pub acquires: bool,
     pub releases: bool,
+    /// A bit for each element of a vector load that nothing reads. Compilers widen three loads into one of four.
+    pub unused: u8,
 }
 
 impl Access {
     pub const fn weak(space: Space, size: usize, count: usize) -> Self {
         let (strength, scope) = (Strength::Weak, Scope::Device);
-        Self { space, size, count, signed: false, strength, scope, acquires: false, releases: false }
+        Self { space, size, count, signed: false, strength, scope, acquires: false, releases: false, unused: 0 }
+    }
+
+    pub fn uses(&self, element: usize) -> bool {
+        self.unused >> element & 1 == 0
     }
 
     pub fn bytes(&self) -> usize {
@@ -316,6 +322,10 @@ impl Instruction {
             Op::BranchIndexed(targets) => targets,
             _ => &mut [],
         }
+    }
+
+    pub fn is_compare_and_swap(&self) -> bool {
+        matches!(&self.op, Op::Atomic(access, _) | Op::WideAtomic(access) if self.sources.len() > 1 + access.count)
     }
 
     pub fn ends_block(&self) -> bool {

@@ -100,6 +100,7 @@ pub(super) fn function<'a>(
     code.push(Instruction::new(Op::Return, vec![], vec![]));
     code.iter_mut().flat_map(Instruction::targets_mut).for_each(|target| *target = labels[*target as usize]);
     let mut code = layout::arrange(code);
+    slots::mark_unused(&mut code, &registers);
     (function.lasting_slots, function.slots) = slots::assign(&mut code, &registers, frame_peak.div_ceil(4) as u32);
     Ok((function, code))
 }

@@ -27,6 +27,10 @@ pub(super) fn access(opcode: &mut Opcode) -> Lowered<(Access, Type)> {
         other => other,
     };
     let mut access = Access { signed: ty.is_signed(), ..Access::weak(opcode.space(), ty.bits() as usize / 8, count) };
+    // Before sm_70 had `.relaxed`, libraries passed flags by these hints, which go past the cache of each processor.
+    if opcode.one_of(&["cg", "cv", "wt"]).is_some() && !opcode.flag("nc") {
+        (access.strength, access.acquires) = (Strength::Ordered, true);
+    }
     opcode.ignore(|part| is_cache_hint(part) || matches!(part, "weak" | "mmio" | "noftz"));
     access.scope = opcode.scope().unwrap_or(Scope::Device);
     if let Some(order) = opcode.one_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"]) {

@@ -32,11 +32,12 @@ pub(crate) const RESERVED_SHARED: &str = "%reserved_smem_offset";
 pub(crate) struct Program {
     pub code: Vec<Instruction>,
     pub fast: FastCode,
-    /// By index in the module; only those that the kernel can reach are there.
-    pub functions: HashMap<usize, Function>,
+    /// By index in the module; those that the kernel cannot reach are left empty.
+    pub functions: Vec<Function>,
     pub kernel: usize,
     /// In order of address.
     pub shared: Vec<SharedVariable>,
+    pub has_compare_and_swap: bool,
 }
 
 /// A frame holds local variables and call arguments, then registers. It is measured in 32-bit slots.
@@ -79,7 +80,8 @@ impl Program {
         let mut operands = bodies.clone().flat_map(|(_, body)| body.instructions()).flat_map(|it| &it.operands);
         let reserves = operands.any(|operand| operand.name().is_some_and(|name| name.starts_with(RESERVED_SHARED)));
         let shared = SharedLayout::new(&module.shared_variables(&reached), reserves)?;
-        let (mut code, mut functions, mut budget) = (Vec::new(), HashMap::new(), lower::OPERAND_BUDGET);
+        let (mut code, mut budget) = (Vec::new(), lower::OPERAND_BUDGET);
+        let mut functions: Vec<_> = module.unit.functions.iter().map(|_| Function::default()).collect();
         for (at, body) in bodies {
             let (mut function, instructions) = lower::function(loaded, kernel, &shared, body, &mut budget)?;
             function.entry = code.len() as u32;
@@ -87,9 +89,15 @@ impl Program {
                 instruction.targets_mut().iter_mut().for_each(|target| *target += function.entry);
                 instruction
             }));
-            functions.insert(at, function);
+            functions[at] = function;
         }
-        Ok(Self { fast: FastCode::new(&code), code, functions, kernel: index, shared: shared.variables })
+        let (fast, has_compare_and_swap) =
+            (FastCode::new(&code, &module.lines), code.iter().any(Instruction::is_compare_and_swap));
+        Ok(Self { fast, has_compare_and_swap, code, functions, kernel: index, shared: shared.variables })
+    }
+
+    pub fn callee(&self, index: usize) -> Option<&Function> {
+        self.functions.get(index).filter(|function| function.align_slots != 0)
     }
 
     /// The index of the shared variable nearest to an address within a block.

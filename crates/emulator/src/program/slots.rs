@@ -1,6 +1,6 @@
 //! Gives registers their slots. Most live within one basic block, and those share slots, which keeps a frame in cache.
 
-use super::ir::{Instruction, Register};
+use super::ir::{Instruction, Op, Register};
 use super::layout::block_starts;
 
 /// Slot numbers from here up are registers not yet placed.
@@ -50,6 +50,19 @@ fn lives(code: &mut [Instruction], count: u32) -> Vec<Life> {
 fn registers_mut(instruction: &mut Instruction) -> impl Iterator<Item = &mut Register> {
     let sources = instruction.guard.iter_mut().chain(&mut instruction.sources);
     sources.filter_map(|source| source.register.as_mut()).chain(&mut instruction.results)
+}
+
+/// Tells each vector load which of its results no instruction reads.
+pub(super) fn mark_unused(code: &mut [Instruction], registers: &Virtual) {
+    let mut is_read = vec![false; registers.count as usize];
+    code.iter().flat_map(Instruction::reads).filter_map(index).for_each(|index| is_read[index] = true);
+    for instruction in code {
+        if let (Op::Load(access), results @ [_, _, ..]) = (&mut instruction.op, &instruction.results[..]) {
+            let is_unused = |&register: &Register| index(register).is_some_and(|index| !is_read[index]);
+            access.unused =
+                results.iter().rev().fold(0, |unused, register| unused << 1 | u8::from(is_unused(register)));
+        }
+    }
 }
 
 /// Places registers from slot `first` on. Gives the end of the lasting ones, and of all.

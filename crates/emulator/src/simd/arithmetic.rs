@@ -1,10 +1,11 @@
 //! Arithmetic over rows. A 64-bit value is two rows, its low and high words.
 
-use super::{Operands, each, lanes_where};
+use super::float::{Float, double, single};
+use super::rows::Wide;
+use super::{Operands, lanes_where};
 use crate::machine::registers::Row;
 
-const CANONICAL_NAN: u32 = 0x7FFF_FFFF;
-const SIGN: u32 = 1 << 31;
+pub(super) const SIGN: u32 = 1 << 31;
 
 /// The outcomes of a comparison for which it holds.
 #[derive(Clone, Copy, Debug)]
@@ -28,38 +29,12 @@ impl Relation {
     }
 
     #[inline(always)]
-    fn holds<T: PartialOrd>(self, a: T, b: T) -> u32 {
-        let [less, equal, greater, unordered] = [0, 1, 2, 3].map(|bit| u32::from(self.0 >> bit & 1));
-        if a < b {
-            less
-        } else if a == b {
-            equal
-        } else if a > b {
-            greater
-        } else {
-            unordered
-        }
+    pub(super) fn holds<T: PartialOrd>(self, a: T, b: T) -> u32 {
+        let (less, equal, greater) = (u32::from(a < b), u32::from(a == b), u32::from(a > b));
+        let outcomes = u32::from(self.0);
+        (less & outcomes | equal & outcomes >> 1 | greater & outcomes >> 2 | !(less | equal | greater) & outcomes >> 3)
+            & 1
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Float {
-    Add,
-    Subtract,
-    Multiply,
-    MultiplyAdd,
-    Divide,
-    SquareRoot,
-    Negate,
-    Magnitude,
-    Least,
-    Greatest,
-    Round,
-    Truncate,
-    Floor,
-    Saturate,
-    ToInteger { nearest: bool },
-    Compare(Relation),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +48,7 @@ pub(super) enum Function {
     },
     MultiplyWide {
         signed: bool,
+        adds: bool,
     },
     Divide {
         signed: bool,
@@ -143,13 +119,6 @@ pub(super) enum Function {
     Double(Float),
 }
 
-/// Evaluates an expression in each lane of some rows, which it knows by their own names.
-macro_rules! lanewise {
-    ($($row:ident),* => $value:expr) => {
-        each(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
-    };
-}
-
 /// Reads the named sources as 32-bit words, and writes the expression's value.
 macro_rules! narrow {
     ($operands:ident: $($name:ident = $at:literal),* => $value:expr) => {{
@@ -158,29 +127,9 @@ macro_rules! narrow {
     }};
 }
 
-/// A 64-bit value in each lane.
-struct Wide([u64; 32]);
-
-impl Wide {
-    #[inline(always)]
-    fn new(value: impl Fn(usize) -> u64) -> Self {
-        let mut wide = Self([0; 32]);
-        for lane in 0..32 {
-            wide.0[lane] = value(lane);
-        }
-        wide
-    }
-}
-
-macro_rules! widely {
-    ($($row:ident),* => $value:expr) => {
-        Wide::new(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
-    };
-}
-
 impl Operands<'_> {
     #[inline(always)]
-    fn wide(&self, at: usize) -> Wide {
+    pub(super) fn wide(&self, at: usize) -> Wide {
         let (low, high) = (self.low(at), self.high(at));
         widely!(low, high => u64::from(low) | u64::from(high) << 32)
     }
@@ -198,12 +147,8 @@ impl Operands<'_> {
 
     /// Declines a NaN, whose payload the slow path knows.
     #[inline(always)]
-    fn put_double(&mut self, wide: Wide) -> bool {
-        let has_nan = lanes_where(
-            #[inline(always)]
-            |lane| f64::from_bits(wide.0[lane]).is_nan(),
-        ) & self.mask
-            != 0;
+    pub(super) fn put_double(&mut self, wide: Wide) -> bool {
+        let has_nan = lanes_where(|lane| f64::from_bits(wide.0[lane]).is_nan()) & self.mask != 0;
         if !has_nan {
             self.put_64(wide);
         }
@@ -212,8 +157,19 @@ impl Operands<'_> {
 }
 
 #[inline(always)]
-fn extend(word: u32, signed: bool) -> u64 {
-    if signed { word as i32 as u64 } else { word.into() }
+fn multiply_high(a: &Row, b: &Row, signed: bool) -> Row {
+    match signed {
+        true => lanewise!(a, b => ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32),
+        false => lanewise!(a, b => ((u64::from(a) * u64::from(b)) >> 32) as u32),
+    }
+}
+
+#[inline(always)]
+fn add_64([a, c]: [&Row; 2], [b, d]: [&Row; 2]) -> (Row, Row) {
+    (
+        lanewise!(a, b => a.wrapping_add(b)),
+        lanewise!(a, b, c, d => c.wrapping_add(d).wrapping_add((a.wrapping_add(b) < a).into())),
+    )
 }
 
 #[inline(always)]
@@ -231,20 +187,16 @@ pub(super) fn compute(function: Function, o: &mut Operands) -> bool {
     use Function::*;
     let flip = |signed: bool| if signed { SIGN } else { 0 };
     match function {
-        Move => o.put(o.low(0)),
+        Move => o.put(*o.low(0)),
         Add => narrow!(o: a = 0, b = 1 => a.wrapping_add(b)),
         Subtract => narrow!(o: a = 0, b = 1 => a.wrapping_sub(b)),
         MultiplyAdd => narrow!(o: a = 0, b = 1, c = 2 => a.wrapping_mul(b).wrapping_add(c)),
-        MultiplyHigh { signed: true } => {
-            narrow!(o: a = 0, b = 1 => (extend(a, true).wrapping_mul(extend(b, true)) >> 32) as u32)
-        }
-        MultiplyHigh { signed: false } => narrow!(o: a = 0, b = 1 => ((u64::from(a) * u64::from(b)) >> 32) as u32),
-        MultiplyWide { signed } => {
-            let (a, b, c) = (o.low(0), o.low(1), o.wide(2));
-            o.put_64(match signed {
-                true => widely!(a, b, c => extend(a, true).wrapping_mul(extend(b, true)).wrapping_add(c)),
-                false => widely!(a, b, c => (u64::from(a) * u64::from(b)).wrapping_add(c)),
-            });
+        MultiplyHigh { signed } => o.put(multiply_high(o.low(0), o.low(1), signed)),
+        MultiplyWide { signed, adds } => {
+            let (a, b) = (o.low(0), o.low(1));
+            let (low, high) = (lanewise!(a, b => a.wrapping_mul(b)), multiply_high(a, b, signed));
+            let (low, high) = if adds { add_64([&low, &high], [o.low(2), o.high(2)]) } else { (low, high) };
+            o.put_wide(low, high);
         }
         Divide { signed, remainder } => return divide(o, signed, remainder),
         Least { signed } => narrow!(o: a = 0, b = 1 => (a ^ flip(signed)).min(b ^ flip(signed)) ^ flip(signed)),
@@ -270,20 +222,20 @@ pub(super) fn compute(function: Function, o: &mut Operands) -> bool {
         Pack32 => narrow!(o: a = 0, b = 1 => a | b << 16),
         Unpack32 => {
             let a = o.low(0);
+            let high = lanewise!(a => a >> 16);
             o.put(lanewise!(a => a & 0xFFFF));
-            o.write(o.fast.sources[1] as u32, lanewise!(a => a >> 16));
+            o.write(o.low(1).0[0], high);
         }
-        Pack64 => o.put_wide(o.low(0), o.low(1)),
+        Pack64 => o.put_wide(*o.low(0), *o.low(1)),
         Unpack64 => {
-            let high = o.high(0);
-            o.put(o.low(0));
-            o.write(o.fast.sources[1] as u32, high);
+            let high = *o.high(0);
+            o.put(*o.low(0));
+            o.write(o.low(1).0[0], high);
         }
-        Move64 => o.put_wide(o.low(0), o.high(0)),
+        Move64 => o.put_wide(*o.low(0), *o.high(0)),
         Add64 => {
-            let (a, b, c, d) = (o.low(0), o.low(1), o.high(0), o.high(1));
-            let low = lanewise!(a, b => a.wrapping_add(b));
-            o.put_wide(low, lanewise!(a, c, d, low => c.wrapping_add(d).wrapping_add((low < a).into())));
+            let (low, high) = add_64([o.low(0), o.high(0)], [o.low(1), o.high(1)]);
+            o.put_wide(low, high);
         }
         Subtract64 => {
             let (a, b, c, d) = (o.low(0), o.low(1), o.high(0), o.high(1));
@@ -334,12 +286,7 @@ pub(super) fn compute(function: Function, o: &mut Operands) -> bool {
         }
         ToSingle => {
             let a = o.wide(0);
-            if lanes_where(
-                #[inline(always)]
-                |lane| f64::from_bits(a.0[lane]).is_nan(),
-            ) & o.mask
-                != 0
-            {
+            if lanes_where(|lane| f64::from_bits(a.0[lane]).is_nan()) & o.mask != 0 {
                 return false;
             }
             o.put(lanewise!(a => (f64::from_bits(a) as f32).to_bits()));
@@ -352,7 +299,7 @@ pub(super) fn compute(function: Function, o: &mut Operands) -> bool {
 
 /// The whole part of a value below 2^52, by way of the bits of a sum: a checked cast does not vectorise.
 #[inline(always)]
-fn whole(value: f64) -> u32 {
+pub(super) fn whole(value: f64) -> u32 {
     (value.trunc() + (1u64 << 52) as f64).to_bits() as u32
 }
 
@@ -360,12 +307,7 @@ fn whole(value: f64) -> u32 {
 #[inline(always)]
 fn divide(o: &mut Operands, signed: bool, remainder: bool) -> bool {
     let (a, b) = (o.low(0), o.low(1));
-    if lanes_where(
-        #[inline(always)]
-        |lane| b.0[lane] == 0,
-    ) & o.mask
-        != 0
-    {
+    if lanes_where(|lane| b.0[lane] == 0) & o.mask != 0 {
         return false;
     }
     let size = |word: u32| f64::from(if signed { (word as i32).unsigned_abs() } else { word });
@@ -374,99 +316,4 @@ fn divide(o: &mut Operands, signed: bool, remainder: bool) -> bool {
         lanewise!(a, b, quotient => if signed && (a ^ b) & SIGN != 0 { quotient.wrapping_neg() } else { quotient });
     o.put(if remainder { lanewise!(a, b, quotient => a.wrapping_sub(quotient.wrapping_mul(b))) } else { quotient });
     true
-}
-
-#[inline(always)]
-fn flushed(row: Row) -> Row {
-    lanewise!(row => if row & 0x7F80_0000 == 0 { row & SIGN } else { row })
-}
-
-/// Orders floats that are not NaN as integers, with -0 below +0.
-#[inline(always)]
-fn rank(bits: u32) -> i32 {
-    (bits ^ ((bits as i32 >> 31) as u32 >> 1)) as i32
-}
-
-#[inline(always)]
-fn single(o: &mut Operands, operation: Float, flush: bool) -> bool {
-    let (mut a, mut b, mut c) = (o.low(0), o.low(1), o.low(2));
-    if flush {
-        (a, b, c) = (flushed(a), flushed(b), flushed(c));
-    }
-    let f = f32::from_bits;
-    let result = match operation {
-        Float::Add => lanewise!(a, b => (f(a) + f(b)).to_bits()),
-        Float::Subtract => lanewise!(a, b => (f(a) - f(b)).to_bits()),
-        Float::Multiply => lanewise!(a, b => (f(a) * f(b)).to_bits()),
-        Float::MultiplyAdd => lanewise!(a, b, c => f(a).mul_add(f(b), f(c)).to_bits()),
-        Float::Divide => lanewise!(a, b => (f(a) / f(b)).to_bits()),
-        Float::SquareRoot => lanewise!(a => f(a).sqrt().to_bits()),
-        Float::Negate => lanewise!(a => a ^ SIGN),
-        Float::Magnitude => lanewise!(a => a & !SIGN),
-        Float::Least => lanewise!(a, b => if f(a).is_nan() || !f(b).is_nan() && rank(b) < rank(a) { b } else { a }),
-        Float::Greatest => lanewise!(a, b => if f(a).is_nan() || !f(b).is_nan() && rank(b) > rank(a) { b } else { a }),
-        Float::Round => lanewise!(a => f(a).round_ties_even().to_bits()),
-        Float::Truncate => lanewise!(a => f(a).trunc().to_bits()),
-        Float::Floor => lanewise!(a => f(a).floor().to_bits()),
-        Float::Saturate => lanewise!(a => if f(a) > 0.0 { a.min(1f32.to_bits()) } else { 0 }),
-        Float::ToInteger { nearest } => {
-            let rounded = lanewise!(a => if nearest { f(a).round_ties_even() } else { f(a) }.to_bits());
-            if lanes_where(
-                #[inline(always)]
-                |lane| a.0[lane] & !SIGN >= 2_147_483_648f32.to_bits(),
-            ) & o.mask
-                != 0
-            {
-                return false;
-            }
-            let size = lanewise!(rounded => whole(f(rounded).abs().into()));
-            o.put(lanewise!(a, size => if a & SIGN != 0 { size.wrapping_neg() } else { size }));
-            return true;
-        }
-        Float::Compare(relation) => {
-            o.put(lanewise!(a, b => relation.holds(f(a), f(b))));
-            return true;
-        }
-    };
-    // Whether a result just below the least normal number is flushed depends on how it was rounded.
-    if flush
-        && lanes_where(
-            #[inline(always)]
-            |lane| result.0[lane] & !SIGN == f32::MIN_POSITIVE.to_bits(),
-        ) & o.mask
-            != 0
-    {
-        return false;
-    }
-    let result = if flush { flushed(result) } else { result };
-    o.put(lanewise!(result => if f(result).is_nan() { CANONICAL_NAN } else { result }));
-    true
-}
-
-#[inline(always)]
-fn double(o: &mut Operands, operation: Float) -> bool {
-    let (a, b) = (o.wide(0), o.wide(1));
-    let f = f64::from_bits;
-    let result = match operation {
-        Float::Add => widely!(a, b => (f(a) + f(b)).to_bits()),
-        Float::Subtract => widely!(a, b => (f(a) - f(b)).to_bits()),
-        Float::Multiply => widely!(a, b => (f(a) * f(b)).to_bits()),
-        Float::MultiplyAdd => {
-            let c = o.wide(2);
-            widely!(a, b, c => f(a).mul_add(f(b), f(c)).to_bits())
-        }
-        Float::Divide => widely!(a, b => (f(a) / f(b)).to_bits()),
-        Float::SquareRoot => widely!(a => f(a).sqrt().to_bits()),
-        Float::Negate => widely!(a => (-f(a)).to_bits()),
-        Float::Magnitude => widely!(a => f(a).abs().to_bits()),
-        Float::Round => widely!(a => f(a).round_ties_even().to_bits()),
-        Float::Truncate => widely!(a => f(a).trunc().to_bits()),
-        Float::Floor => widely!(a => f(a).floor().to_bits()),
-        Float::Compare(relation) => {
-            o.put(lanewise!(a, b => relation.holds(f(a), f(b))));
-            return true;
-        }
-        Float::Least | Float::Greatest | Float::Saturate | Float::ToInteger { .. } => return false,
-    };
-    o.put_double(result)
 }

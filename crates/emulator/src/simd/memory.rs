@@ -1,27 +1,23 @@
-//! Plain loads and stores whose lanes all fall within one object, and shuffles of a whole warp.
+//! Plain loads and stores whose lanes all fall within one object.
 
+use super::rows::expanded;
 use super::select::Fast;
-use super::{Operands, each, lanes_where};
+use super::{Operands, all_bits, each, lanes_where};
+use crate::machine::Machine;
 use crate::machine::access::Target;
 use crate::machine::registers::{ROW, Row};
-use crate::machine::{Machine, shuffle_source};
 use crate::memory::{Buffer, BufferId, Kind};
-use crate::program::ir::{Access, Instruction, Op, Shuffle, Source, Space};
+use crate::program::ir::{Access, Instruction, Op, Source, Space};
 use crate::value::{Lanes, low_bits};
 
 const ACCESS_FUEL: u64 = 2;
 
 #[inline(always)]
-fn half(rows: &[Row], source: &Source, high: bool) -> Row {
+pub(super) fn half(rows: &[Row], source: &Source, high: bool) -> Row {
     match source.register {
         Some(register) => rows[register.slot as usize + usize::from(high)],
         None => Row([(source.constant >> (32 * u32::from(high))) as u32; ROW]),
     }
-}
-
-#[inline(always)]
-fn all_bits(row: Row) -> u32 {
-    row.0.iter().fold(0, |all, bits| all | bits)
 }
 
 #[inline(always)]
@@ -31,28 +27,22 @@ pub(super) fn access(machine: &mut Machine, fast: &Fast, mask: u32) -> bool {
     let (address, leader) = (&instruction.sources[0], mask.trailing_zeros() as usize % ROW);
     let rows = &machine.warp.registers.rows[machine.path.frame.base..];
     // Each lane's distance from the leader; the lanes that take no part stand where it does.
-    let (mut start, mut apart) = (address.constant, Row::default());
+    let (mut start, mut apart, mut spread) = (address.constant, Row::default(), 0);
     if let Some(register) = address.register {
-        let distances = |row: &Row| {
-            each(
-                #[inline(always)]
-                |lane| if mask & 1 << lane != 0 { row.0[lane].wrapping_sub(row.0[leader]) } else { 0 },
-            )
-        };
-        let low = &rows[register.slot as usize];
-        (start, apart) = (start.wrapping_add(low.0[leader].into()), distances(low));
+        let (low, taking) = (&rows[register.slot as usize], &expanded(mask));
+        let leading = low.0[leader];
+        (start, apart) =
+            (start.wrapping_add(leading.into()), lanewise!(low, taking => low.wrapping_sub(leading) & taking));
+        spread = all_bits(|lane| apart.0[lane]);
         if register.bits > 32 {
             let high = &rows[register.slot as usize + 1];
+            let upper = high.0[leader];
             // The 32-bit distances are the true ones only while no sum can carry into the high word.
-            let (high_apart, leading) = (distances(high), low.0[leader]);
-            let strays = each(
-                #[inline(always)]
-                |lane| high_apart.0[lane] | apart.0[lane].wrapping_add(leading) >> 31,
-            );
-            if all_bits(strays) != 0 || address.constant.wrapping_add(1 << 30) >> 31 != 0 {
+            let strays = all_bits(move |lane| (high.0[lane] ^ upper | low.0[lane] >> 31) & taking.0[lane]);
+            if strays != 0 || address.constant.wrapping_add(1 << 30) >> 31 != 0 {
                 return false;
             }
-            start = start.wrapping_add(u64::from(high.0[leader]) << 32);
+            start = start.wrapping_add(u64::from(upper) << 32);
         }
     }
     let (buffer, offset, bounds) = match machine.target(access.space, start) {
@@ -65,20 +55,13 @@ pub(super) fn access(machine: &mut Machine, fast: &Fast, mask: u32) -> bool {
     if offset < lowest || offset > highest || highest >= 1 << 30 {
         return false;
     }
-    let offsets = each(
-        #[inline(always)]
-        |lane| apart.0[lane].wrapping_add(offset as u32),
-    );
-    let (span, misaligned) = ((highest - lowest) as u32, access.bytes() as u32 - 1);
-    let faults = each(
-        #[inline(always)]
-        |lane| u32::from(offsets.0[lane].wrapping_sub(lowest as u32) > span) | offsets.0[lane] & misaligned,
-    );
-    if all_bits(faults) != 0 {
+    let (offsets, span) = (lanewise!(apart => apart.wrapping_add(offset as u32)), (highest - lowest) as u32);
+    let is_outside = || all_bits(|lane| (offsets.0[lane].wrapping_sub(lowest as u32) > span).into()) != 0;
+    if (offset as u32 | spread) & (access.bytes() as u32 - 1) != 0 || spread != 0 && is_outside() {
         return false;
     }
     machine.surcharge += ACCESS_FUEL * access.count as u64;
-    let lanes = Gather { offsets, uniform: all_bits(apart) == 0, mask };
+    let lanes = Gather { offsets, uniform: spread == 0, mask };
     match (buffer, instruction.results.is_empty()) {
         (Some(id), false) => load(machine, fast, instruction, access, id, &lanes),
         (Some(id), true) => store(machine, instruction, access, id, &lanes),
@@ -97,20 +80,26 @@ impl Gather {
     /// The `N` bytes at `skip` past each offset.
     #[inline(always)]
     fn read<const N: usize>(&self, bytes: &[u8], skip: usize) -> Row {
-        let (items, _) = bytes.as_chunks::<N>();
-        let Some(last) = items.len().checked_sub(1) else { return Row::default() };
-        let item = |offset: u32| {
+        let (items, _) = bytes[skip..].as_chunks::<N>();
+        self.gather(items, N, |item| {
             let mut word = [0; 4];
-            word[..N].copy_from_slice(&items[((offset as usize + skip) / N).min(last)]);
+            word[..N].copy_from_slice(&item);
             u32::from_le_bytes(word)
-        };
+        })
+    }
+
+    /// The item of `size` bytes at each offset.
+    #[inline(always)]
+    fn gather<T: Copy>(&self, items: &[T], size: usize, word: impl Fn(T) -> u32) -> Row {
+        let (offsets, first) = (&self.offsets, self.offsets.0[0]);
         if self.uniform {
-            Row([item(self.offsets.0[0]); ROW])
-        } else {
-            each(
-                #[inline(always)]
-                |lane| item(self.offsets.0[lane]),
-            )
+            return Row([word(items[first as usize / size]); ROW]);
+        }
+        let is_run = offsets.0[ROW - 1] == first + (size * (ROW - 1)) as u32
+            && all_bits(|lane| offsets.0[lane] ^ first.wrapping_add((size * lane) as u32)) == 0;
+        match items[first as usize / size..].first_chunk::<ROW>().filter(|_| is_run) {
+            Some(run) => each(move |lane| word(run[lane])),
+            None => gathered(items, offsets, size.ilog2(), word),
         }
     }
 
@@ -142,6 +131,11 @@ impl Gather {
     }
 }
 
+#[inline(never)]
+fn gathered<T: Copy>(items: &[T], offsets: &Row, shift: u32, word: impl Fn(T) -> u32) -> Row {
+    Row(offsets.0.map(|offset| word(items[(offset >> shift) as usize])))
+}
+
 /// The pieces of an access, of at most a word each: the element, whether it is its high word, and the bytes before it.
 #[inline(always)]
 fn pieces(access: &Access) -> impl Iterator<Item = (usize, bool, usize)> {
@@ -161,10 +155,7 @@ fn deliver(
     let register = instruction.results[element];
     if access.signed && access.size < 4 {
         let (spare, kept) = (32 - 8 * access.size as u32, low_bits(register.bits) as u32);
-        row = each(
-            #[inline(always)]
-            |lane| ((row.0[lane] << spare) as i32 >> spare) as u32 & kept,
-        );
+        row = each(|lane| ((row.0[lane] << spare) as i32 >> spare) as u32 & kept);
     }
     operands.write(register.slot + u32::from(high), row);
 }
@@ -183,15 +174,15 @@ fn load(
         let mut unsettled = 0;
         let (stamp, settled) = (machine.settled_stamp(id), &buffer.shadow.settled);
         for (_, _, skip) in pieces(access) {
-            if !buffer.unset.is_empty() && all_bits(lanes.read_sized(&buffer.unset, access.size, skip)) != 0 {
+            if !buffer.unset.is_empty() && lanes.read_sized(&buffer.unset, access.size, skip) != Row::default() {
                 return false;
             }
-            unsettled |= match (stamp, settled.len().checked_sub(1)) {
-                (Some(stamp), Some(last)) => lanes_where(
-                    #[inline(always)]
-                    |lane| settled[((lanes.offsets.0[lane] as usize + skip) / 4).min(last)] != stamp,
-                ),
-                _ => u32::MAX,
+            unsettled |= match stamp.filter(|_| !settled.is_empty()) {
+                Some(stamp) => {
+                    let stamps = lanes.gather(&settled[skip / 4..], 4, |stamp| stamp);
+                    lanes_where(|lane| stamps.0[lane] != stamp)
+                }
+                None => u32::MAX,
             };
         }
         unsettled &= lanes.mask;
@@ -200,8 +191,13 @@ fn load(
         }
     }
     let (bytes, whole) = (&machine.memory[id].bytes, u64::from(lanes.mask) == machine.warp.live);
-    let mut operands =
-        Operands { rows: &mut machine.warp.registers.rows[machine.path.frame.base..], fast, mask: lanes.mask, whole };
+    let mut operands = Operands {
+        constants: &[],
+        rows: &mut machine.warp.registers.rows[machine.path.frame.base..],
+        fast,
+        mask: lanes.mask,
+        whole,
+    };
     for (element, high, skip) in pieces(access) {
         deliver(&mut operands, instruction, access, (element, high), lanes.read_sized(bytes, access.size, skip));
     }
@@ -211,10 +207,8 @@ fn load(
 #[inline(always)]
 fn store(machine: &mut Machine, instruction: &Instruction, access: &Access, id: BufferId, lanes: &Gather) -> bool {
     // Which of two lanes wins an address follows the schedule, and the checkers compare each value with the one before.
-    let may_collide = lanes_where(
-        #[inline(always)]
-        |lane| lanes.offsets.0[lane] <= lanes.offsets.0[lane.saturating_sub(1)],
-    ) & lanes.mask
+    let may_collide = lanes_where(|lane| lanes.offsets.0[lane] <= lanes.offsets.0[lane.saturating_sub(1)])
+        & lanes.mask
         & (lanes.mask - 1)
         != 0;
     let has_gap = (lanes.mask >> lanes.mask.trailing_zeros()).wrapping_add(1).count_ones() > 1;
@@ -231,20 +225,14 @@ fn store(machine: &mut Machine, instruction: &Instruction, access: &Access, id: 
                 lanes.read_sized(&machine.memory[id].bytes, access.size, skip),
                 low_bits(8 * access.size as u32) as u32,
             );
-            let mut same = lanes_where(
-                #[inline(always)]
-                |lane| old.0[lane] == values.0[lane] & kept,
-            );
+            let mut same = lanes_where(|lane| old.0[lane] == values.0[lane] & kept);
             if access.size == 8 {
                 let rows = &machine.warp.registers.rows[machine.path.frame.base..];
                 let (old, new) = (
                     lanes.read::<4>(&machine.memory[id].bytes, skip ^ 4),
                     half(rows, &instruction.sources[1 + element], !high),
                 );
-                same &= lanes_where(
-                    #[inline(always)]
-                    |lane| old.0[lane] == new.0[lane],
-                );
+                same &= lanes_where(|lane| old.0[lane] == new.0[lane]);
             }
             if !high
                 && machine.observe_stores(id, (&lanes.offsets, skip), access, lanes.mask.into(), same.into()).is_err()
@@ -267,11 +255,7 @@ fn store(machine: &mut Machine, instruction: &Instruction, access: &Access, id: 
 #[inline(always)]
 fn collides(lanes: &Gather) -> bool {
     let shares = |lane: usize| {
-        lanes_where(
-            #[inline(always)]
-            |other| lanes.offsets.0[other] == lanes.offsets.0[lane % ROW],
-        ) & lanes.mask
-            != 1 << lane
+        lanes_where(|other| lanes.offsets.0[other] == lanes.offsets.0[lane % ROW]) & lanes.mask != 1 << lane
     };
     Lanes(lanes.mask.into()).any(shares)
 }
@@ -298,33 +282,17 @@ fn local(machine: &mut Machine, fast: &Fast, instruction: &Instruction, access: 
     }
     for (element, high, skip) in pieces(access) {
         let rows = &mut registers.rows;
-        let old = if lanes.uniform {
-            rows[slot(0, skip)]
-        } else {
-            each(
-                #[inline(always)]
-                |lane| rows[slot(lane, skip)].0[lane],
-            )
-        };
+        let old = if lanes.uniform { rows[slot(0, skip)] } else { each(|lane| rows[slot(lane, skip)].0[lane]) };
         if is_load {
-            let mut operands = Operands { rows: &mut rows[base..], fast, mask: lanes.mask, whole };
-            deliver(
-                &mut operands,
-                instruction,
-                access,
-                (element, high),
-                each(
-                    #[inline(always)]
-                    |lane| old.0[lane] >> shift(lane, skip) & field,
-                ),
-            );
+            let row = if access.size >= 4 { old } else { each(|lane| old.0[lane] >> shift(lane, skip) & field) };
+            let mut operands = Operands { constants: &[], rows: &mut rows[base..], fast, mask: lanes.mask, whole };
+            deliver(&mut operands, instruction, access, (element, high), row);
             continue;
         }
-        let values = half(&rows[base..], &instruction.sources[1 + element], high);
-        let new = each(
-            #[inline(always)]
-            |lane| old.0[lane] & !(field << shift(lane, skip)) | (values.0[lane] & field) << shift(lane, skip),
-        );
+        let mut new = half(&rows[base..], &instruction.sources[1 + element], high);
+        if access.size < 4 {
+            new = each(|lane| old.0[lane] & !(field << shift(lane, skip)) | (new.0[lane] & field) << shift(lane, skip));
+        }
         if lanes.uniform {
             super::blend(&mut rows[slot(0, skip)], &new, lanes.mask);
             registers.marked.get_mut(slot(0, skip)).into_iter().for_each(|marked| *marked &= !u64::from(lanes.mask));
@@ -333,36 +301,5 @@ fn local(machine: &mut Machine, fast: &Fast, instruction: &Instruction, access: 
                 .for_each(|lane| registers.set_word(slot(lane, skip), lane, u64::from(new.0[lane % ROW]).into()));
         }
     }
-    true
-}
-
-#[inline(always)]
-pub(super) fn shuffle(machine: &mut Machine, fast: &Fast, mask: u32, mode: Shuffle, pc: u32) -> bool {
-    let instruction = &machine.program.code[pc as usize];
-    let mut operands = Operands::of(machine, fast, mask);
-    let named = half(operands.rows, &instruction.sources[3], false);
-    if mask != u32::MAX || all_bits(each(|lane| !named.0[lane])) != 0 {
-        return false;
-    }
-    let (values, selectors, bounds) = (operands.low(0), operands.low(1), operands.low(2));
-    let source = |lane: usize| shuffle_source(mode, lane as u32, selectors.0[lane], bounds.0[lane]);
-    let sources = each(
-        #[inline(always)]
-        |lane| source(lane).0,
-    );
-    operands.put(each(
-        #[inline(always)]
-        |lane| values.0[sources.0[lane] as usize % ROW],
-    ));
-    if let Some(in_range) = instruction.results.get(1) {
-        operands.write(
-            in_range.slot,
-            each(
-                #[inline(always)]
-                |lane| source(lane).1.into(),
-            ),
-        );
-    }
-    machine.synchronise_lanes(mask.into());
     true
 }

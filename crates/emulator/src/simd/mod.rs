@@ -1,15 +1,22 @@
 //! The fast path: the common instructions, a whole row of lanes at a time.
 //!
-//! The loops over lanes are plain Rust, compiled once for each level of vector instructions and chosen at run time.
 //! Anything unusual (an unset operand, a bad address, a NaN whose payload matters) is declined before it has any effect,
 //! and left to `Machine::step`.
 
+#[macro_use]
+mod rows;
+
 mod arithmetic;
+mod float;
+mod lanewise;
 mod memory;
 mod select;
+mod warp;
 
 use multiversion::multiversion;
 
+use self::rows::{all_bits, each, lanes_where};
+pub(crate) use self::rows::{blend, odd_lanes};
 pub(crate) use self::select::FastCode;
 use self::select::{Fast, Form};
 use crate::machine::Machine;
@@ -17,37 +24,10 @@ use crate::machine::registers::{ROW, Row};
 use crate::memory::address::STACK_START;
 use crate::program::ir::{Op, Special};
 
-#[inline(always)]
-fn each(value: impl Fn(usize) -> u32) -> Row {
-    let mut row = Row::default();
-    for lane in 0..ROW {
-        row.0[lane] = value(lane);
-    }
-    row
-}
-
-/// The lanes for which `test` holds.
-#[inline(always)]
-fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
-    let mut lanes = 0;
-    for lane in 0..ROW {
-        lanes |= if test(lane) { 1 << lane } else { 0 };
-    }
-    lanes
-}
-
-#[inline(always)]
-pub(crate) fn blend(into: &mut Row, from: &Row, mask: u32) {
-    let old = *into;
-    *into = each(
-        #[inline(always)]
-        |lane| if mask & 1 << lane != 0 { from.0[lane] } else { old.0[lane] },
-    );
-}
-
 /// A frame's rows, as one instruction sees them.
 struct Operands<'a> {
     rows: &'a mut [Row],
+    constants: &'a [Row],
     fast: &'a Fast,
     mask: u32,
     /// No live lane is left out, so the others may be overwritten.
@@ -58,19 +38,18 @@ impl<'a> Operands<'a> {
     #[inline(always)]
     fn of(machine: &'a mut Machine, fast: &'a Fast, mask: u32) -> Self {
         let whole = u64::from(mask) == machine.warp.live;
-        Self { rows: &mut machine.warp.registers.rows[machine.path.frame.base..], fast, mask, whole }
+        let rows = &mut machine.warp.registers.rows[machine.path.frame.base..];
+        Self { rows, constants: &machine.program.fast.constants, fast, mask, whole }
     }
 
     #[inline(always)]
-    fn low(&self, at: usize) -> Row {
-        let source = self.fast.sources[at];
-        if self.fast.immediate[at] { Row([source as u32; ROW]) } else { self.rows[source as usize] }
+    fn low(&self, at: usize) -> &Row {
+        &(if self.fast.immediate[at] { self.constants } else { &*self.rows })[self.fast.sources[at] as usize]
     }
 
     #[inline(always)]
-    fn high(&self, at: usize) -> Row {
-        let source = self.fast.sources[at];
-        if self.fast.immediate[at] { Row([(source >> 32) as u32; ROW]) } else { self.rows[source as usize + 1] }
+    fn high(&self, at: usize) -> &Row {
+        &(if self.fast.immediate[at] { self.constants } else { &*self.rows })[self.fast.sources[at] as usize + 1]
     }
 
     #[inline(always)]
@@ -92,10 +71,7 @@ impl<'a> Operands<'a> {
 }
 
 /// Runs the current path until it reaches `limit`, has run `budget` instructions, or meets one that it declines.
-#[multiversion(targets(
-    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma+bmi1+bmi2+lzcnt+popcnt",
-    "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"
-))]
+#[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
 pub(crate) fn run(machine: &mut Machine<'_>, limit: u32, budget: u64) {
     if machine.shape.width > ROW {
         return;
@@ -104,51 +80,48 @@ pub(crate) fn run(machine: &mut Machine<'_>, limit: u32, budget: u64) {
     let reachable = &code.instructions[..code.instructions.len().min(limit as usize)];
     let (lanes, base, checks) = (machine.path.mask as u32, machine.path.frame.base, machine.launch.checks);
     let (mut pc, mut left) = (machine.path.frame.pc, budget);
+    let (caller, mut weights) = (machine.path.frame.caller, 0);
     while let Some(fast) = reachable.get(pc as usize).filter(|_| left > 0) {
-        if checks
-            && code
-                .reads(fast)
-                .iter()
-                .any(|&slot| machine.warp.registers.marked[base + slot as usize] as u32 & lanes != 0)
-        {
+        let marked = &machine.warp.registers.marked;
+        if checks && code.reads(fast).iter().any(|&slot| marked[base + slot as usize] as u32 & lanes != 0) {
             break;
         }
         let mut mask = lanes;
         if let Some((slot, inverted)) = fast.guard {
-            let guard = &machine.warp.registers.rows[base + slot as usize];
-            mask &= lanes_where(
-                #[inline(always)]
-                |lane| guard.0[lane] & 1 != 0,
-            ) ^ if inverted { u32::MAX } else { 0 };
+            mask &= odd_lanes(&machine.warp.registers.rows[base + slot as usize]) ^ if inverted { u32::MAX } else { 0 };
         }
+        let mut next = pc + 1;
         let done = match fast.form {
             Form::Slow => false,
             _ if mask == 0 => true,
-            Form::Branch if mask == lanes => {
-                (pc, left) = (fast.result, left - 1);
-                continue;
+            Form::Branch => {
+                next = fast.result;
+                mask == lanes
             }
-            Form::Branch => false,
             Form::Special => special(machine, fast, mask, pc),
             Form::Load | Form::Store => {
                 machine.path.frame.pc = pc;
                 memory::access(machine, fast, mask)
             }
-            Form::Shuffle(mode) => memory::shuffle(machine, fast, mask, mode, pc),
+            Form::Shuffle(mode) => warp::shuffle(machine, fast, mask, mode, pc),
+            Form::Vote => warp::vote(machine, fast, mask, pc),
             Form::Compute(function) => arithmetic::compute(function, &mut Operands::of(machine, fast, mask)),
+            Form::Lanewise => lanewise::compute(machine, mask, pc),
         };
         if !done {
             break;
         }
         if checks {
-            code.writes(fast)
-                .iter()
-                .for_each(|&slot| machine.warp.registers.marked[base + slot as usize] &= !u64::from(mask));
+            let marked = &mut machine.warp.registers.marked;
+            code.writes(fast).iter().for_each(|&slot| marked[base + slot as usize] &= !u64::from(mask));
         }
-        (pc, left) = (pc + 1, left - 1);
+        machine.tally.count(pc, caller, mask.count_ones());
+        weights += fast.weight * u64::from(mask.count_ones());
+        (pc, left) = (next, left - 1);
     }
     machine.path.frame.pc = pc;
     machine.outcome.instructions += budget - left;
+    machine.tally.add_weights(caller, weights);
 }
 
 #[inline(always)]

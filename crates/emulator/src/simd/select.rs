@@ -1,10 +1,19 @@
 //! Picks the instructions that have a fast form.
 
+use std::collections::HashMap;
+
 use warpdiff_isa::{Operation, Type};
 
-use super::arithmetic::{Float, Function, Relation};
+use super::arithmetic::{Function, Relation};
+use super::float::Float;
+use crate::lines::Lines;
+use crate::machine::registers::{ROW, Row};
+use crate::machine::tally;
 use crate::program::ir::{Collective, Instruction, Op, Register, Shuffle, Source, Special, Strength};
 use crate::value::low_bits;
+
+/// Bounds their memory. The instructions after that are slow.
+const MAX_CONSTANTS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Form {
@@ -14,7 +23,11 @@ pub(super) enum Form {
     Load,
     Store,
     Shuffle(Shuffle),
+    /// A vote, or a warp's sync.
+    Vote,
     Compute(Function),
+    /// Any other arithmetic.
+    Lanewise,
 }
 
 pub(super) struct Fast {
@@ -23,26 +36,31 @@ pub(super) struct Fast {
     pub guard: Option<(u32, bool)>,
     /// A slot, or a branch's target.
     pub result: u32,
-    /// Each a slot or a value.
-    pub sources: [u64; 3],
+    /// Each a slot, or an index among the constants.
+    pub sources: [u32; 3],
     pub immediate: [bool; 3],
+    /// For the tally.
+    pub weight: u64,
     /// Where its slots lie in `FastCode::slots`: those read start at the first, those written at the second.
     touches: [u32; 3],
 }
 
 pub(crate) struct FastCode {
     pub(super) instructions: Vec<Fast>,
+    /// Each immediate as two rows, its low and high words. Zero comes first.
+    pub(super) constants: Vec<Row>,
     slots: Vec<u32>,
 }
 
 impl FastCode {
-    pub fn new(code: &[Instruction]) -> Self {
-        let mut slots = Vec::new();
+    pub fn new(code: &[Instruction], lines: &Lines) -> Self {
+        let (mut slots, mut constants, mut pooled) = (Vec::new(), vec![Row::default(); 2], HashMap::from([(0, 0)]));
         let instructions = code.iter().map(|instruction| {
             let mut sources = instruction.sources.iter().copied().take(3).collect::<Vec<_>>();
-            let mut form = form(instruction, &mut sources).unwrap_or(Form::Slow);
+            let otherwise = if matches!(instruction.op, Op::Compute(..)) { Form::Lanewise } else { Form::Slow };
+            let mut form = form(instruction, &mut sources).unwrap_or(otherwise);
             let guard = instruction.guard.and_then(|guard| Some((guard.register?.slot, guard.inverted)));
-            if guard.is_some() != instruction.guard.is_some() {
+            if guard.is_some() != instruction.guard.is_some() || pooled.len() > MAX_CONSTANTS {
                 form = Form::Slow;
             }
             let mut touches = [slots.len() as u32; 3];
@@ -61,14 +79,26 @@ impl FastCode {
                 } else {
                     instruction.results.first().map_or(0, |it| it.slot)
                 },
-                sources: std::array::from_fn(|at| {
-                    sources[at].register.map_or(sources[at].constant, |it| it.slot.into())
+                sources: std::array::from_fn(|at| match (sources[at], form) {
+                    (Source { register: Some(register), .. }, _) => register.slot,
+                    (Source { constant, .. }, Form::Compute(_) | Form::Shuffle(_)) => {
+                        *pooled.entry(constant).or_insert_with(|| {
+                            constants.extend([constant, constant >> 32].map(|word| Row([word as u32; ROW])));
+                            constants.len() as u32 - 2
+                        })
+                    }
+                    _ => 0,
                 }),
                 immediate: std::array::from_fn(|at| sources[at].register.is_none()),
+                weight: tally::weight(instruction, lines),
                 touches,
             }
         });
-        Self { instructions: instructions.collect(), slots }
+        Self { instructions: instructions.collect(), constants, slots }
+    }
+
+    pub fn weight(&self, pc: u32) -> u64 {
+        self.instructions[pc as usize].weight
     }
 
     #[inline(always)]
@@ -119,6 +149,13 @@ fn form(instruction: &Instruction, sources: &mut Vec<Source>) -> Option<Form> {
                 && instruction.sources.iter().all(|it| fits(&mut it.clone(), 32));
             is_plain.then_some(Form::Shuffle(*mode))
         }
+        (
+            Op::Collective {
+                kind: Collective::Sync | Collective::All | Collective::Any | Collective::Ballot,
+                masked: true,
+            },
+            [] | [Register { bits: 1 | 32, .. }],
+        ) => instruction.sources.last().is_some_and(|named| is_bare(named, 32)).then_some(Form::Vote),
         (Op::Move(ty), [result]) if result.bits == ty.bits() && fits(&mut sources[0], ty.bits()) => {
             compute(if ty.bits() == 64 { Function::Move64 } else { Function::Move })
         }
@@ -201,7 +238,7 @@ fn integer(parts: &[&str], ty: Type, sources: &mut Vec<Source>) -> Option<Functi
         (["sub" | "neg"], 32) => Subtract,
         (["mul" | "mad", "lo"], 32) => MultiplyAdd,
         (["mul", "hi"], 32) => MultiplyHigh { signed },
-        (["mul" | "mad", "wide"], 32) => MultiplyWide { signed },
+        ([name @ ("mul" | "mad"), "wide"], 32) => MultiplyWide { signed, adds: *name == "mad" },
         (["div"], 32) => Divide { signed, remainder: false },
         (["rem"], 32) => Divide { signed, remainder: true },
         (["min"], 32) => Least { signed },
@@ -239,6 +276,7 @@ fn float(parts: &[&str], sources: &mut Vec<Source>) -> Option<Function> {
         ["sub"] | ["sub", "rn"] => Subtract,
         ["mul"] | ["mul", "rn"] => Multiply,
         ["fma", "rn"] => MultiplyAdd,
+        ["fma", "rm"] => MultiplyAddDown,
         ["div", "rn"] => Divide,
         ["rcp", "rn"] => {
             sources.insert(0, Source::immediate(if ty == "f64" { 1f64.to_bits() } else { 1f32.to_bits().into() }));

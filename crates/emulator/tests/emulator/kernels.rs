@@ -1,13 +1,14 @@
-//! Compiles the CUDA in `tests/kernels` with every toolkit on this machine, optimised and `-G`, and holds each kernel to
-//! its comments under several schedules. `harness.h` there describes the comments.
+//! Holds each kernel in `tests/kernels` to its comments, under several schedules; `harness.h` there describes them.
+//!
+//! A file's builds are its targets with every toolkit on this machine, optimised and `-G`. Each toolkit makes one of
+//! them, unless `WARPDIFF_EVERY_BUILD` is set.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use warpdiff_cuda::{CompileRequest, Toolkits};
-use warpdiff_emulator::{Device, FindingKind, Launch, Module, Outcome, Schedule};
+use warpdiff_emulator::{FindingKind, Module, Schedule};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/kernels");
+use crate::support::{Run, compile, parse, read, run, toolkits};
 
 #[derive(Default)]
 struct Case<'a> {
@@ -38,28 +39,22 @@ fn cases(source: &str, lockstep: bool) -> Vec<Case<'_>> {
 }
 
 impl Case<'_> {
-    /// The outcome, how many CHECKs passed, and the final `data`.
-    fn run(&self, module: &Arc<Module>, schedule: Schedule, checks: bool) -> (Outcome, bool, Vec<u8>) {
+    fn run(&self, module: &Arc<Module>, schedule: Schedule, checks: bool) -> Run {
         let number = |key| self.settings.get(key).map(|value| value.parse::<u32>().unwrap());
-        let mut device = Device::new();
-        let loaded = device.load(module).unwrap();
-        let (data, fresh) = (device.alloc("data", &[0; 4 << 16]), device.alloc("fresh", &[0xAB; 4 << 12]));
-        device.mark_unset(fresh);
-        let params = [data, fresh].map(|address| address.to_le_bytes().to_vec()).into();
-        let mut launch =
-            Launch::new([number("grid").unwrap_or(1), 1, 1], [number("block").unwrap_or(32), 1, 1], params);
-        (launch.schedule, launch.checks) = (schedule, checks);
-        launch.dynamic_shared = number("shared").unwrap_or(0);
-        launch.cooperative = number("cooperative").is_some();
-        launch.cluster = number("cluster").map(|blocks| [blocks, 1, 1]);
-        launch.fuel = number("fuel").map_or(100_000_000, u64::from);
-        let outcome = device.launch(&loaded, self.name, &launch);
-        let passed = device.symbol(&loaded, "checks_passed").and_then(|(address, size)| device.read(address, size));
-        (outcome, passed.is_some_and(|count| count != [0; 4]), device.read(data, 4 << 16).unwrap().to_vec())
+        run(module, self.name, |launch| {
+            (launch.grid[0], launch.block[0]) = (number("grid").unwrap_or(1), number("block").unwrap_or(32));
+            (launch.schedule, launch.checks, launch.count) = (schedule, checks, true);
+            launch.dynamic_shared = number("shared").unwrap_or(0);
+            launch.cooperative = number("cooperative").is_some();
+            launch.cluster = number("cluster").map(|blocks| [blocks, 1, 1]);
+            launch.warp_size = number("warp").unwrap_or(32);
+            launch.fuel = number("fuel").map_or(100_000_000, u64::from);
+        })
     }
 
     fn complaint(&self, module: &Arc<Module>, schedule: Schedule) -> Option<String> {
-        let (outcome, passed, data) = self.run(module, schedule, true);
+        let Run { outcome, passed_a_check, data } = self.run(module, schedule, true);
+        let is_the_same = |other: Run| other.data == data && other.outcome.counts == outcome.counts;
         let mut named = BTreeSet::new();
         for finding in &outcome.findings {
             let has_origin = matches!(finding.kind, FindingKind::Uninitialized | FindingKind::BadMask);
@@ -72,17 +67,21 @@ impl Case<'_> {
         if self.marks.iter().any(|(kind, _)| kind == "Race" || kind == "WarpSynchronous") {
             named.retain(|(kind, _)| kind != "Uninitialized");
         }
+        // And racing writes may agree, under some.
+        if self.marks.iter().any(|(kind, _)| kind == "Race") {
+            named.retain(|(kind, _)| kind != "SameValueWrite");
+        }
         let stop = outcome.stop.as_ref().map(|stop| format!("{:?}", stop.kind));
         let problem = if stop.as_deref() != self.settings.get("stop").copied() {
             "stopped otherwise"
         } else if named != self.marks {
             "found otherwise"
-        } else if self.marks.is_empty() && stop.is_none() && !passed {
+        } else if self.marks.is_empty() && stop.is_none() && !passed_a_check {
             "passed no CHECK"
         } else if outcome.printed.replace(' ', "_") != self.settings.get("prints").copied().unwrap_or_default() {
             "printed otherwise"
-        } else if stop.is_none() && self.run(module, schedule, false).2 != data {
-            "gave other bytes without the checkers"
+        } else if stop.is_none() && !is_the_same(self.run(module, schedule, false)) {
+            "gave other bytes or counts without the checkers"
         } else {
             return None;
         };
@@ -95,33 +94,27 @@ impl Case<'_> {
 }
 
 fn check_file(name: &str) {
-    let read = |name| std::fs::read_to_string(format!("{FOLDER}/{name}")).unwrap();
     let source = read(name);
     let targets = source.lines().next().unwrap().split(' ').filter_map(|word| word.parse::<u32>().ok());
-    let (toolkits, mut complaints, mut ran) = (Toolkits::discover(), Vec::new(), 0);
-    for toolkit in toolkits.all() {
+    let (every_build, mut complaints, mut ran) = (std::env::var_os("WARPDIFF_EVERY_BUILD").is_some(), Vec::new(), 0);
+    for (turn, toolkit) in toolkits().iter().enumerate() {
         let known = toolkit.targets().unwrap();
-        for (target, debug) in
-            targets.clone().filter(|target| known.contains(target)).flat_map(|target| [(target, false), (target, true)])
-        {
-            let cases = cases(&source, target < 70);
-            let mut request = CompileRequest::of_text(&source, &format!("compute_{target}"));
-            Arc::make_mut(&mut request.files).insert("harness.h".into(), read("harness.h").as_str().into());
-            request.kernel = Some(cases[0].name.into());
-            request.flags = vec![if debug { "-G" } else { "-lineinfo" }.into()];
-            let build = format!("{} sm_{target} {}", toolkit.version(), request.flags[0]);
-            let ptx = toolkit.compile(&request).unwrap_or_else(|failure| panic!("{build}: {failure}")).ptx;
-            let module = Arc::new(Module::parse_with_sources(&ptx, &["kernel.cu"]).unwrap());
-            for case in cases.iter().filter(|case| module.kernel(case.name).is_some()) {
+        let targets: Vec<_> = targets.clone().filter(|target| known.contains(target)).collect();
+        for (at, (&target, flag)) in targets.iter().flat_map(|it| [(it, "-lineinfo"), (it, "-G")]).enumerate() {
+            if !every_build && (at / 2, at % 2) != (turn % targets.len(), (turn + turn / 2) % 2) {
+                continue;
+            }
+            let build = format!("{} sm_{target} {flag}", toolkit.version());
+            let module = parse(&compile(toolkit, &source, target, flag).unwrap_or_else(|why| panic!("{build}: {why}")));
+            for case in cases(&source, target < 70).iter().filter(|case| module.kernel(case.name).is_some()) {
                 let mut schedules = [Schedule::Forward, Schedule::Reverse, Schedule::Seeded(ran)].into_iter();
-                complaints.extend(
-                    schedules.find_map(|schedule| case.complaint(&module, schedule)).map(|it| format!("{build}: {it}")),
-                );
+                let complaint = schedules.find_map(|schedule| case.complaint(&module, schedule));
+                complaints.extend(complaint.map(|it| format!("{build}: {it}")));
                 ran += 1;
             }
         }
     }
-    assert!(ran > 0, "these tests need a toolkit: run `warpdiff toolkit add 13.0`");
+    assert!(ran > 0, "no toolkit here knows a target of {name}");
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
@@ -134,4 +127,5 @@ macro_rules! files {
     };
 }
 
-files!(races, lock_free, unset, faults, language, libraries, groups, hardware);
+files!(races, lock_free, unset, faults, idioms, warp_sizes);
+files!(language, numbers, libraries, collectives, groups, objects, hardware);

@@ -1,0 +1,5 @@
+mod hostile;
+mod instruments;
+mod kernels;
+mod oracle;
+mod support;

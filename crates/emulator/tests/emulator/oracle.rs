@@ -1,0 +1,125 @@
+//! The race checker against happens-before itself, worked out for every pair of accesses of random programs.
+
+use proptest::prelude::*;
+use warpdiff_emulator::{FindingKind, Schedule};
+
+use crate::support::{parse, run};
+
+const BLOCKS: u32 = 3;
+const BLOCK: u32 = 72;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Action {
+    Read,
+    Write,
+    Atomic,
+    BlockAtomic,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    /// By the threads of the grid from `first` on, `count` of them `stride` apart, each `spread` words after the last.
+    Access {
+        action: Action,
+        shared: bool,
+        word: u32,
+        spread: u32,
+        first: u32,
+        count: u32,
+        stride: u32,
+    },
+    SyncBlock,
+    SyncWarp,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let action = prop_oneof![3 => Just(Action::Read), 2 => Just(Action::Write), 1 => Just(Action::Atomic), 1 => Just(Action::BlockAtomic)];
+    let first = prop_oneof![0..3u32, 0..BLOCK, 0..BLOCKS * BLOCK];
+    let count = prop_oneof![3 => Just(1), 1 => 2..40u32, 1 => Just(BLOCKS * BLOCK)];
+    let stride = prop::sample::select(&[1, 32, BLOCK][..]);
+    let access = (action, any::<bool>(), 0..2u32, 0..2u32, first, count, stride).prop_map(
+        |(action, shared, word, spread, first, count, stride)| Step::Access {
+            action,
+            shared,
+            word,
+            spread,
+            first,
+            count,
+            stride,
+        },
+    );
+    prop_oneof![5 => access, 2 => Just(Step::SyncBlock), 1 => Just(Step::SyncWarp)]
+}
+
+fn ptx(steps: &[Step]) -> String {
+    let code = steps.iter().enumerate().map(|(at, step)| match *step {
+        Step::SyncBlock => "bar.sync 0;\n".into(),
+        Step::SyncWarp => "bar.warp.sync -1;\n".into(),
+        Step::Access { action, shared, word, spread, first, count, stride } => {
+            let access = match action {
+                Action::Read => "ld.u32 value, [address]",
+                Action::Write => "st.u32 [address], value",
+                Action::Atomic => "red.add.u32 [address], 4096",
+                Action::BlockAtomic => "red.cta.add.u32 [address], 4096",
+            };
+            format!(
+                "sub.u32 rank, id, {first}; rem.u32 value, rank, {stride}; div.u32 rank, rank, {stride}; \
+                setp.eq.u32 p, value, 0; setp.lt.and.u32 p, rank, {count}, p; mad.lo.u32 rank, rank, {spread}, {word}; \
+                mad.wide.u32 address, rank, 4, {}; mad.lo.u32 value, id, 16, {at} + 1; @p {access};\n",
+                if shared { "near" } else { "far" }
+            )
+        }
+    });
+    format!(
+        ".target sm_80 .entry k(.param .u64 data, .param .u64 fresh) {{ .shared .u32 tile[256]; .reg .pred p;
+        .reg .b32 id, rank, value; .reg .b64 near, far, address; ld.param.u64 far, [data]; cvta.shared.u64 near, tile;
+        mad.lo.u32 id, %ctaid.x, {BLOCK}, %tid.x;\n{} }}",
+        code.collect::<String>()
+    )
+}
+
+fn has_race(steps: &[Step]) -> bool {
+    let (mut barriers, mut syncs, mut accesses) = (0, 0, Vec::new());
+    for step in steps {
+        match *step {
+            Step::SyncBlock => barriers += 1,
+            Step::SyncWarp => syncs += 1,
+            Step::Access { action, shared, word, spread, first, count, stride } => {
+                for (rank, id) in (0..count).zip((first..BLOCKS * BLOCK).step_by(stride as usize)) {
+                    let place = (shared.then_some(id / BLOCK), word + rank * spread);
+                    accesses.push((place, action, id / BLOCK, id % BLOCK, barriers, syncs));
+                }
+            }
+        }
+    }
+    accesses.iter().any(|&(place, action, block, thread, barriers, syncs)| {
+        accesses.iter().filter(|other| other.0 == place).any(
+            |&(_, other, its_block, its_thread, its_barriers, its_syncs)| {
+                let in_step = thread == its_thread
+                    || barriers != its_barriers
+                    || thread / 32 == its_thread / 32 && syncs != its_syncs;
+                let agree = match (action, other) {
+                    (Action::Read, Action::Read) | (Action::Atomic, Action::Atomic) => true,
+                    (Action::Atomic | Action::BlockAtomic, Action::Atomic | Action::BlockAtomic) => block == its_block,
+                    _ => false,
+                };
+                !(agree || block == its_block && in_step)
+            },
+        )
+    })
+}
+
+proptest! {
+    #[test]
+    fn a_race_is_found_exactly_when_there_is_one(steps in prop::collection::vec(step(), 2..12), seed: u64) {
+        let module = parse(&ptx(&steps));
+        for schedule in [Schedule::Forward, Schedule::Reverse, Schedule::Seeded(seed)] {
+            let outcome = run(&module, "k", |launch| {
+                (launch.grid[0], launch.block[0], launch.checks, launch.schedule) = (BLOCKS, BLOCK, true, schedule);
+            }).outcome;
+            prop_assert_eq!(outcome.stop, None);
+            let found = outcome.findings.iter().any(|finding| finding.kind == FindingKind::Race);
+            prop_assert_eq!(found, has_race(&steps), "under {:?}", schedule);
+        }
+    }
+}
