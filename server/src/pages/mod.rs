@@ -1,33 +1,83 @@
-//! The pages. They are made on the server, need no JavaScript, and escape all text; their markup is in `templates/`.
+//! The pages. They are made on the server, need no JavaScript, and escape all text. Their markup is in `templates/`,
+//! and their styles and scripts are in `web/assets/`.
 
-mod draft;
-mod files;
-pub(crate) mod form;
-mod lists;
-mod matrix;
-mod outcome;
-pub(crate) mod result;
+mod api_docs;
+mod assets;
+mod cache;
+mod cell;
+mod form;
+mod gallery;
+mod labels;
+mod overview;
+mod owner;
+mod query;
+mod result;
+mod source;
+mod subject;
+mod task;
+mod text;
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
 use askama::Template;
+use axum::Router;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use tower_http::set_header::SetResponseHeaderLayer;
 
+pub(crate) use self::cache::Cache;
+use crate::App;
 use crate::error::{Error, Result};
 
+pub(crate) fn routes() -> Router<Arc<App>> {
+    let unindexed =
+        SetResponseHeaderLayer::overriding(HeaderName::from_static("x-robots-tag"), HeaderValue::from_static("noindex"));
+    Router::new()
+        .route("/r/{id}/fork", get(form::fork))
+        .route("/r/{id}/share", get(owner::share))
+        .route("/r/{id}/confirm", post(owner::confirm))
+        .route("/r/{id}/listing", post(owner::set_listed))
+        .route("/r/{id}/delete", post(owner::delete))
+        .route("/r/{id}/runs", post(task::start::post))
+        .route("/r/{id}/runs/{run}", get(result::of_run))
+        .route("/r/{id}/runs/{run}/live", get(result::live))
+        .route("/r/{id}/runs/{run}/cancel", post(owner::cancel))
+        .route("/r/{id}/runs/{run}/adopt", post(owner::adopt))
+        .route("/r/{id}/runs/{run}/edit", get(task::edit))
+        .route("/r/{id}/runs/{run}/tools", get(task::start::show))
+        .route("/r/{id}/runs/{run}/compare", get(cell::compare::show))
+        .route("/r/{id}/runs/{run}/cells/{cell}", get(cell::show))
+        .route_layer(unindexed)
+        .route("/r/{id}", get(result::latest))
+        .route("/r/{id}/badge.svg", get(overview::badge))
+        .route("/", get(form::blank))
+        .route("/new", get(form::blank).post(form::post))
+        .route("/new/import", post(form::import))
+        .route("/examples", get(gallery::list))
+        .route("/examples/{name}", get(gallery::open).post(gallery::run))
+        .route("/repros", get(overview::search))
+        .route("/fleet", get(overview::fleet))
+        .route("/docs/api", get(api_docs::show))
+        .route("/assets/{version}/{*name}", get(assets::show))
+}
+
 #[derive(Template)]
-#[template(path = "error.html")]
-struct ErrorPage<'a> {
+#[template(path = "message.html")]
+struct MessagePage<'a> {
     heading: &'a str,
     message: &'a str,
 }
 
-fn render(status: StatusCode, page: &impl Template) -> Result<Response> {
+fn html(page: &impl Template) -> Result<String> {
     // HTML has no way to write a NUL.
-    Ok((status, Html(page.render()?.replace('\0', "\u{2400}"))).into_response())
+    Ok(page.render()?.replace('\0', "\u{2400}"))
+}
+
+fn render(status: StatusCode, page: &impl Template) -> Result<Response> {
+    Ok((status, Html(html(page)?)).into_response())
 }
 
 pub(crate) fn routes() -> axum::Router<std::sync::Arc<crate::App>> {
@@ -43,54 +93,16 @@ pub(crate) fn routes() -> axum::Router<std::sync::Arc<crate::App>> {
 
 pub(crate) async fn errors_as_pages(request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
-    let for_a_program = path.starts_with("/api/") || path == "/healthz";
+    let for_a_program = path.starts_with("/api/") || ["/healthz", "/readyz", "/metrics"].contains(&path);
     let response = next.run(request).await;
-    match response.extensions().get::<Error>() {
-        Some(Error { status, problem }) if !for_a_program => {
-            let heading = status.canonical_reason().unwrap_or("Error");
-            render(*status, &ErrorPage { heading, message: &problem.to_string() })
-        }
-        _ => Ok(response),
-    }
-}
-
-fn asset(content_type: &'static str, contents: &'static str) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=600")], contents)
-}
-
-pub(crate) async fn style() -> impl IntoResponse {
-    asset("text/css; charset=utf-8", include_str!("../../assets/style.css"))
-}
-
-pub(crate) async fn icon() -> impl IntoResponse {
-    asset("image/svg+xml", include_str!("../../assets/icon.svg"))
-}
-
-/// Keeps a page small however much a kernel or a compiler prints.
-fn clip(text: &str) -> Cow<'_, str> {
-    const SHOWN_BYTES: usize = 16 << 10;
-    if text.len() <= SHOWN_BYTES {
-        return text.into();
-    }
-    let (shown, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
-    format!("{shown}\n[{} more bytes are in the JSON]", rest.len()).into()
-}
-
-/// Cuts a message at its backticks, and says of each span whether it was between two.
-fn spans(message: impl std::fmt::Display) -> Vec<(bool, String)> {
-    let message = clip(&message.to_string()).into_owned();
-    if message.matches('`').count() % 2 == 1 {
-        return vec![(false, message)];
-    }
-    [false, true].into_iter().cycle().zip(message.split('`').map(str::to_owned)).collect()
-}
-
-/// `1 cell`, `2 cells`.
-fn count(number: impl std::fmt::Display, noun: &str) -> String {
-    format!("{number} {noun}{}", if number.to_string() == "1" { "" } else { "s" })
-}
-
-/// `compile error` for `compile_error`.
-fn words(name: &str) -> String {
-    name.replace('_', " ")
+    let Some(Error { status, problem }) = response.extensions().get::<Error>().filter(|_| !for_a_program) else {
+        return Ok(response);
+    };
+    let heading = match *status {
+        StatusCode::UNPROCESSABLE_ENTITY => "That cannot be done",
+        status => status.canonical_reason().unwrap_or("Error"),
+    };
+    let mut page = render(*status, &MessagePage { heading, message: &problem.to_string() })?;
+    page.headers_mut().extend(problem.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    Ok(page)
 }

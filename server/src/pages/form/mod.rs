@@ -1,0 +1,166 @@
+//! The form that makes a repro. Every button but Run is a `step`, which gives the form back changed.
+
+mod arguments;
+mod draft;
+mod fields;
+mod lists;
+mod merge;
+mod offers;
+mod steps;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use warpdiff_paste::{Inspection, Kind};
+use warpdiff_protocol::Problem;
+use warpdiff_repro::{Report, Repro};
+
+use self::draft::{Draft, ExtraFile};
+use self::offers::Offers;
+use self::steps::PRESETS;
+use super::query::Query;
+use super::source::Note;
+use super::subject::Subject;
+use super::{gallery, owner, render, text};
+use crate::App;
+use crate::error::{Error, Result, blocking};
+use crate::extract::{At, read_body};
+use crate::id::Id;
+use crate::store::Submission;
+use crate::submitter::Submitter;
+
+#[derive(Template)]
+#[template(path = "form/page.html")]
+struct FormPage {
+    draft: Draft,
+    inspection: Inspection,
+    offers: Offers,
+    /// Why it was not submitted.
+    problem: Option<Problem>,
+    /// The number of cells, or what is wrong. Nothing is wrong with a form that is still empty.
+    estimate: std::result::Result<usize, Option<Problem>>,
+    /// What the run of the original said about its lines.
+    notes: Vec<Note>,
+}
+
+impl FormPage {
+    fn new(draft: Draft, offers: Offers, problem: Option<Problem>) -> Self {
+        let estimate = match (&problem, draft.to_repro()) {
+            (Some(problem), _) => Err(Some(problem.clone())),
+            (None, Ok(repro)) => Ok(offers.cell_count(&repro)),
+            (None, Err(problem)) => Err(draft.filled("source").and(Some(problem))),
+        };
+        Self { inspection: warpdiff_paste::inspect(draft.typed("source"), None), draft, offers, problem, estimate, notes: Vec::new() }
+    }
+
+    fn problem_in(&self, input: &str) -> Option<&Problem> {
+        let problem = self.estimate.as_ref().err()?.as_ref()?;
+        (self.draft.input_of(problem.field.as_deref()?) == input).then_some(problem)
+    }
+
+    /// Whether a folded part of the form has anything to show.
+    fn any_in_use<const N: usize>(&self, inputs: &[&str; N]) -> bool {
+        inputs.iter().any(|input| self.draft.filled(input).is_some() || self.problem_in(input).is_some())
+    }
+
+    fn has_main(&self) -> bool {
+        self.inspection.kind == Kind::Program
+    }
+
+    fn is_program(&self) -> bool {
+        self.has_main() && self.draft.rows.is_empty() && self.draft.filled("kernel").is_none()
+    }
+
+    fn has_launch(&self) -> bool {
+        !self.draft.rows.is_empty() || self.any_in_use(&["source", "kernel", "params", "threads", "grid", "shared"])
+    }
+
+    fn runs(&self, kernel: &str) -> bool {
+        merge::without_template(self.draft.typed("kernel")) == merge::without_template(kernel)
+    }
+
+    fn kind(&self) -> &'static str {
+        match self.inspection.kind {
+            _ if self.draft.filled("source").is_none() => "Paste and run",
+            _ if self.is_program() => "A whole program",
+            Kind::Ptx => "A kernel in PTX",
+            Kind::Kernel | Kind::Program => "A CUDA kernel",
+            _ => "No kernel found yet",
+        }
+    }
+
+    fn notes_as_json(&self) -> String {
+        serde_json::to_string(&self.notes).unwrap_or_default()
+    }
+}
+
+/// Reading a draft costs as much as reading a repro, so it takes a turn among those.
+async fn answer(
+    app: &App,
+    status: StatusCode,
+    page: impl FnOnce(Offers) -> Result<FormPage> + Send + 'static,
+) -> Result<Response> {
+    // What was typed is given back even while the database is away.
+    let offers = Offers::load(app).await.unwrap_or_default();
+    let _turn = app.validations.acquire().await?;
+    blocking(move || render(status, &page(offers)?)).await
+}
+
+/// Opens a finished repro, whose settings are then the user's own.
+pub(super) async fn open(app: &App, document: serde_json::Value, original: Option<&Id>, report: Option<Report>) -> Result<Response> {
+    let original = original.map(Id::to_string).unwrap_or_default();
+    answer(app, StatusCode::OK, move |offers| {
+        let mut draft = Draft::from_json(document);
+        draft.set("forked_from", original);
+        draft.take_source_as_read();
+        Ok(FormPage { notes: report.iter().flat_map(Note::all_in).collect(), ..FormPage::new(draft, offers, None) })
+    })
+    .await
+}
+
+pub(super) async fn blank(State(app): State<Arc<App>>) -> Result<Response> {
+    answer(&app, StatusCode::OK, |offers| Ok(FormPage::new(Draft::default(), offers, None))).await
+}
+
+pub(super) async fn fork(State(app): State<Arc<App>>, At(id): At<Id>) -> Result<Response> {
+    let Subject { repro, run, .. } = Subject::load(&app, id.clone(), None).await?;
+    open(&app, repro.document, Some(&id), run.result).await
+}
+
+/// The body is an archive, or another file that holds a whole repro.
+pub(super) async fn import(State(app): State<Arc<App>>, query: Query, body: Body) -> Result<Response> {
+    let bytes = read_body(body, app.settings.max_repro_bytes).await?;
+    let read = move || Ok(warpdiff_paste::import(query.text("name"), &bytes).map_err(Error::invalid)?.to_json());
+    open(&app, app.validate(read).await?.to_json(), None, None).await
+}
+
+pub(super) async fn post(State(app): State<Arc<App>>, by: Result<Submitter>, body: Body) -> Result<Response> {
+    let body = read_body(body, app.settings.max_repro_bytes).await?;
+    let turn = app.validations.acquire().await?;
+    let (draft, outcome) = blocking(move || {
+        let mut draft = Draft::from_body(&body);
+        let outcome = draft.take_step().and_then(|is_run| is_run.then(|| draft.to_repro()).transpose());
+        Ok((draft, outcome))
+    })
+    .await?;
+    drop(turn);
+    let refusal = match outcome {
+        Ok(Some(repro)) => match accept(&app, &draft, repro, by).await {
+            Ok(redirect) => return Ok(redirect),
+            Err(error) => Some(error),
+        },
+        Ok(None) => None,
+        Err(problem) => Some(Error::invalid(problem)),
+    };
+    let (status, problem) = refusal.map_or((StatusCode::OK, None), |error| (error.status, Some(error.problem)));
+    answer(&app, status, move |offers| Ok(FormPage::new(draft, offers, problem))).await
+}
+
+async fn accept(app: &App, draft: &Draft, repro: Repro, by: Result<Submitter>) -> Result<Response> {
+    let forked_from = Id::try_from(draft.typed("forked_from").to_owned()).ok();
+    owner::submit(app, repro, &Submission { forked_from, listed: draft.filled("listed").is_some() }, &by?).await
+}

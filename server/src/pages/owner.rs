@@ -1,0 +1,104 @@
+//! Submitting a repro, and what its submitter may do with it. Their browser keeps the secret in a cookie that goes
+//! only to that repro's pages.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use warpdiff_protocol::Problem;
+use warpdiff_repro::Repro;
+use warpdiff_repro::report::shape_label;
+
+use super::query::Posted;
+use super::subject::Subject;
+use super::{MessagePage, render};
+use crate::App;
+use crate::error::{Error, Result};
+use crate::extract::{At, BaseUrl};
+use crate::id::Id;
+use crate::store::{Accepted, Submission};
+use crate::submitter::Submitter;
+
+/// The most that browsers allow: 400 days.
+const COOKIE_SECONDS: u32 = 400 * 24 * 3600;
+
+fn redirect_with_secret(app: &App, Accepted { id, secret }: Accepted) -> Response {
+    let is_secure = app.settings.public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
+    let secure = if is_secure { "; Secure" } else { "" };
+    let cookie = format!("secret={secret}; Path=/r/{id}; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}");
+    ([(header::SET_COOKIE, cookie)], Redirect::to(&format!("/r/{id}"))).into_response()
+}
+
+fn kept_secret(headers: &HeaderMap) -> Option<&str> {
+    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    cookies.flat_map(|line| line.split(';')).find_map(|cookie| cookie.trim().strip_prefix("secret="))
+}
+
+pub(super) async fn submit(app: &App, repro: Repro, submission: &Submission, by: &Submitter) -> Result<Response> {
+    Ok(redirect_with_secret(app, app.store.submit(repro, submission, by).await?))
+}
+
+/// Runs a copy in which our guesses are the submitter's own word.
+pub(super) async fn confirm(State(app): State<Arc<App>>, At(id): At<Id>, by: Submitter) -> Result<Response> {
+    let mut document = app.store.repro(&id, true).await?.document;
+    let confirmed = app.validate(move || {
+        let guessed = Repro::from_json(document.clone()).map_err(Error::invalid)?;
+        if document["block"].is_null() && !guessed.is_program() {
+            // Only the baseline is confirmed: the other shapes stay ours.
+            document["block"] = guessed.axes().blocks.iter().map(|&block| shape_label(block)).collect();
+            document["block_found"] = true.into();
+        }
+        document.as_object_mut().map(|fields| fields.shift_remove("guessed"));
+        Ok(document)
+    });
+    submit(&app, confirmed.await?, &Submission { forked_from: Some(id), listed: false }, &by).await
+}
+
+pub(super) async fn adopt(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>, by: Submitter) -> Result<Response> {
+    Ok(redirect_with_secret(&app, app.adopt(&id, &run, &by).await?))
+}
+
+pub(super) async fn cancel(
+    State(app): State<Arc<App>>,
+    At((id, run)): At<(Id, Id)>,
+    by: Submitter,
+    headers: HeaderMap,
+) -> Result<Redirect> {
+    app.store.cancel(&id, &run, &by, kept_secret(&headers)).await?;
+    Ok(Redirect::to(&format!("/r/{id}/runs/{run}")))
+}
+
+#[derive(Template)]
+#[template(path = "share.html")]
+struct SharePage<'a> {
+    link: String,
+    subject: Subject,
+    secret: Option<&'a str>,
+}
+
+pub(super) async fn share(
+    State(app): State<Arc<App>>,
+    BaseUrl(base): BaseUrl,
+    At(id): At<Id>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let (link, secret) = (format!("{base}/r/{id}"), kept_secret(&headers));
+    let mut page = render(StatusCode::OK, &SharePage { link, subject: Subject::load(&app, id, None).await?, secret })?;
+    page.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(page)
+}
+
+pub(super) async fn set_listed(State(app): State<Arc<App>>, At(id): At<Id>, Posted(form): Posted) -> Result<Redirect> {
+    app.store.set_listed(&id, form.text("secret"), form.get("listed").is_some()).await?;
+    Ok(Redirect::to(&format!("/r/{id}/share")))
+}
+
+pub(super) async fn delete(State(app): State<Arc<App>>, At(id): At<Id>, Posted(form): Posted) -> Result<Response> {
+    form.get("sure").ok_or_else(|| Error::invalid(Problem::new("Tick the box to say that you are sure.")))?;
+    app.store.delete(&id, form.text("secret")).await?;
+    let page = MessagePage { heading: "Deleted", message: "The repro, its runs and its outputs are gone." };
+    let forgotten = [(header::SET_COOKIE, format!("secret=; Path=/r/{id}; Max-Age=0"))];
+    Ok((forgotten, render(StatusCode::OK, &page)?).into_response())
+}

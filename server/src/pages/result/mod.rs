@@ -1,0 +1,193 @@
+//! The page behind a repro's link.
+
+mod matrix;
+mod outcome;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use serde::de::IgnoredAny;
+use warpdiff_protocol::{History, kind};
+use warpdiff_repro::report::{Cell, Engine, FindingKind, Level, Status, Verdict, shape_label};
+
+use self::matrix::Matrix;
+use self::outcome::Outcomes;
+use super::labels::{self, Mark};
+use super::query::Query;
+use super::source::{self, Note, Sources};
+use super::subject::Subject;
+use super::{html, task, text};
+use crate::App;
+use crate::error::{Result, blocking};
+use crate::extract::{At, BaseUrl};
+use crate::id::Id;
+use crate::live::{self, Frame};
+
+const SHOWN_FINDINGS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "result/page.html")]
+struct ResultPage<'a> {
+    subject: &'a Subject,
+    history: History,
+    base: &'a str,
+    query: &'a Query,
+    /// Only what changes while the run goes on is wanted.
+    is_frame: bool,
+    matrix: Option<Matrix>,
+    sources: Sources<'a>,
+    notes: Vec<Note>,
+    /// The cells in which a checker found an error, which their outputs need not show.
+    flagged: HashMap<usize, FindingKind>,
+}
+
+impl<'a> ResultPage<'a> {
+    fn new(subject: &'a Subject, history: Option<History>, base: &'a str, query: &'a Query) -> Self {
+        let report = subject.report();
+        let errors = report.iter().flat_map(|report| &report.findings).filter(|finding| finding.level == Level::Error);
+        Self {
+            matrix: Matrix::of(subject.cells(), report.map_or(&[], |report| &report.depends_on), query),
+            sources: Sources::of(&subject.repro.document),
+            notes: report.into_iter().flat_map(Note::all_in).collect(),
+            flagged: errors.rev().flat_map(|finding| finding.cells.iter().map(|&cell| (cell, finding.kind))).collect(),
+            is_frame: history.is_none(),
+            history: history.unwrap_or(History { sentence: None, runs: Vec::new() }),
+            subject,
+            base,
+            query,
+        }
+    }
+
+    /// For a link's preview.
+    fn description(&self) -> String {
+        let headline = self.subject.report().map_or("A GPU bug report, with no result yet.", |report| &report.headline);
+        text::shorten(headline, 280).replace('`', "")
+    }
+
+    /// Any other scheme, `javascript:` above all, is not made a link.
+    fn is_web_link(&self, link: &str) -> bool {
+        link.starts_with("https://") || link.starts_with("http://")
+    }
+
+    fn has_newer_run(&self) -> bool {
+        let mut newer = self.history.runs.iter().take_while(|run| run.id != self.subject.run.id);
+        newer.any(|run| run.kind == kind::SWEEP && (run.summary.is_some() || !run.state.is_final()))
+    }
+
+    fn is_only_emulated(&self) -> bool {
+        let ran = || self.subject.cells().iter().filter(|cell| cell.status.counts() && cell.status != Status::CompileError);
+        ran().next().is_some() && ran().all(|cell| cell.engine == Engine::Emulator)
+    }
+
+    fn depends_on(&self) -> String {
+        let axes = self.subject.report().into_iter().flat_map(|report| &report.depends_on);
+        axes.map(|axis| text::axis_title(axis)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Such as `x.len = n`, where these are all that stands between a failure and a verdict.
+    fn guesses_to_confirm(&self) -> Option<Vec<String>> {
+        let report = self.subject.report().filter(|report| report.verdict == Verdict::Inconclusive)?;
+        report.cells.iter().find(|cell| cell.excused)?;
+        let document = &self.subject.repro.document;
+        let describe = |path: &str| {
+            let pointer = format!("/{}", path.replace(['.', '['], "/").replace(']', ""));
+            let (owner, key) = pointer.rsplit_once('/')?;
+            let owner = document.pointer(owner)?["name"].as_str().map(|name| format!("{name}.")).unwrap_or_default();
+            Some(format!("{owner}{key} = {}", text::shorten(&text::plain(document.pointer(&pointer)?), 60)))
+        };
+        let paths = document["guessed"].as_array().into_iter().flatten().filter_map(|path| path.as_str());
+        let baseline = report.cells.first().filter(|cell| document["block"].is_null() && cell.program.is_none());
+        let baseline = baseline.map(|cell| format!("block = {}", shape_label(cell.block)));
+        Some(paths.take(60).filter_map(describe).chain(baseline).collect::<Vec<_>>()).filter(|all| !all.is_empty())
+    }
+
+    /// What the matrix says of a cell.
+    fn tile(&self, index: &usize) -> (Mark, Option<String>) {
+        let cell = &self.subject.cells()[*index];
+        match self.flagged.get(index) {
+            Some(kind) if cell.status == Status::Match => {
+                let (tone, remark) = if cell.excused { ("unsure", "not counted") } else { ("bad", "outputs match") };
+                (Mark::new(tone, kind.name()), Some(remark.to_owned()))
+            }
+            _ if cell.excused && cell.status.is_failure() => {
+                (Mark::new("unsure", cell.status.name()), Some("not counted".to_owned()))
+            }
+            Some(kind) => (Mark::of_cell(cell), Some(text::words(kind.name()))),
+            None => (Mark::of_cell(cell), labels::gist(cell)),
+        }
+    }
+
+    fn first_of(&self, group: &[usize]) -> &Cell {
+        &self.subject.cells()[group[0]]
+    }
+
+    fn mends(&self) -> Vec<String> {
+        let mends = self.subject.report().into_iter().flat_map(|report| &report.mends).take(50);
+        let place = |line: Option<u32>| line.map(|line| format!("Line {line}: ")).unwrap_or_default();
+        mends.map(|mend| place(mend.line) + &mend.message).collect()
+    }
+}
+
+async fn is_sweep(app: &App, id: &Id, run: &Id) -> Result<bool> {
+    Ok(app.store.run_by_id::<IgnoredAny>(id, run).await?.kind == kind::SWEEP)
+}
+
+async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, headers: &HeaderMap) -> Result<Response> {
+    let query = query.only(&Matrix::CHOICES);
+    let key = format!("{base}/r/{id}/{}{query}", run.as_ref().map(Id::as_str).unwrap_or_default());
+    let revision = app.store.revision(&id).await?;
+    let make = async {
+        if let Some(run) = &run
+            && !is_sweep(app, &id, run).await?
+        {
+            return Ok(task::frame(app, &id, run).await?.data);
+        }
+        let subject = Subject::load(app, id.clone(), run.as_ref()).await?;
+        let history = app.store.history(&id).await?;
+        blocking(move || html(&ResultPage::new(&subject, Some(history), &base, &query))).await
+    };
+    Ok(app.pages.get(key, revision, make).await?.answer(headers))
+}
+
+pub(super) async fn latest(
+    State(app): State<Arc<App>>,
+    BaseUrl(base): BaseUrl,
+    At(id): At<Id>,
+    query: Query,
+    headers: HeaderMap,
+) -> Result<Response> {
+    show(&app, id, None, base, query, &headers).await
+}
+
+pub(super) async fn of_run(
+    State(app): State<Arc<App>>,
+    BaseUrl(base): BaseUrl,
+    At((id, run)): At<(Id, Id)>,
+    query: Query,
+    headers: HeaderMap,
+) -> Result<Response> {
+    show(&app, id, Some(run), base, query, &headers).await
+}
+
+async fn frame(app: &App, id: Id, run: Id, query: Query) -> Result<Frame> {
+    let subject = Subject::load(app, id, Some(&run)).await?;
+    let last = subject.run.standing.state.is_final();
+    blocking(move || Ok(Frame { data: html(&ResultPage::new(&subject, None, "", &query))?, last })).await
+}
+
+/// The parts of a run's page that change, as server-sent events.
+pub(super) async fn live(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>, query: Query) -> Result<Response> {
+    let (query, is_sweep) = (query.only(&Matrix::CHOICES), is_sweep(&app, &id, &run).await?);
+    Ok(live::stream(&app, &id.clone(), &format!("page/{run}{query}"), move |app| {
+        let (id, run, query) = (id.clone(), run.clone(), query.clone());
+        async move {
+            let frame = if is_sweep { frame(&app, id, run, query).await } else { task::frame(&app, &id, &run).await }?;
+            // The viewer fetches the finished page, which is cached and compressed.
+            Ok(if frame.last { Frame { data: String::new(), last: true } } else { frame })
+        }
+    }))
+}

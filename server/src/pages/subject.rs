@@ -1,0 +1,81 @@
+//! A repro with one of its sweeps: what most pages are about.
+
+use std::borrow::Cow;
+
+use axum::http::StatusCode;
+use warpdiff_protocol::{Run, kind};
+use warpdiff_repro::report::Cell;
+use warpdiff_repro::{Digest, Report};
+
+use super::labels::Mark;
+use super::text::shorten;
+use crate::App;
+use crate::error::Result;
+use crate::id::Id;
+use crate::store::{StoredBlob, StoredRepro};
+
+pub(super) struct Subject {
+    pub(super) id: Id,
+    pub(super) repro: StoredRepro,
+    pub(super) run: Run<Report>,
+}
+
+fn field<'a>(repro: &'a StoredRepro, name: &str) -> Option<&'a str> {
+    repro.document[name].as_str().filter(|text| !text.trim().is_empty())
+}
+
+pub(super) fn title_of(repro: &StoredRepro) -> Cow<'_, str> {
+    shorten(["title", "kernel", "source"].iter().find_map(|name| field(repro, name)).unwrap_or("Repro"), 200)
+}
+
+impl Subject {
+    /// Without a run's id, the latest.
+    pub(super) async fn load(app: &App, id: Id, run: Option<&Id>) -> Result<Self> {
+        let run = app.store.run(&id, kind::SWEEP, run).await?;
+        Ok(Self { repro: app.store.repro(&id, true).await?, run, id })
+    }
+
+    /// None if it was too large to keep, or has expired.
+    pub(super) async fn stored(&self, app: &App, digest: Option<Digest>) -> Result<Option<StoredBlob>> {
+        let Some(digest) = digest else { return Ok(None) };
+        match app.store.blob(&self.id, digest).await {
+            Err(error) if [StatusCode::NOT_FOUND, StatusCode::GONE].contains(&error.status) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub(super) fn field(&self, name: &str) -> Option<&str> {
+        field(&self.repro, name)
+    }
+
+    pub(super) fn title(&self) -> Cow<'_, str> {
+        title_of(&self.repro)
+    }
+
+    pub(super) fn report(&self) -> Option<&Report> {
+        self.run.result.as_ref()
+    }
+
+    /// The report's, or those so far.
+    pub(super) fn cells(&self) -> &[Cell] {
+        let so_far = self.run.standing.progress.as_ref().map(|progress| &progress.cells);
+        self.report().map(|report| &report.cells).or(so_far).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark::of_run(self.run.standing.state, self.report().map(|report| report.verdict))
+    }
+
+    /// The address of this run, which a later run does not change.
+    pub(super) fn path(&self) -> String {
+        format!("/r/{}/runs/{}", self.id, self.run.id)
+    }
+
+    pub(super) fn export(&self, format: &str) -> String {
+        format!("/api/v1/repros/{}/export/{format}?run={}", self.id, self.run.id)
+    }
+
+    pub(super) fn blob(&self, digest: &Digest) -> String {
+        format!("/api/v1/repros/{}/blobs/{digest}", self.id)
+    }
+}

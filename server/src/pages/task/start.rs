@@ -1,0 +1,76 @@
+//! Asking for a further run of a repro.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{Redirect, Response};
+use serde_json::Value;
+use warpdiff_protocol::kind;
+use warpdiff_repro::inject::FaultModel;
+use warpdiff_repro::report::{Cell, Verdict};
+
+use crate::App;
+use crate::error::Result;
+use crate::extract::At;
+use crate::id::Id;
+use crate::pages::query::Posted;
+use crate::pages::subject::Subject;
+use crate::pages::{render, text};
+use crate::submitter::Submitter;
+
+const MODELS: [FaultModel; 4] = [FaultModel::OneBit, FaultModel::TwoBits, FaultModel::Random, FaultModel::Zero];
+
+#[derive(Template)]
+#[template(path = "task/start.html")]
+struct ToolsPage {
+    subject: Subject,
+    /// Those along which it can be bisected.
+    axes: Vec<String>,
+}
+
+impl ToolsPage {
+    fn is_suspect(&self, axis: &String) -> bool {
+        self.subject.report().is_some_and(|report| report.depends_on.first() == Some(axis))
+    }
+
+    fn is_reproduced(&self) -> bool {
+        self.subject.report().is_some_and(|report| report.verdict == Verdict::Reproduced)
+    }
+
+    /// Of a whole program's cells.
+    fn first_with_launches(&self) -> Option<usize> {
+        let has_launches = |cell: &Cell| cell.program.as_ref().is_some_and(|program| !program.launches.is_empty());
+        self.subject.cells().iter().position(has_launches)
+    }
+}
+
+pub(in crate::pages) async fn show(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>) -> Result<Response> {
+    let subject = Subject::load(&app, id, Some(&run)).await?;
+    let document = subject.repro.document.clone();
+    let axes = warpdiff_tools::bisect::axes(&app.validate(move || Ok(document)).await?);
+    render(StatusCode::OK, &ToolsPage { subject, axes })
+}
+
+/// An input as the request's JSON has it. What is no number stays text, for the request's own check to refuse.
+fn typed(name: &str, text: &str) -> Value {
+    match name {
+        "count" | "seed" | "replay" | "seconds" | "launch" => text.trim().parse::<u64>().map_or(text.into(), Value::from),
+        "every" | "alone" => true.into(),
+        _ => text.trim().into(),
+    }
+}
+
+pub(in crate::pages) async fn post(
+    State(app): State<Arc<App>>,
+    At(id): At<Id>,
+    by: Submitter,
+    Posted(form): Posted,
+) -> Result<Redirect> {
+    let inputs = form.pairs().iter().filter(|(name, _)| name != "kind");
+    let request = inputs.map(|(name, text)| (name.clone(), typed(name, text))).collect();
+    let run = app.start_run(&id, form.text("kind"), Value::Object(request), &by).await?;
+    let is_sweep = form.text("kind") == kind::SWEEP;
+    Ok(Redirect::to(&if is_sweep { format!("/r/{id}") } else { format!("/r/{id}/runs/{run}") }))
+}
