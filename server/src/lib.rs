@@ -82,6 +82,7 @@ struct App {
     settings: Settings,
     wake: Wake,
     live: Live,
+    pages: pages::Cache,
     metrics: Metrics,
     validations: Arc<Semaphore>,
 }
@@ -94,8 +95,8 @@ impl Server {
     pub async fn open(database: DatabaseAddress, settings: Settings) -> anyhow::Result<Self> {
         let store = Store::open(database).await?;
         let validations = Arc::new(Semaphore::new(CONCURRENT_VALIDATIONS));
-        let (wake, live, metrics) = Default::default();
-        Ok(Self(Arc::new(App { store, settings, wake, live, metrics, validations })))
+        let (wake, live, pages, metrics) = Default::default();
+        Ok(Self(Arc::new(App { store, settings, wake, live, pages, metrics, validations })))
     }
 
     /// Lets `token` in, in place of any other of that name. The jobs of the workers that held the other go back to the

@@ -73,7 +73,12 @@ fn kind(schema: &Value) -> String {
 
 impl<'a> Entry<'a> {
     fn new(name: impl Into<String>, schema: &'a Value, described: &'a Value) -> Self {
-        Self { name: name.into(), kind: kind(schema), link: named(schema), description: words(&described["description"]) }
+        Self {
+            name: name.into(),
+            kind: kind(schema),
+            link: named(schema),
+            description: words(&described["description"]),
+        }
     }
 
     fn of_body(name: &str, body: &'a Value) -> Self {
@@ -119,5 +124,8 @@ pub(super) async fn show(BaseUrl(base): BaseUrl) -> Result<Response> {
         (Entry::new(name, schema, schema), fields.map(|(name, field)| Entry::new(name, field, field)).collect())
     });
     let description = words(&document["info"]["description"]);
-    render(StatusCode::OK, &ApiPage { base, description, operations: operations(&document), schemas: schemas.collect() })
+    render(
+        StatusCode::OK,
+        &ApiPage { base, description, operations: operations(&document), schemas: schemas.collect() },
+    )
 }

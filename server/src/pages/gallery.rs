@@ -31,8 +31,11 @@ static EXAMPLES: LazyLock<Vec<Example>> = LazyLock::new(|| {
 });
 
 /// Those that the empty form offers.
-pub(super) const STARTERS: [(&str, &str); 3] =
-    [("tree-sum-odd-block", "A wrong sum"), ("missing-barrier", "A race"), ("shared-vector-lane-duplicated", "A miscompile")];
+pub(super) const STARTERS: [(&str, &str); 3] = [
+    ("tree-sum-odd-block", "A wrong sum"),
+    ("missing-barrier", "A race"),
+    ("shared-vector-lane-duplicated", "A miscompile"),
+];
 
 const SHELVES: [&str; 4] =
     ["Wrong results", "Races and bad accesses", "Compilers, flags and launches", "Correct code, which must pass"];
@@ -110,7 +113,8 @@ mod tests {
 
     #[test]
     fn every_example_is_in_the_gallery() {
-        let folders = FILES.iter().filter_map(|(path, _)| path.strip_suffix("/repro.toml")).chain(STARTERS.map(|(name, _)| name));
+        let folders =
+            FILES.iter().filter_map(|(path, _)| path.strip_suffix("/repro.toml")).chain(STARTERS.map(|(name, _)| name));
         let missing: Vec<_> = folders.filter(|name| Example::named(name).is_err()).collect();
         assert!(EXAMPLES.len() > 20 && missing.is_empty(), "{missing:?}");
     }

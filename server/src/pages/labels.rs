@@ -3,7 +3,9 @@
 use askama::Template;
 use serde_json::Value;
 use warpdiff_protocol::{Progress, State, Summary, kind};
-use warpdiff_repro::report::{Basis, Binary, Cause, Cell, Engine, Level, NO_BLOCK, Output, ProgramOutput, Status, Verdict, shape_label};
+use warpdiff_repro::report::{
+    Basis, Binary, Cause, Cell, Engine, Level, NO_BLOCK, Output, ProgramOutput, Status, Verdict, shape_label,
+};
 
 use super::text::{axis_title, count, grouped, shorten, words};
 
@@ -179,13 +181,16 @@ pub(super) fn program(program: &ProgramOutput) -> String {
     match (basis(&program.reference), program.mismatched_lines) {
         (None, _) => format!("{ending}. Its output was not compared."),
         (Some(reference), 0) => format!("{ending}. Its output agrees with {reference}."),
-        (Some(reference), lines) => format!("{ending}. Its output differs in {} from {reference}.", count(lines, "line")),
+        (Some(reference), lines) => {
+            format!("{ending}. Its output differs in {} from {reference}.", count(lines, "line"))
+        }
     }
 }
 
 /// `3 of 12 cells done`, and what is being done.
 pub(super) fn progress(progress: &Progress, unit: &str) -> String {
-    let done = (progress.total > 0).then(|| format!("{} of {} {unit} done", grouped(progress.done), grouped(progress.total)));
+    let done =
+        (progress.total > 0).then(|| format!("{} of {} {unit} done", grouped(progress.done), grouped(progress.total)));
     let doing = progress.message.as_deref().map(|message| shorten(message, 200).replace('`', ""));
     let parts: Vec<String> = done.into_iter().chain(doing).collect();
     if parts.is_empty() { "Starting".to_owned() } else { parts.join(": ") }

@@ -33,8 +33,10 @@ use crate::App;
 use crate::error::{Error, Result};
 
 pub(crate) fn routes() -> Router<Arc<App>> {
-    let unindexed =
-        SetResponseHeaderLayer::overriding(HeaderName::from_static("x-robots-tag"), HeaderValue::from_static("noindex"));
+    let unindexed = SetResponseHeaderLayer::overriding(
+        HeaderName::from_static("x-robots-tag"),
+        HeaderValue::from_static("noindex"),
+    );
     Router::new()
         .route("/r/{id}/fork", get(form::fork))
         .route("/r/{id}/share", get(owner::share))

@@ -46,7 +46,12 @@ impl FleetPage {
     fn figures(&self) -> [(&str, u64); 4] {
         let Fleet { workers, queued, running, .. } = &self.fleet;
         let cards = workers.iter().filter(|worker| worker.card.is_some() && worker.set_aside.is_none()).count();
-        [("Workers", workers.len() as u64), ("Cards", cards as u64), ("Jobs running", *running), ("Jobs queued", *queued)]
+        [
+            ("Workers", workers.len() as u64),
+            ("Cards", cards as u64),
+            ("Jobs running", *running),
+            ("Jobs queued", *queued),
+        ]
     }
 }
 

@@ -130,7 +130,6 @@ impl Store {
     }
 
     /// Changes whenever anything that is shown of the repro does, its place in the queue included.
-    #[allow(dead_code, reason = "for the pages")]
     pub(crate) async fn revision(&self, repro: &Id) -> Result<String> {
         let query = sqlx::query_scalar::<_, Option<String>>(
             "SELECT md5(string_agg(concat(runs.id, runs.state, doubt, jobs.state, jobs.attempts, md5(progress),

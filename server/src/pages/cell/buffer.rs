@@ -71,7 +71,8 @@ impl BufferView {
             _ => Finding::Equal,
         };
         let page = at.map_or(query.parsed::<u64>("page").unwrap_or(1).saturating_sub(1), |at| at / PAGE_ROWS);
-        let query = if at.is_some() { query.with("show", "all") } else { query.clone() }.with("at", "").with("page", "");
+        let query =
+            if at.is_some() { query.with("show", "all") } else { query.clone() }.with("at", "").with("page", "");
         let layout = Layout::of(cell, len, query.parsed("width"));
         let buffers = Buffers { element: output.element, len, actual, expected, judged };
         blocking(move || {

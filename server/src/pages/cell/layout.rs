@@ -44,7 +44,9 @@ impl Layout {
                 let reading = "A block to a row, as if thread i wrote element i.";
                 (block[0].min(len), [None, Some(1)], [Some(warp), None], reading)
             }
-            (None, None) => ((len.isqrt() * 2).next_power_of_two().max(32).min(len), [None; 2], [None; 2], "In plain rows."),
+            (None, None) => {
+                ((len.isqrt() * 2).next_power_of_two().max(32).min(len), [None; 2], [None; 2], "In plain rows.")
+            }
         };
         let size = [width, len.div_ceil(width)];
         let visible = |steps: [Option<u64>; 2]| {

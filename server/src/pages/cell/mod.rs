@@ -92,7 +92,12 @@ fn views(cell: &Cell) -> Vec<(&'static str, &'static str)> {
 
 impl CellPage<'_> {
     fn neighbour(&self, distance: isize) -> Option<usize> {
-        self.picked.name.parse::<usize>().ok()?.checked_add_signed(distance).filter(|&at| at < self.subject.cells().len())
+        self.picked
+            .name
+            .parse::<usize>()
+            .ok()?
+            .checked_add_signed(distance)
+            .filter(|&at| at < self.subject.cells().len())
     }
 
     fn head(&self) -> String {
@@ -125,7 +130,8 @@ pub(super) async fn show(
     let subject = &Subject::load(&app, id, Some(&run)).await?;
     let picked = Picked::named(subject.report(), &name)?;
     let (cell, path) = (picked.cell, subject.path());
-    let view = views(cell).into_iter().map(|(name, _)| name).find(|name| query.text("view") == *name).unwrap_or("results");
+    let view =
+        views(cell).into_iter().map(|(name, _)| name).find(|name| query.text("view") == *name).unwrap_or("results");
 
     let interest = |output: &&Output| (output.mismatched > 0, output.within_tolerance > 0);
     let asked_for = query.parsed::<usize>("buffer").and_then(|index| cell.outputs.get(index));

@@ -183,7 +183,8 @@ impl Draft {
     fn fields(&self) -> Result<Map<String, Value>, Problem> {
         let mut manifest = Map::new();
         for (name, text) in fields::NAMES.into_iter().filter_map(|name| Some((name, self.filled(name)?))) {
-            manifest.insert(name.to_owned(), fields::read(name, if name == "stdin" { self.typed(name) } else { text })?);
+            manifest
+                .insert(name.to_owned(), fields::read(name, if name == "stdin" { self.typed(name) } else { text })?);
         }
         let (files, mut args, mut guessed) = (self.file_names(), Vec::new(), self.guessed.clone());
         for (index, row) in self.rows.iter().enumerate() {
@@ -219,7 +220,8 @@ impl Draft {
             let encoded = || json!({ "base64": file.text.split_whitespace().collect::<String>() });
             add(file.name.trim(), if file.base64 { encoded() } else { json!(file.text) })?;
         }
-        if self.filled("source").is_none() && !manifest["source"].as_str().is_some_and(|name| files.contains_key(name)) {
+        if self.filled("source").is_none() && !manifest["source"].as_str().is_some_and(|name| files.contains_key(name))
+        {
             return Err(Problem::in_field("source", "The source is empty. Paste a kernel."));
         }
         manifest.insert("files".into(), files.into());

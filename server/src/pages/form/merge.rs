@@ -102,7 +102,10 @@ pub(super) fn merge(before: &Fields, mine: &Fields, now: &Fields) -> Fields {
     let (sides, mut guessed) = ([&before, &mine, now].map(Side::of), Vec::new());
     let mut merged = merge_table(&sides, "", &mut guessed);
     // The two say the same thing, and the user's way of saying it stays.
-    if let Some(other) = [("threads", "grid"), ("grid", "threads")].iter().find(|(own, _)| mine.contains_key(*own) && merged.contains_key(*own)) {
+    if let Some(other) = [("threads", "grid"), ("grid", "threads")]
+        .iter()
+        .find(|(own, _)| mine.contains_key(*own) && merged.contains_key(*own))
+    {
         merged.shift_remove(other.1);
         guessed.retain(|path| path != other.1);
     }
@@ -113,7 +116,11 @@ pub(super) fn merge(before: &Fields, mine: &Fields, now: &Fields) -> Fields {
         ("args", args.is_empty(), args.into()),
         ("guessed", guessed.is_empty(), guessed.into()),
     ] {
-        if is_empty { merged.shift_remove(key) } else { merged.insert(key.to_owned(), value) };
+        if is_empty {
+            merged.shift_remove(key)
+        } else {
+            merged.insert(key.to_owned(), value)
+        };
     }
     merged
 }

@@ -54,7 +54,14 @@ impl FormPage {
             (None, Ok(repro)) => Ok(offers.cell_count(&repro)),
             (None, Err(problem)) => Err(draft.filled("source").and(Some(problem))),
         };
-        Self { inspection: warpdiff_paste::inspect(draft.typed("source"), None), draft, offers, problem, estimate, notes: Vec::new() }
+        Self {
+            inspection: warpdiff_paste::inspect(draft.typed("source"), None),
+            draft,
+            offers,
+            problem,
+            estimate,
+            notes: Vec::new(),
+        }
     }
 
     fn problem_in(&self, input: &str) -> Option<&Problem> {
@@ -111,7 +118,12 @@ async fn answer(
 }
 
 /// Opens a finished repro, whose settings are then the user's own.
-pub(super) async fn open(app: &App, document: serde_json::Value, original: Option<&Id>, report: Option<Report>) -> Result<Response> {
+pub(super) async fn open(
+    app: &App,
+    document: serde_json::Value,
+    original: Option<&Id>,
+    report: Option<Report>,
+) -> Result<Response> {
     let original = original.map(Id::to_string).unwrap_or_default();
     answer(app, StatusCode::OK, move |offers| {
         let mut draft = Draft::from_json(document);
@@ -133,13 +145,13 @@ pub(super) async fn fork(State(app): State<Arc<App>>, At(id): At<Id>) -> Result<
 
 /// The body is an archive, or another file that holds a whole repro.
 pub(super) async fn import(State(app): State<Arc<App>>, query: Query, body: Body) -> Result<Response> {
-    let bytes = read_body(body, app.settings.max_repro_bytes).await?;
+    let bytes = read_body(body, app.settings.max_upload_bytes).await?;
     let read = move || Ok(warpdiff_paste::import(query.text("name"), &bytes).map_err(Error::invalid)?.to_json());
     open(&app, app.validate(read).await?.to_json(), None, None).await
 }
 
 pub(super) async fn post(State(app): State<Arc<App>>, by: Result<Submitter>, body: Body) -> Result<Response> {
-    let body = read_body(body, app.settings.max_repro_bytes).await?;
+    let body = read_body(body, app.settings.max_upload_bytes).await?;
     let turn = app.validations.acquire().await?;
     let (draft, outcome) = blocking(move || {
         let mut draft = Draft::from_body(&body);

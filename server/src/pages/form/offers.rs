@@ -97,12 +97,15 @@ impl Offers {
         // The first value is the baseline, so the chosen ones may not be reordered.
         let in_order = offered.iter().filter(|value| seen.contains(*value)).eq(&chosen);
         let others = offered.iter().filter(|value| !seen.contains(*value));
-        let values: Vec<&String> = if in_order { offered.iter().collect() } else { chosen.iter().chain(others).collect() };
+        let values: Vec<&String> =
+            if in_order { offered.iter().collect() } else { chosen.iter().chain(others).collect() };
         let chip = |value: &String| Chip {
             value: value.clone(),
             chosen: seen.contains(value),
             note: match axis {
-                "arch" if self.workers > 0 && arch_number(value).is_some_and(|sm| !self.targets().contains(&sm)) => LACKING,
+                "arch" if self.workers > 0 && arch_number(value).is_some_and(|sm| !self.targets().contains(&sm)) => {
+                    LACKING
+                }
                 "arch" => self.runs_on(value),
                 "toolkit" if self.workers > 0 && value != "all" && self.toolkit(value).is_none() => LACKING,
                 _ => "",

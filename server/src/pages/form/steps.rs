@@ -38,7 +38,10 @@ impl Draft {
             "confirm" => self.confirm_guesses(),
             "preset" => {
                 let values = PRESETS.iter().filter(|preset| choice == Some(preset.name)).flat_map(|preset| preset.axes);
-                ["arch", "toolkit", "flags"].into_iter().zip(values).for_each(|(axis, text)| self.set(axis, text.into()));
+                ["arch", "toolkit", "flags"]
+                    .into_iter()
+                    .zip(values)
+                    .for_each(|(axis, text)| self.set(axis, text.into()));
             }
             _ => {}
         }

@@ -79,7 +79,8 @@ impl<'a> ResultPage<'a> {
     }
 
     fn is_only_emulated(&self) -> bool {
-        let ran = || self.subject.cells().iter().filter(|cell| cell.status.counts() && cell.status != Status::CompileError);
+        let ran =
+            || self.subject.cells().iter().filter(|cell| cell.status.counts() && cell.status != Status::CompileError);
         ran().next().is_some() && ran().all(|cell| cell.engine == Engine::Emulator)
     }
 

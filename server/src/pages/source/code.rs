@@ -33,7 +33,10 @@ impl<'a> CodeView<'a> {
         let (mut highlighter, mut last) = (Highlighter::default(), None);
         let line = |line: &'a Line| {
             let origin = line.file.as_deref().zip(line.line).filter(|&origin| last.replace(origin) != Some(origin));
-            CodeLine { origin: origin.map(|(file, line)| sources.place(file, line)), tokens: highlighter.line(&line.text) }
+            CodeLine {
+                origin: origin.map(|(file, line)| sources.place(file, line)),
+                tokens: highlighter.line(&line.text),
+            }
         };
         let lines = code.iter().take(LISTED_LINES).map(line).collect();
         Self { prefix, page, lines, left_out: code.len().saturating_sub(LISTED_LINES) }
@@ -60,9 +63,18 @@ impl DiffView {
     pub(in crate::pages) fn new(diff: &Diff, from: &[Line], to: &[Line]) -> Self {
         let line = |row: &Row| {
             let (from, to) = (row.from.and_then(|at| from.get(at)), row.to.and_then(|at| to.get(at)));
-            let origin = to.or(from).and_then(|line| Some(format!("{}:{}", line.file.as_ref()?.rsplit('/').next()?, line.line?)));
-            let text = |line: &Line| text::shorten(&line.text.split_whitespace().collect::<Vec<_>>().join(" "), 120).into_owned();
-            DiffLine { origin: origin.unwrap_or_default(), from: from.map(text), to: to.map(text), differs: row.kind != RowKind::Same }
+            let origin = to
+                .or(from)
+                .and_then(|line| Some(format!("{}:{}", line.file.as_ref()?.rsplit('/').next()?, line.line?)));
+            let text = |line: &Line| {
+                text::shorten(&line.text.split_whitespace().collect::<Vec<_>>().join(" "), 120).into_owned()
+            };
+            DiffLine {
+                origin: origin.unwrap_or_default(),
+                from: from.map(text),
+                to: to.map(text),
+                differs: row.kind != RowKind::Same,
+            }
         };
         let (mut view, mut room) = (Self { hunks: Vec::new(), left_out: 0 }, LISTED_LINES / 3);
         for hunk in diff.hunks(CONTEXT_LINES) {

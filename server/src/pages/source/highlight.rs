@@ -49,7 +49,9 @@ impl Highlighter {
                 ("string", rest[1..].find(closes).map_or(rest.len(), |end| end + 2))
             }
             [b'#', ..] => ("keyword", run(&is_word)),
-            [b'R' | b'P', b'0'..=b'9', ..] if rest[1..run(&is_word)].parse::<u8>().is_ok() => ("built-in", run(&is_word)),
+            [b'R' | b'P', b'0'..=b'9', ..] if rest[1..run(&is_word)].parse::<u8>().is_ok() => {
+                ("built-in", run(&is_word))
+            }
             [b'%', b'a'..=b'z', ..] => ("built-in", run(&is_word)),
             [b'0'..=b'9', ..] => ("number", run(&|c| is_word(c) || c == '.')),
             [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => (word_class(&rest[..run(&is_word)]), run(&is_word)),

@@ -81,7 +81,8 @@ impl<'a> Sources<'a> {
         entries.truncate(LISTED_FILES);
         let share = OTHER_FILES_BYTES / entries.len().saturating_sub(1).max(1);
         let file = |(index, (name, contents)): (usize, (&'a String, &'a Value))| {
-            let (prefix, room) = if index == 0 { ("L".to_owned(), LISTED_BYTES) } else { (format!("f{index}-L"), share) };
+            let (prefix, room) =
+                if index == 0 { ("L".to_owned(), LISTED_BYTES) } else { (format!("f{index}-L"), share) };
             File { name, text: text_of(contents), prefix, room }
         };
         Self { files: entries.into_iter().enumerate().map(file).collect(), left_out }
@@ -117,7 +118,8 @@ fn text_of(contents: &Value) -> Option<Cow<'_, str>> {
     if let Some(text) = contents.as_str() {
         return Some(text.into());
     }
-    let encoded = contents.get("base64").filter(|encoded| encoded.as_str().is_some_and(|text| text.len() < 4 * LISTED_BYTES));
+    let encoded =
+        contents.get("base64").filter(|encoded| encoded.as_str().is_some_and(|text| text.len() < 4 * LISTED_BYTES));
     let text = Bytes::deserialize(encoded?).ok()?.text().into_owned();
     (!text.contains('\0')).then_some(text.into())
 }

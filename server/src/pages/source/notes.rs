@@ -60,7 +60,8 @@ impl Note {
         let complaints = [("error", "compile error"), ("fatal", "compile error"), ("warning", "warning")];
         let found = complaints.into_iter().filter_map(|(word, title)| Some((text.find(&format!(" {word}"))?, title)));
         let (at, title) = found.min()?;
-        let place = text[..at].trim_end_matches(" catastrophic").trim_start_matches("ptxas ").strip_suffix([':', ';'])?;
+        let place =
+            text[..at].trim_end_matches(" catastrophic").trim_start_matches("ptxas ").strip_suffix([':', ';'])?;
         let bracketed = place.strip_suffix(')').and_then(|place| place.rsplit_once('('));
         let (file, line) = bracketed.or(place.split_once(", line ")).or(place.split_once(':'))?;
         let (line, message) = (line.split(':').next()?.parse().ok()?, text[at..].split_once(':')?.1.trim());

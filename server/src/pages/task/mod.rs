@@ -142,7 +142,8 @@ pub(super) async fn frame(app: &App, id: &Id, run: &Id) -> Result<Frame> {
     let mut run = app.store.run_by_id::<Value>(&id, run).await?;
     blocking(move || {
         let (last, outcome) = (run.standing.state.is_final(), Outcome::of(&run.kind, run.result.take())?);
-        let (title, sources, path) = (title_of(&repro), Sources::of(&repro.document), format!("/r/{id}/runs/{}", run.id));
+        let (title, sources, path) =
+            (title_of(&repro), Sources::of(&repro.document), format!("/r/{id}/runs/{}", run.id));
         Ok(Frame { data: html(&TaskPage { id: &id, title, path, sources, run, outcome })?, last })
     })
     .await

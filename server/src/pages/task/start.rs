@@ -56,7 +56,9 @@ pub(in crate::pages) async fn show(State(app): State<Arc<App>>, At((id, run)): A
 /// An input as the request's JSON has it. What is no number stays text, for the request's own check to refuse.
 fn typed(name: &str, text: &str) -> Value {
     match name {
-        "count" | "seed" | "replay" | "seconds" | "launch" => text.trim().parse::<u64>().map_or(text.into(), Value::from),
+        "count" | "seed" | "replay" | "seconds" | "launch" => {
+            text.trim().parse::<u64>().map_or(text.into(), Value::from)
+        }
         "every" | "alone" => true.into(),
         _ => text.trim().into(),
     }
