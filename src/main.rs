@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpdiff_cuda::ToolkitError;
-use warpdiff_repro::ReproError;
+use warpdiff_repro::{Limits, ReproError};
 use warpdiff_worker::SweepError;
 
 const BAD_INPUT: u8 = 2;
@@ -32,6 +32,9 @@ const OUR_FAILURE: u8 = 125;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Change limits, as in source=32MiB,cells=8192
+    #[arg(long, global = true, env = "WARPDIFF_LIMITS", value_name = "NAME=VALUE,..")]
+    limits: Option<Limits>,
 }
 
 #[derive(Subcommand)]
@@ -73,7 +76,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let execute = || match Cli::parse().command {
+    let Cli { command, limits } = Cli::parse();
+    limits.unwrap_or_default().install();
+    let execute = || match command {
         Command::Up(args) => service::up::run(args),
         Command::Serve(args) => service::serve::run(args),
         Command::Worker(args) => service::worker::run(args),
@@ -92,7 +97,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => completions::run(shell, <Cli as clap::CommandFactory>::command()),
         Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),
     };
-    match std::panic::catch_unwind(execute) {
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(execute)) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
             terminal::print_error(&error);

@@ -26,5 +26,5 @@ pub fn exercise(fields: serde_json::Value) {
     };
     let parameters = written["args"].as_array().into_iter().flatten().map(parameter).collect();
     let params: Vec<i64> = repro.axes().params.iter().map(|param| param.values[0]).collect();
-    let _ = Inputs::new(&repro).prepare(&Signature { parameters }, repro.axes().blocks[0], &params);
+    let _ = Inputs::new(&repro, 1 << 30).prepare(&Signature { parameters }, repro.axes().blocks[0], &params);
 }

@@ -131,10 +131,15 @@ impl App {
         &self,
         fields: impl FnOnce() -> Result<serde_json::Value> + Send + 'static,
     ) -> Result<Repro> {
+        self.in_turn(move || Repro::from_json(fields()?).map_err(Error::invalid)).await
+    }
+
+    /// Reading a repro may take much memory, so only a few are read at once.
+    pub(crate) async fn in_turn(&self, read: impl FnOnce() -> Result<Repro> + Send + 'static) -> Result<Repro> {
         let turn = self.validations.clone().acquire_owned().await?;
         blocking(move || {
             let _turn = turn;
-            Repro::from_json(fields()?).map_err(Error::invalid)
+            read()
         })
         .await
     }

@@ -104,7 +104,7 @@ impl App {
 
     pub(crate) async fn stored_repro(&self, id: &Id) -> Result<Repro> {
         let document = self.store.repro(id, true).await?.document;
-        self.validate(move || Ok(document)).await
+        self.in_turn(move || Repro::from_stored(document).map_err(Error::invalid)).await
     }
 
     /// That sweep's report, or else the latest.

@@ -9,6 +9,7 @@ mod intake;
 mod lab;
 mod machine;
 mod program;
+mod room;
 mod setup;
 mod sweep;
 mod tools;

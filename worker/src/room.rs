@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use warpdiff_repro::{Limits, Size};
+use warpdiff_sandbox::Policy;
 
 use crate::child::Card;
 
@@ -23,9 +24,20 @@ pub(crate) fn for_a_sweep() -> u64 {
     *MEMORY / 3
 }
 
+/// What a child needs beyond its usual allowance, to hold buffers of this size and send them back.
+pub(crate) fn widen(policy: &mut Policy, size: u64) {
+    policy.memory += 4 * size;
+    policy.frame += size as usize;
+}
+
+/// The most that any launch's buffers hold here.
+pub(crate) fn largest_launch() -> u64 {
+    Limits::current().buffers.min(*MEMORY / COPIES)
+}
+
 /// Whether several emulated launches of this size may not fit at once.
 pub(crate) fn is_large(size: u64) -> bool {
-    size > 64 << 20
+    size > 256 << 20
 }
 
 /// Whether buffers of this size fit on the card or, without one, on the emulator.

@@ -34,11 +34,8 @@ impl<'a> Setup<'a> {
             None if card.is_ok() => vec![Engine::Gpu, Engine::Emulator],
             None => vec![Engine::Emulator],
         };
-        let (names, toolkits): (Vec<String>, Vec<_>) = if repro.is_ptx() {
-            (vec![String::new()], vec![Err("PTX needs no toolkit".to_owned())])
-        } else {
-            choose_toolkits(machine, repro, options, card.as_ref().ok().copied()).into_iter().unzip()
-        };
+        let (names, toolkits): (Vec<String>, Vec<_>) =
+            choose_toolkits(machine, repro, options, card.as_ref().ok().copied()).into_iter().unzip();
         let native = card.as_ref().ok().map(|card| card.sm);
         let plan = Plan {
             archs: choose_archs(machine, repro, &toolkits, native)?,
@@ -109,15 +106,13 @@ fn choose_archs(
     toolkits: &[Result<Toolkit, String>],
     native: Option<u32>,
 ) -> Result<Vec<String>, ReproError> {
-    if repro.is_ptx() {
-        return ptx_target(repro).map(|target| vec![target]);
-    }
     let known = || -> Vec<Vec<u32>> {
         toolkits.iter().flatten().filter_map(|toolkit| machine.children.targets(toolkit).ok()).collect()
     };
     let mut targets: Vec<u32> = match &repro.axes().archs {
         Selection::Listed(archs) => return Ok(archs.clone()),
         Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),
+        Selection::Default if repro.is_ptx() => return Ok(ptx_archs(ptx_target(repro)?, &known(), native)),
         // Each target costs a program a whole nvcc build, so it gets the oldest and the card's own.
         Selection::Default if repro.is_program() => {
             let ends = [DEFAULT_TARGETS[0], native.unwrap_or(90)];
@@ -132,7 +127,16 @@ fn choose_archs(
     Ok(targets.into_iter().map(arch_name).collect())
 }
 
-/// PTX has one target, which is written in it.
+/// The PTX's own target, or the next that the toolkits still know, and the card's.
+fn ptx_archs(own: String, known: &[Vec<u32>], native: Option<u32>) -> Vec<String> {
+    // One such as `sm_90a` suits no other card.
+    let Some(sm) = own.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok()) else { return vec![own] };
+    let known_to_all = |target: &u32| *target >= sm && known.iter().all(|targets| targets.contains(target));
+    let first = known.iter().flatten().copied().filter(known_to_all).min().unwrap_or(sm);
+    std::iter::once(first).chain(native.filter(|native| *native > first && known_to_all(native))).map(arch_name).collect()
+}
+
+/// The target that is written in a PTX source.
 pub(crate) fn ptx_target(repro: &Repro) -> Result<String, ReproError> {
     let text = repro.files()[repro.source_name()].text();
     let directive = text.lines().find_map(|line| line.split("//").next()?.split_once(".target"));

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use warpdiff_repro::judge::{Judge, Judgement, Observation, Observations, Trial, Wanted};
 use warpdiff_repro::report::{Cell, Engine};
-use warpdiff_repro::{Blob, Digest, Prepared, Report, Repro, ReproError};
+use warpdiff_repro::{Blob, Digest, Limits, Prepared, Report, Repro, ReproError};
 
 use crate::Machine;
 use crate::budget::Budget;
@@ -48,8 +48,8 @@ impl Default for SweepOptions {
             checks: true,
             fetch_toolkits: false,
             time_limit: Duration::MAX,
-            gpu_budget: Duration::from_mins(5),
-            cpu_budget: Duration::from_mins(30),
+            gpu_budget: Duration::from_secs(Limits::current().gpu_seconds),
+            cpu_budget: Duration::from_secs(Limits::current().cpu_seconds),
         }
     }
 }
@@ -182,6 +182,7 @@ impl Machine {
                 Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
             let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
             finished.report.partial = budget.ran_out();
+            finished.report.mends.extend(lab.amendments());
             lab.slip().map_or(Ok(finished), |slip| Err(slip.into()))
         })
     }

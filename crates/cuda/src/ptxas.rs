@@ -148,9 +148,27 @@ pub(crate) fn runs_on(ptx: &str, sm: u32) -> bool {
     directive(ptx, ".target").is_none_or(|target| assembles_for(&ptx[target], &format!("sm_{sm}a")))
 }
 
+/// The driver's JIT has no `--fmad=false`, but it never fuses a product that states its rounding.
+pub(crate) fn without_contraction(ptx: &str) -> String {
+    let rounded = |word: &str| {
+        let modifiers = word.strip_prefix("mul.")?;
+        let is_float = modifiers.contains("f16") || modifiers.contains("f32") || modifiers.contains("f64");
+        (is_float && !modifiers.starts_with('r')).then(|| format!("mul.rn.{modifiers}"))
+    };
+    let words = ptx.split_inclusive(|letter: char| letter.is_whitespace() || ";{:".contains(letter));
+    words.map(|word| rounded(word).unwrap_or_else(|| word.to_owned())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_float_products_with_no_rounding_are_given_one() {
+        let ptx = "mul.f32 a,b,c;mul.ftz.f32 a;\n@p mul.rz.f64 a; mul.lo.s32 a; {mul.f16x2 a}";
+        let want = "mul.rn.f32 a,b,c;mul.rn.ftz.f32 a;\n@p mul.rz.f64 a; mul.lo.s32 a; {mul.rn.f16x2 a}";
+        assert_eq!(without_contraction(ptx), want);
+    }
 
     #[test]
     fn a_target_suits_its_own_card_and_later_ones() {

@@ -11,6 +11,7 @@ pub mod inject;
 mod inputs;
 mod invocation;
 pub mod judge;
+mod limits;
 mod number;
 pub mod report;
 mod signature;
@@ -20,11 +21,12 @@ pub use element::Element;
 pub use error::ReproError;
 pub use expression::mix;
 pub use format::{
-    Axes, Files, MAX_FILES_BYTES, MAX_POINTS, Overrides, Param, ProgramSpec, Repro, Selection, arch_number,
+    Axes, Files, MAX_FILES_BYTES, Overrides, Param, ProgramSpec, Repro, Selection, arch_number,
     json_to_toml, toml_to_json,
 };
-pub use inputs::{Inputs, MAX_BUFFER_BYTES, Prepared};
+pub use inputs::{Inputs, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};
+pub use limits::{Limits, Size};
 pub use number::Number;
 pub use report::Report;
 pub use signature::{Parameter, ParameterKind, Signature};

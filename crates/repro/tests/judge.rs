@@ -71,7 +71,7 @@ fn judge(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> Report {
     };
     let element = if out.contains("f32") { Element::F32 } else { Element::I32 };
     let pointer = Parameter { spelling: "T*".into(), size: 8, align: 8, kind: ParameterKind::Pointer(Some(element)) };
-    let (inputs, signature) = (Inputs::new(&repro), Signature { parameters: vec![pointer] });
+    let (inputs, signature) = (Inputs::new(&repro, 1 << 30), Signature { parameters: vec![pointer] });
     let observe = |trial: &Trial| {
         let (repeats, findings) = match see(trial) {
             Ended(status) => return Observation::ended(status, "error: it went wrong"),

@@ -8,14 +8,13 @@ use crate::points::Place;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Draft {
     pub fields: Map<String, Value>,
-    is_ptx: bool,
     is_program: bool,
 }
 
 impl Draft {
     pub fn of(repro: &Repro) -> Self {
         let fields = if let Value::Object(fields) = repro.to_json() { fields } else { Map::new() };
-        let mut draft = Self { fields, is_ptx: repro.is_ptx(), is_program: repro.is_program() };
+        let mut draft = Self { fields, is_program: repro.is_program() };
         // A source in another encoding would be base64.
         draft.set_file(repro.source_name(), repro.files()[repro.source_name()].text().into_owned());
         draft
@@ -64,11 +63,11 @@ impl Draft {
             }
             distinct
         };
-        let (compiled, launched) = (!self.is_ptx, !self.is_program);
+        let launched = !self.is_program;
         let shape = |text: &str| text.parse::<u32>().map_or_else(|_| text.into(), Value::from);
         let axes = [
-            ("toolkit", values(&|place| compiled.then(|| place.toolkit.as_str().into()))),
-            ("arch", values(&|place| compiled.then(|| place.arch.as_str().into()))),
+            ("toolkit", values(&|place| Some(place.toolkit.as_str().into()))),
+            ("arch", values(&|place| Some(place.arch.as_str().into()))),
             ("flags", values(&|place| Some(place.flags.as_str().into()))),
             ("block", values(&|place| launched.then(|| shape(&place.block)))),
             ("warp_size", values(&|place| place.warp_size.map(Value::from))),

@@ -188,7 +188,7 @@ async fn settle(connection: &mut PgConnection, run: &str) -> Result<()> {
     let sql = "SELECT document FROM repros JOIN runs ON repro_id = repros.id WHERE runs.id = $1";
     let document = unpack(sqlx::query_scalar(sql).bind(run).fetch_one(&mut *connection).await?).await?;
     let finished = blocking(move || {
-        let mut report = judge::merge(&Repro::from_json(document)?, reports);
+        let mut report = judge::merge(&Repro::from_stored(document)?, reports);
         for card in missing {
             report.summary = format!("{} Not tested: {card}.", report.summary);
             report.not_tested.push(card);

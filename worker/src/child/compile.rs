@@ -8,6 +8,7 @@ use std::sync::PoisonError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warpdiff_cuda::{CompileFailure, CompileRequest, Compiled, SourceTree, Toolkit};
+use warpdiff_repro::Limits;
 use warpdiff_sandbox::{Channel, Error};
 
 use super::pool::{Fresh, Purpose};
@@ -77,6 +78,7 @@ pub(super) fn start(children: &Children, toolkit: &Toolkit, warm_up: bool) -> Re
     let child = children.spawn(KIND, |policy| {
         policy.read.extend(toolkit.files().chain([tree.root()]).map(PathBuf::from));
         (policy.directory, policy.threads) = (tree.sources(), THREADS);
+        policy.memory = Limits::current().compile_memory;
     });
     let mut child = child.map_err(|error| error.to_string())?;
     if warm_up {

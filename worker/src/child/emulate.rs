@@ -27,6 +27,14 @@ pub(crate) struct Run {
     pub settings: Settings,
 }
 
+impl Run {
+    /// The buffers' bytes, weighted for the checkers' shadow of them.
+    pub fn footprint(&self) -> u64 {
+        let size: u64 = self.invocation.buffers.iter().map(|buffer| buffer.contents.len() as u64).sum();
+        if self.settings.checks { 4 * size } else { size }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub schedule: Schedule,

@@ -12,12 +12,14 @@ use warpdiff_sandbox::{Child, Error, Policy};
 use super::gpu_server::{CARDS_KIND, Collected, KIND, Step};
 use super::pool::Purpose;
 use super::{Children, obituary};
+use crate::room;
 
 const MEMORY: u64 = 8 << 30;
 const THREADS: u32 = 256;
 const FRAME: usize = 2 << 30;
 /// Once a request's distinct results are this large, no further repeat starts.
 const RESULT_BYTES: usize = 256 << 20;
+const ORDERED_REPEATS: usize = 1000;
 /// The operator's choice of cards, which the driver reads.
 const PASSED_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
 
@@ -26,6 +28,8 @@ pub struct GpuOutcome {
     /// Each distinct set of final buffer contents, with how many repeats gave it. The counts fall short of `repeat`
     /// after a failure, and when the time or the room for results is spent.
     pub results: Vec<(Vec<Bytes>, u32)>,
+    /// For each of the first repeats, an index into `results`.
+    pub order: Vec<u32>,
     pub failure: Option<GpuFailure>,
     /// What `printf` and `assert` wrote in the repeat that failed, or else in the first.
     pub printed: String,
@@ -80,7 +84,11 @@ pub(super) fn start(children: &Children, ordinal: u32, ahead: bool) -> Result<Ch
 
 fn spawn_with_driver(children: &Children, kind: &str) -> Result<Child, String> {
     let driver = DriverFiles::find()?;
-    children.spawn(kind, |policy| grant_driver(policy, driver)).map_err(|error| error.to_string())
+    let grant = |policy: &mut Policy| {
+        grant_driver(policy, driver);
+        room::widen(policy, room::largest_launch());
+    };
+    children.spawn(kind, grant).map_err(|error| error.to_string())
 }
 
 pub(crate) fn grant_driver(policy: &mut Policy, driver: DriverFiles) {
@@ -131,6 +139,8 @@ impl GpuSession {
             }
             let collected =
                 collected.map_err(|failure| name_the_limit(failure, &self.card, kernel, &request.invocation))?;
+            let index = if let Collected::Again(index) = collected { index } else { outcome.results.len() };
+            outcome.order.extend((outcome.order.len() < ORDERED_REPEATS).then_some(index as u32));
             bytes_kept += record(collected, &request.invocation, &mut outcome.results)
                 .ok_or_else(|| internal("the GPU process sent buffers that were not asked for".into()))?;
             if time_spent >= request.timeout {

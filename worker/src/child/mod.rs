@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use warpdiff_cuda::Version;
+use warpdiff_repro::Limits;
 use warpdiff_sandbox::{Channel, Child, Error, Policy, Sandbox};
 
 pub(crate) use compile::{blame, shortened};
@@ -37,7 +38,6 @@ pub use warpdiff_cuda::{
 /// The first argument that makes the binary a child.
 const CHILD_COMMAND: &str = "__child";
 const EMULATE_KIND: &str = "emulate";
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// Starts children. Clones are cheap, and share what was learnt about toolkits.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl Children {
         Self {
             sandbox,
             program,
-            time_limit: DEFAULT_TIME_LIMIT,
+            time_limit: Duration::from_secs(Limits::current().compile_seconds),
             stop: Arc::default(),
             targets: Arc::default(),
             pool: Arc::default(),
@@ -75,9 +75,12 @@ impl Children {
         Self { stop, ..self.clone() }
     }
 
-    /// A child that emulates PTX, and needs no files for it.
-    pub fn emulator(&self) -> Result<Child, Error> {
-        self.spawn(EMULATE_KIND, |policy| policy.frame = 1 << 30)
+    /// A child that emulates PTX, and needs no files for it. It has room for buffers of this size, or of 256 MiB.
+    pub fn emulator(&self, size: u64) -> Result<Child, Error> {
+        self.spawn(EMULATE_KIND, |policy| {
+            policy.frame = 1 << 30;
+            crate::room::widen(policy, size);
+        })
     }
 
     /// Starts a child of this kind. It has one thread, 4 GiB and no files, unless `grant` gives it more.

@@ -110,6 +110,7 @@ pub(crate) fn compiler_policy(compiler: &Path, tree: &SourceTree, build: &Path) 
     policy.env =
         vec![("PATH".into(), format!("{}/bin:/usr/bin", prefix.display()).into()), ("TMPDIR".into(), build.into())];
     (policy.fork, policy.threads) = (true, COMPILER_PROCESSES);
+    policy.memory = warpdiff_repro::Limits::current().compile_memory;
     policy
 }
 
@@ -174,6 +175,7 @@ impl HostReference {
     fn start(&self) -> Result<(Child, Vec<Shape>), String> {
         let mut policy = Policy::new(&self.program);
         (policy.memory, policy.frame) = (RUN_MEMORY, 2 << 30);
+        crate::room::widen(&mut policy, invocation.buffers.iter().map(|buffer| buffer.contents.len() as u64).sum());
         let mut child = self.children.spawn_program(policy).map_err(|error| error.to_string())?;
         let frame = child.receive_bytes(self.children.time_limit);
         let words = words(&frame.map_err(|error| obituary("the reference", &error, &mut child))?);

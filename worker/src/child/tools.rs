@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use warpdiff_cuda::{Assembly, CompileFailure, Sass, SourceTree, Toolkit, Toolkits, Usage};
-use warpdiff_repro::Bytes;
+use warpdiff_repro::{Bytes, Limits};
 use warpdiff_sandbox::{Error, Exit, Policy};
 
 use super::Children;
@@ -109,6 +109,7 @@ impl Children {
         policy.directory = tree.sources();
         policy.write.push(tree.sources());
         (policy.threads, policy.output) = (super::compile::THREADS, OUTPUT_LIMIT);
+        policy.memory = Limits::current().compile_memory;
         match self.spawn_program(policy) {
             Ok(mut child) => (child.wait(self.time_limit), child.take_output()),
             Err(error) => (Err(error), String::new()),

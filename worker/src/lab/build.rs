@@ -1,12 +1,12 @@
 //! Compiles each distinct build of a repro once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
-use warpdiff_cuda::{CompileFailure, CompileRequest, Compiled, JitOptions, Toolkit};
+use warpdiff_cuda::{CompileFailure, CompileRequest, Compiled, Toolkit};
 use warpdiff_repro::judge::{Build, Observation, Trial};
 use warpdiff_repro::report::Status;
-use warpdiff_repro::{Blob, Parameter, ParameterKind, ReproError, Signature};
+use warpdiff_repro::{Blob, ReproError, Signature};
 
 use super::once::OnceMap;
 use super::translate::clipped;
@@ -20,10 +20,10 @@ pub(super) struct Built {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct BuildKey {
-    toolkit: String,
-    arch: String,
-    kernel: Option<String>,
-    flags: Vec<String>,
+    pub(super) toolkit: String,
+    pub(super) arch: String,
+    pub(super) kernel: Option<String>,
+    pub(super) flags: Vec<String>,
 }
 
 /// A kernel's name and the repro's own flags, which between them settle the signature.
@@ -31,11 +31,13 @@ type Family = (Option<String>, Vec<String>);
 
 #[derive(Default)]
 pub(super) struct Builds {
-    done: OnceMap<BuildKey, Result<Arc<Built>, CompileFailure>>,
+    pub done: OnceMap<BuildKey, Result<Arc<Built>, CompileFailure>>,
     signatures: OnceMap<Family, Arc<Mutex<Option<Signature>>>>,
     /// By the value of the flags axis: the slip in the repro that explains why nothing was built, or none once
     /// something was, or failed for another reason.
     slips: Mutex<HashMap<String, Option<ReproError>>>,
+    /// What was changed in a PTX source, in words.
+    pub amendments: Mutex<BTreeSet<String>>,
 }
 
 impl Lab<'_> {
@@ -67,7 +69,7 @@ impl Lab<'_> {
         let (key, family) =
             (self.build_key(trial).map_err(Halt::Rejected)?, self.family(trial).map_err(Halt::Rejected)?);
         let built = if self.repro.is_ptx() {
-            self.adopt_ptx(&key)?
+            self.build_ptx(&key)?
         } else {
             let toolkit = self.setup.toolkit(&key.toolkit).map_err(Halt::skipped)?;
             self.builds.done.get_or_make(key.clone(), || self.compile(toolkit, key, family).map(Arc::new))
@@ -116,48 +118,6 @@ impl Lab<'_> {
         };
         *known = Some(signature.clone());
         Ok(Built { ptx: Blob::new(compiled.ptx.as_str()), compiled, signature })
-    }
-
-    /// A source that is PTX already. Only the sizes of its parameters are known.
-    fn adopt_ptx(&self, key: &BuildKey) -> Result<Result<Arc<Built>, CompileFailure>, Halt> {
-        let text = self.repro.files()[self.repro.source_name()].text().into_owned();
-        let ptx = Blob::new(text.as_str());
-        let module = self.describe(&ptx)?;
-        let adopt = || {
-            let named = |exactly: bool| {
-                let is_it = move |name: &str| match &key.kernel {
-                    Some(wanted) if exactly => name == wanted,
-                    Some(wanted) => name.contains(&format!("{}{wanted}", wanted.len())),
-                    None => true,
-                };
-                module.kernels.iter().filter(|kernel| is_it(&kernel.name)).collect::<Vec<_>>()
-            };
-            let (([kernel], _) | (_, [kernel])) = (&named(true)[..], &named(false)[..]) else {
-                let names: Vec<&str> = module.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
-                return Err(CompileFailure::Kernel(format!("name one of the PTX's kernels: [{}]", names.join(", "))));
-            };
-            let parameter = |&size: &usize| Parameter {
-                spelling: format!(".b8[{size}]"),
-                size,
-                align: 1,
-                kind: ParameterKind::Opaque,
-            };
-            let compiled = Compiled {
-                ptx: text,
-                cubin: None,
-                entry: kernel.name.clone(),
-                symbols: self.repro.symbol_names(),
-                registers: None,
-                static_shared: Some(kernel.resources.static_shared),
-                jit: JitOptions::from_flags(&key.flags)?,
-                usage: None,
-                signature: None,
-                log: String::new(),
-            };
-            let signature = Signature { parameters: kernel.parameter_sizes.iter().map(parameter).collect() };
-            Ok(Arc::new(Built { compiled, ptx, signature }))
-        };
-        Ok(self.builds.done.get_or_make(key.clone(), adopt))
     }
 
     fn note_slip(&self, flags: &str, failure: Option<&CompileFailure>) {

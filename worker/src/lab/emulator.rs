@@ -12,6 +12,7 @@ use warpdiff_sandbox::{Child, Error};
 
 use super::once::OnceMap;
 use super::{Halt, Lab, Ready, lock, translate};
+use crate::room;
 use crate::child::emulate::{Emulation, ModuleInfo, Refused, Request, Run, Settings, launch_of};
 
 /// The `timeout` for which a trial gets the emulator's default fuel. A longer one buys more.
@@ -19,12 +20,11 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Fuel is what ends a run, the same on every machine. The clock only catches a child that is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(180);
 
-/// The checkers keep many bytes for each byte of the buffers.
-const MAX_CHECKED_BYTES: usize = 256 << 20;
-
 #[derive(Default)]
 pub(super) struct Emulators {
     idle: Mutex<Vec<Child>>,
+    /// Held during a launch so large that two might not fit in memory.
+    alone: Mutex<()>,
     modules: OnceMap<Digest, Result<Arc<ModuleInfo>, Halt>>,
     runs: OnceMap<RunKey, Result<Observation, Halt>>,
 }
@@ -63,8 +63,9 @@ impl Lab<'_> {
             };
             self.emulators.runs.get_or_make(key, || {
                 let start = Instant::now();
-                let size: usize = ready.prepared.initial().map(|buffer| buffer.bytes().len()).sum();
-                let settings = Settings { checks: trial.checks && size <= MAX_CHECKED_BYTES, ..self.settings(trial) };
+                // The checkers keep many bytes for each byte of the buffers.
+                let fits_checkers = ready.prepared.size() <= warpdiff_repro::Limits::current().checked_buffers;
+                let settings = Settings { checks: trial.checks && fits_checkers, ..self.settings(trial) };
                 let Emulation { outcome, buffers, written } = self.emulate(ready, settings)?;
                 let mut observation = translate::outcome(&outcome, self.repro);
                 observation.cell.checked = settings.checks;
@@ -139,9 +140,11 @@ impl Lab<'_> {
     /// Borrows an idle child, or starts one. A child that fails is not given back.
     fn ask<T: DeserializeOwned>(&self, ptx: &Blob, run: Option<Run>) -> Result<T, Halt> {
         let request = Request { ptx: ptx.bytes().clone(), sources: self.repro.files().keys().cloned().collect(), run };
-        let idle = lock(&self.emulators.idle).pop();
+        let size = request.run.as_ref().map_or(0, Run::footprint);
+        let alone = room::is_large(size).then(|| lock(&self.emulators.alone));
+        let idle = if alone.is_some() { None } else { lock(&self.emulators.idle).pop() };
         let mut child = idle
-            .map_or_else(|| self.children.emulator(), Ok)
+            .map_or_else(|| self.children.emulator(size), Ok)
             .map_err(|why| Halt::skipped(format!("the emulator {why}")))?;
         let answer: Result<T, Refused> = child.call(&request, self.emulator_time_limit()).map_err(|why| {
             let said = translate::clipped(child.take_output().trim());
@@ -149,7 +152,7 @@ impl Lab<'_> {
             observation.too_heavy = matches!(why, Error::TimedOut | Error::OutOfMemory(_));
             Halt::Ended(Box::new(observation))
         })?;
-        lock(&self.emulators.idle).push(child);
+        lock(&self.emulators.idle).extend(alone.is_none().then_some(child));
         answer.map_err(|refused| match refused {
             Refused::Module(why) => {
                 Halt::ended(Status::Unsupported, format!("the emulator cannot read the PTX: {why}"))

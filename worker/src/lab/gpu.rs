@@ -98,6 +98,7 @@ fn interpret(lab: &Lab, ready: &Ready, outcome: GpuOutcome) -> Result<Observatio
         let buffers = lab.keep_all(&ready.prepared, buffers.into_iter().map(Some).collect())?;
         observation.results.push(Contents { buffers, repeats });
     }
+    observation.order = outcome.order;
     observation.cell.printed = translate::clipped(&outcome.printed);
     observation.cell.registers = outcome.registers;
     observation.cell.run_ms = (!observation.results.is_empty()).then_some(outcome.run_ms);

@@ -5,6 +5,7 @@ mod emulator;
 mod gpu;
 mod once;
 mod program;
+mod ptx;
 mod translate;
 
 use std::collections::HashMap;
@@ -12,10 +13,11 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use warpdiff_repro::judge::{Build, Observation, Trial};
 use warpdiff_repro::report::{Cell, Engine, Status};
-use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError};
+use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError, Size};
 
 use crate::child::{Children, HostReference};
 use crate::program::Workshop;
+use crate::room;
 use crate::setup::Setup;
 pub(crate) use build::BuildKey;
 use build::{Builds, Built};
@@ -23,9 +25,6 @@ use emulator::Emulators;
 pub(crate) use gpu::{Gpu, binary_for};
 pub(crate) use once::OnceMap;
 pub(crate) use translate::source_line;
-
-/// Of all the distinct outputs of a sweep, which are held until it is judged.
-const MAX_OUTPUT_BYTES: usize = 4 << 30;
 
 pub(crate) struct Lab<'a> {
     repro: &'a Repro,
@@ -42,7 +41,7 @@ pub(crate) struct Lab<'a> {
 #[derive(Default)]
 struct Outputs {
     distinct: HashMap<Digest, Blob>,
-    size: usize,
+    size: u64,
 }
 
 /// A trial that is ready to launch.
@@ -72,6 +71,10 @@ impl Halt {
         }
     }
 
+    fn too_heavy(why: String) -> Self {
+        Self::Ended(Box::new(Observation { too_heavy: true, ..Observation::ended(Status::Skipped, why) }))
+    }
+
     pub fn skipped(why: impl Into<String>) -> Self {
         Self::ended(Status::Skipped, why)
     }
@@ -84,7 +87,7 @@ impl<'a> Lab<'a> {
             setup,
             workshop: Workshop::new(repro, children.clone()),
             children,
-            inputs: Inputs::new(repro),
+            inputs: Inputs::new(repro, room::for_a_sweep()),
             builds: Builds::default(),
             emulators: Emulators::default(),
             function: OnceLock::new(),
@@ -96,6 +99,9 @@ impl<'a> Lab<'a> {
     pub fn ready(&self, trial: &Trial) -> Result<Ready, Halt> {
         let point = &trial.point;
         let ready = self.build(trial).and_then(|built| {
+            let size = self.inputs.size(&built.signature, point.block, &point.params).map_err(Halt::Rejected)?;
+            let card = self.setup.card.as_ref().ok().copied().filter(|_| trial.engine == Engine::Gpu);
+            room::check(size, card).map_err(Halt::too_heavy)?;
             let prepared = self.inputs.prepare(&built.signature, point.block, &point.params).map_err(Halt::Rejected)?;
             Ok(Ready { built, prepared })
         });
@@ -167,13 +173,11 @@ impl<'a> Lab<'a> {
         if let Some(known) = outputs.distinct.get(&blob.digest()) {
             return Ok(known.clone());
         }
-        if outputs.size + blob.bytes().len() > MAX_OUTPUT_BYTES {
-            return Err(format!(
-                "the sweep's distinct outputs passed {} GiB; use smaller buffers",
-                MAX_OUTPUT_BYTES >> 30
-            ));
+        let size = outputs.size + blob.bytes().len() as u64;
+        if size > room::for_a_sweep() {
+            return Err(format!("the sweep's distinct outputs passed {}; use smaller buffers", Size(room::for_a_sweep())));
         }
-        outputs.size += blob.bytes().len();
+        outputs.size = size;
         outputs.distinct.insert(blob.digest(), blob.clone());
         Ok(blob)
     }

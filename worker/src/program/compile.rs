@@ -17,7 +17,6 @@ use super::{Folder, Made, Recipe, Workshop, native_sources};
 use crate::child::{blame, compiler_policy, host_compiler, shortened};
 
 const PROCESSES: u32 = 256;
-const MEMORY: u64 = 8 << 30;
 /// ptxas reports on every kernel, and a library has hundreds.
 const LOG_BYTES: usize = 8 << 20;
 /// A large Thrust program on a busy machine takes several times what any kernel may.
@@ -172,7 +171,7 @@ impl Workshop<'_> {
         let missing = || CompileFailure::MissingHeader("a whole program needs g++ (`apt install g++`)".into());
         let mut policy = compiler_policy(&host_compiler().ok_or_else(missing)?, self.tree()?, &folder.0);
         policy.read.extend(nvcc_of(toolkit)?.read.into_iter().chain(["/bin".into(), native_sources(self.tree()?)]));
-        (policy.threads, policy.memory, policy.output) = (PROCESSES, MEMORY, LOG_BYTES);
+        (policy.threads, policy.output) = (PROCESSES, LOG_BYTES);
         Ok(policy)
     }
 

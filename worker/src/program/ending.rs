@@ -10,7 +10,7 @@ use warpdiff_repro::report::{CallError, CallKind, LaunchRecord};
 use warpdiff_runtime::{End, FailedCall, Journal, KernelResources, Shape};
 use warpdiff_sandbox::{Error, Exit};
 
-use super::process::{DISK, OUTPUT};
+use super::process::{DISK, most_printed};
 use super::{Host, Ran};
 use crate::child::{Card, limit_broken};
 
@@ -59,7 +59,7 @@ fn ending(ran: &Ran, on_card: bool) -> Result<Ending, End> {
         (Some(end), _) => return Err(end.clone()),
         (_, Err(Error::TimedOut)) => return out_of_time(ran, on_card),
         (_, Err(error)) => return Err(stopped(error)),
-        _ if ran.stdout.len() > OUTPUT => return Err(stopped(&Error::TooMuchOutput(OUTPUT))),
+        _ if ran.stdout.len() > most_printed() => return Err(stopped(&Error::TooMuchOutput(most_printed()))),
         (_, Ok(exit)) if !ran.journal.started => {
             return Err(End::NotRun(format!("the program {exit} before it began: {}", ran.stderr.trim())));
         }

@@ -18,7 +18,6 @@ use crate::child::{Card, grant_driver};
 const MEMORY: u64 = 8 << 30;
 const THREADS: u32 = 256;
 pub(super) const DISK: u64 = 256 << 20;
-pub(super) const OUTPUT: usize = 8 << 20;
 const STDERR_BYTES: u64 = 16 << 10;
 /// The same on every machine, so that a sum over threads rounds alike.
 const OPENMP_THREADS: &str = "4";
@@ -127,7 +126,7 @@ impl Workshop<'_> {
         (policy.directory, policy.write, policy.disk) = (work.0.clone(), folders.into_iter().collect(), Some(disk));
         (policy.stdin, policy.stderr) = (Some(notes.join("stdin")), Some(notes.join("stderr")));
         (policy.memory, policy.threads, policy.file_size, policy.frame) = (MEMORY, THREADS, DISK, FRAME);
-        (policy.output, policy.output_is_limit) = (OUTPUT, true);
+        (policy.output, policy.output_is_limit) = (most_printed(), true);
         Ok(policy)
     }
 }
@@ -149,4 +148,8 @@ fn start_of(path: &Path, most: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     drop(File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)));
     bytes
+}
+
+pub(super) fn most_printed() -> usize {
+    warpdiff_repro::Limits::current().printed as usize
 }

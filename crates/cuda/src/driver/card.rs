@@ -22,6 +22,8 @@ pub struct Card {
     /// The newest CUDA release whose PTX the driver takes.
     pub cuda: (u32, u32),
     pub multiprocessors: u32,
+    /// In bytes.
+    pub memory: u64,
     pub limits: CardLimits,
 }
 
@@ -59,11 +61,12 @@ pub(super) fn describe(ordinal: u32) -> Result<Card, DriverError> {
         // SAFETY: the pointer is to a live integer.
         unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value.unsigned_abs())
     };
-    let (mut name, mut cuda) = ([0u8; 256], 0);
-    // SAFETY: the buffer has the stated length, and the other pointer is to a live integer.
+    let (mut name, mut cuda, mut memory) = ([0u8; 256], 0, 0);
+    // SAFETY: the buffer has the stated length, and the other pointers are to live integers.
     unsafe {
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
         cu!(cuDriverGetVersion(&mut cuda))?;
+        cu!(cuDeviceTotalMem_v2(&mut memory, device))?;
     }
     let cuda = cuda.unsigned_abs();
     Ok(Card {
@@ -74,6 +77,7 @@ pub(super) fn describe(ordinal: u32) -> Result<Card, DriverError> {
         driver: driver_version().unwrap_or_else(|| "unknown".into()),
         cuda: (cuda / 1000, cuda % 1000 / 10),
         multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        memory: memory as u64,
         limits: CardLimits {
             threads_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             block: [

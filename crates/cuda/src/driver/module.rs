@@ -37,7 +37,11 @@ impl Module {
             options.extend(jit.debug.then_some((CU_JIT_GENERATE_DEBUG_INFO, 1)));
         }
         let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
-        let terminated = [code, &[0][..]].concat();
+        let mut terminated = match image {
+            Image::Ptx(ptx, jit) if !jit.fmad => crate::ptxas::without_contraction(&ptx.text()).into_bytes(),
+            _ => code.to_vec(),
+        };
+        terminated.push(0);
         let mut handle = null_mut();
         // SAFETY: the image ends in a NUL, the two lists are equally long, and the log has the size that they state.
         let loaded = unsafe {

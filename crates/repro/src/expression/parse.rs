@@ -6,7 +6,6 @@ use crate::{Element, Number};
 
 /// These two bound the depth of the tree, and so the stack that evaluating it takes.
 const MAX_LENGTH: usize = 1000;
-const MAX_NESTING: u32 = 48;
 
 /// Longer spellings come before their prefixes.
 const OPERATORS: [(&str, u8, Binary); 18] = [
@@ -83,8 +82,9 @@ impl<'a> Parser<'a> {
 
     fn nested(&mut self, parse: fn(&mut Self) -> Result<Node, String>) -> Result<Node, String> {
         self.nesting += 1;
-        if self.nesting > MAX_NESTING {
-            return Err(format!("it nests more than {MAX_NESTING} deep"));
+        let most = crate::Limits::current().nesting;
+        if u64::from(self.nesting) > most {
+            return Err(format!("it nests more than {most} deep"));
         }
         let node = parse(self);
         self.nesting -= 1;

@@ -3,10 +3,8 @@
 use serde_json::Value;
 
 use super::field::{Field, Table};
-use crate::ReproError;
+use crate::{Limits, ReproError};
 
-/// Toolkits times targets times flags times shapes times params.
-pub const MAX_POINTS: usize = 4096;
 const MAX_SWEPT_PARAMS: usize = 6;
 
 const RESERVED: [&str; 13] =
@@ -84,11 +82,12 @@ impl Axes {
     pub(crate) fn check_size(&self, builds: usize) -> Result<(), ReproError> {
         let others = [self.blocks.len(), self.flags.len(), self.warp_sizes.len().max(1), self.schedules.len() + 1];
         let lengths = others.into_iter().chain(self.params.iter().map(|param| param.values.len()));
+        let most = Limits::current().cells;
         match lengths.fold(builds, usize::saturating_mul) {
-            ..=MAX_POINTS => Ok(()),
+            points if points as u64 <= most => Ok(()),
             points => Err(ReproError::new(
                 "block, arch, toolkit, flags, params",
-                format!("together these make {points} points, and a sweep may have {MAX_POINTS}; shorten a list"),
+                format!("together these make {points} points, and a sweep may have {most}; shorten a list"),
             )),
         }
     }
@@ -104,8 +103,9 @@ impl Axes {
 /// One value or a list, without repeats.
 fn axis<T: PartialEq>(field: &Field, read: impl Fn(&Field) -> Result<T, ReproError>) -> Result<Vec<T>, ReproError> {
     let items = field.items();
-    if !(1..=MAX_POINTS).contains(&items.len()) {
-        return Err(field.error(format!("list from 1 to {MAX_POINTS} values, not {}", items.len())));
+    let most = Limits::current().cells;
+    if !(1..=most).contains(&(items.len() as u64)) {
+        return Err(field.error(format!("list from 1 to {most} values, not {}", items.len())));
     }
     let mut values = Vec::new();
     for item in &items {

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::field::Field;
 use crate::error::{clip, suggest};
-use crate::{Bytes, ReproError};
+use crate::{Bytes, Limits, ReproError, Size};
 
 pub type Files = BTreeMap<String, Bytes>;
 
-/// Of all the files of a repro together.
+/// Of all the files of a repro together. [`Limits::files`] may be less.
 pub const MAX_FILES_BYTES: usize = 256 << 20;
 pub(super) const MAX_FILES: usize = 4000;
 
@@ -59,11 +59,11 @@ pub(super) fn check(files: &Files) -> Result<(), ReproError> {
         }
     }
     let size: usize = files.values().map(|bytes| bytes.len()).sum();
-    if size > MAX_FILES_BYTES { Err(error(too_large())) } else { Ok(()) }
+    if size as u64 > Limits::current().files { Err(error(too_large())) } else { Ok(()) }
 }
 
 pub(super) fn too_large() -> String {
-    format!("a repro's files may hold {} MiB together; use `fill` for large inputs", MAX_FILES_BYTES >> 20)
+    format!("a repro's files may hold {} together; use `fill` for large inputs", Size(Limits::current().files))
 }
 
 /// The file that a field names.

@@ -15,12 +15,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::ReproError;
+use crate::{Limits, ReproError, Size};
 use crate::error::suggest;
 use crate::expression::Place;
 use crate::report::NO_BLOCK;
 use argument::{Arg, ArgKind, BufferSpec, Reader};
-pub use axes::{Axes, MAX_POINTS, Param, Selection, arch_number};
+pub use axes::{Axes, Param, Selection, arch_number};
 pub use document::{json_to_toml, toml_to_json};
 use field::{Field, Table};
 pub use files::{Files, MAX_FILES_BYTES};
@@ -28,8 +28,6 @@ use launch::Geometry;
 pub(crate) use launch::whole_number;
 pub use load::Overrides;
 pub use program::ProgramSpec;
-
-const MAX_SOURCE_BYTES: usize = 16 << 20;
 
 const FIELDS: [&str; 30] = [
     "title",
@@ -91,6 +89,11 @@ impl Repro {
         Self::new(document, Files::new())
     }
 
+    /// For one that was accepted before, and must still open after an operator has lowered a limit.
+    pub fn from_stored(document: Value) -> Result<Self, ReproError> {
+        Limits::lifted(|| Self::from_json(document))
+    }
+
     pub fn from_toml(text: &str, files: Files) -> Result<Self, ReproError> {
         Self::new(toml_to_json(text)?, files)
     }
@@ -109,11 +112,9 @@ impl Repro {
         let source =
             source.ok_or_else(|| ReproError::new("source", r#"name the kernel's file: source = "kernel.cu""#))?;
         let extent = table.one_of(&["threads", "grid"])?;
-        if files[&source].len() > MAX_SOURCE_BYTES {
-            return Err(ReproError::new(
-                "source",
-                format!("a source may hold {} MiB; cut it down", MAX_SOURCE_BYTES >> 20),
-            ));
+        let limits = Limits::current();
+        if files[&source].len() as u64 > limits.source {
+            return Err(ReproError::new("source", format!("a source may hold {}; cut it down", Size(limits.source))));
         }
         let text = files[&source].text();
         let is_ptx = source.to_lowercase().ends_with(".ptx") || starts_as_ptx(&text);
@@ -138,7 +139,7 @@ impl Repro {
             reference: table.read("reference", file_name)?,
             kernel: table.text("kernel")?.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()),
             reported_on: table.read("reported_on", environment)?,
-            repeat: table.read("repeat", |field| field.integer(1, 10_000))?.unwrap_or(5),
+            repeat: table.read("repeat", |field| field.integer(1, limits.repeats as u32))?.unwrap_or(5),
             timeout: timeout(&table)?,
             geometry: Geometry {
                 extent: Geometry::read_extent(extent.as_ref(), &params)?,

@@ -6,12 +6,7 @@ use crate::data::literals;
 use crate::expression::{Expression, Scope};
 use crate::format::argument::{Arg, BufferSpec, Values};
 use crate::format::whole_number;
-use crate::{Blob, Digest, Element, Repro, ReproError};
-
-/// Of all the buffers of one launch.
-pub const MAX_BUFFER_BYTES: usize = 512 << 20;
-/// Of all the distinct buffers of a sweep, which are held together.
-const MAX_SWEEP_BYTES: usize = 4 * MAX_BUFFER_BYTES;
+use crate::{Blob, Digest, Element, Limits, Repro, ReproError, Size};
 
 /// A description and type, with the values that it may mention.
 type Key = (String, Element, Option<[u32; 3]>, Vec<i64>);
@@ -20,10 +15,16 @@ type Key = (String, Element, Option<[u32; 3]>, Vec<i64>);
 pub(super) struct Cache {
     made: HashMap<Key, (Blob, Option<Blob>)>,
     distinct: HashMap<Digest, Blob>,
-    size: usize,
+    size: u64,
+    /// For all the distinct buffers of a sweep, which are held together.
+    room: u64,
 }
 
 impl Cache {
+    pub fn with_room(room: u64) -> Self {
+        Self { room, ..Self::default() }
+    }
+
     /// The initial and the expected contents.
     pub fn make(
         &mut self,
@@ -48,9 +49,9 @@ impl Cache {
         };
         let expect = spec.expect.as_ref().map(|values| bytes(values, "expect")).transpose()?;
         let made = (self.keep(initial), expect.map(|expect| self.keep(expect)));
-        if self.size > MAX_SWEEP_BYTES {
-            let limit = MAX_SWEEP_BYTES >> 20;
-            return Err(arg.error("len", format!("the sweep's inputs pass {limit} MiB; sweep fewer or smaller sizes")));
+        if self.size > self.room {
+            let limit = Size(self.room);
+            return Err(arg.error("len", format!("the sweep's inputs pass {limit}; sweep fewer or smaller sizes")));
         }
         self.made.insert(key, made.clone());
         Ok(made)
@@ -59,7 +60,7 @@ impl Cache {
     fn keep(&mut self, bytes: Vec<u8>) -> Blob {
         let blob = Blob::new(bytes);
         let kept = self.distinct.entry(blob.digest()).or_insert_with(|| {
-            self.size += blob.bytes().len();
+            self.size += blob.bytes().len() as u64;
             blob
         });
         kept.clone()
@@ -124,24 +125,25 @@ fn length(arg: &Arg, spec: &BufferSpec, element: Option<Element>, scope: &Scope)
     Ok(len)
 }
 
+/// Gives the bytes of all the buffers together.
 pub(super) fn check_total<'a>(
     buffers: impl Iterator<Item = (&'a Arg, &'a BufferSpec, Option<Element>)>,
     scope: &Scope,
-    most_bytes: usize,
-) -> Result<(), ReproError> {
-    let mut total = 0usize;
+    most_bytes: u64,
+) -> Result<u64, ReproError> {
+    let mut total = 0u64;
     for (arg, spec, element) in buffers {
         let len = length(arg, spec, element, scope)?.unwrap_or(0);
-        total = total.saturating_add(len.saturating_mul(element.map_or(1, Element::size)));
+        total = total.saturating_add(len.saturating_mul(element.map_or(1, Element::size)) as u64);
         if total > most_bytes {
-            let limit = most_bytes >> 20;
-            return Err(arg.error("len", format!("{len} elements take the buffers past {limit} MiB; use fewer")));
+            let limit = Size(most_bytes);
+            return Err(arg.error("len", format!("{len} elements take the buffers past {limit}; use fewer")));
         }
     }
-    Ok(())
+    Ok(total)
 }
 
 /// As far as that can be done before the signature is known.
 pub(crate) fn check_lengths(repro: &Repro, scope: &Scope) -> Result<(), ReproError> {
-    check_total(repro.buffers().map(|(arg, spec)| (arg, spec, arg.element)), scope, MAX_BUFFER_BYTES)
+    check_total(repro.buffers().map(|(arg, spec)| (arg, spec, arg.element)), scope, Limits::current().buffers).map(drop)
 }

@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::expression::{Expression, Scope};
 use crate::format::argument::{Arg, BufferSpec, Compare, Values};
-use crate::{Blob, Buffer, BufferRole, Digest, Element, Invocation, Repro, ReproError, Signature};
-pub use contents::MAX_BUFFER_BYTES;
+use crate::{Blob, Buffer, BufferRole, Digest, Element, Invocation, Limits, Repro, ReproError, Signature};
 pub(crate) use contents::check_lengths;
 
 /// A launch, with what the judge must know about each of its buffers.
@@ -42,6 +41,11 @@ impl Prepared {
         self.buffers.iter().map(|buffer| &buffer.initial)
     }
 
+    /// The bytes of all the buffers.
+    pub fn size(&self) -> u64 {
+        self.initial().map(|buffer| buffer.bytes().len() as u64).sum()
+    }
+
     /// Equal for two launches that pass the same arguments and contents, whatever their shapes.
     pub fn inputs_digest(&self) -> Digest {
         let mut bytes = self.invocation.relocated(&vec![0; self.buffers.len()]).concat();
@@ -62,24 +66,31 @@ impl Prepared {
 /// Prepares the launches of one repro, making each distinct buffer once.
 pub struct Inputs<'a> {
     repro: &'a Repro,
-    most_bytes: usize,
+    most_bytes: u64,
     made: Mutex<Made>,
 }
 
-#[derive(Default)]
 struct Made {
     launches: HashMap<(Signature, [u32; 3], Vec<i64>), Arc<Prepared>>,
     contents: contents::Cache,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(repro: &'a Repro) -> Self {
-        Self::within(repro, MAX_BUFFER_BYTES)
+    /// Refuses to hold more than `room` bytes of distinct buffers, over all the launches.
+    pub fn new(repro: &'a Repro, room: u64) -> Self {
+        let made = Made { launches: HashMap::new(), contents: contents::Cache::with_room(room) };
+        Self { repro, most_bytes: room.min(Limits::current().buffers), made: Mutex::new(made) }
     }
 
-    /// Refuses a launch whose buffers hold more than that together.
-    pub fn within(repro: &'a Repro, most_bytes: usize) -> Self {
-        Self { repro, most_bytes, made: Mutex::default() }
+    /// The bytes of a launch's buffers, without making them.
+    pub fn size(&self, signature: &Signature, block: [u32; 3], params: &[i64]) -> Result<u64, ReproError> {
+        let scope = Scope::new(block, self.repro.geometry.at(block, params)?.grid, params);
+        total(&self.described(signature)?, &scope, Limits::current().buffers)
+    }
+
+    fn described(&self, signature: &Signature) -> Result<Vec<Described<'a>>, ReproError> {
+        let elements = arguments::buffer_elements(self.repro, signature)?;
+        Ok(self.repro.buffers().map(|(arg, spec)| (arg, spec, elements[arg.path.as_str()])).collect())
     }
 
     pub fn prepare(&self, signature: &Signature, block: [u32; 3], params: &[i64]) -> Result<Arc<Prepared>, ReproError> {
@@ -90,14 +101,8 @@ impl<'a> Inputs<'a> {
         }
         let mut invocation = self.repro.geometry.at(block, params)?;
         let scope = Scope::new(block, invocation.grid, params);
-        let elements = arguments::buffer_elements(self.repro, signature)?;
-        let described: Vec<(&Arg, &BufferSpec, Element)> =
-            self.repro.buffers().map(|(arg, spec)| (arg, spec, elements[arg.path.as_str()])).collect();
-        contents::check_total(
-            described.iter().map(|&(arg, spec, element)| (arg, spec, Some(element))),
-            &scope,
-            self.most_bytes,
-        )?;
+        let described = self.described(signature)?;
+        total(&described, &scope, self.most_bytes)?;
         let mut buffers = Vec::new();
         for (arg, spec, element) in described {
             let is_symbol = self.repro.symbols.iter().any(|symbol| symbol.path == arg.path);
@@ -115,6 +120,12 @@ impl<'a> Inputs<'a> {
         made.launches.insert(key, prepared.clone());
         Ok(prepared)
     }
+}
+
+type Described<'a> = (&'a Arg, &'a BufferSpec, Element);
+
+fn total(described: &[Described], scope: &Scope, most_bytes: u64) -> Result<u64, ReproError> {
+    contents::check_total(described.iter().map(|&(arg, spec, element)| (arg, spec, Some(element))), scope, most_bytes)
 }
 
 fn plan(

@@ -141,7 +141,7 @@ impl<'a> Examination<'a> {
         if let Some(wrong) = [&plain, &plain_reversed].into_iter().find(|run| is_wrong(run)) {
             return Ok((Cause::Source, wrong_unoptimised(wrong, is_ptx)));
         }
-        if !is_ptx && let Some(conclusion) = self.float_mode()? {
+        if let Some(conclusion) = self.float_mode()? {
             return Ok(conclusion);
         }
         let digests = |run: &Assessment| run.cell.outputs.iter().map(|output| output.digest).collect::<Vec<_>>();
@@ -214,12 +214,7 @@ impl<'a> Examination<'a> {
         if card.rounding_only && approximate {
             return Ok(approximation());
         }
-        let arch = self
-            .inquiry
-            .plan
-            .native_arch
-            .clone()
-            .filter(|_| cell.binary == Binary::Jit && !self.inquiry.repro.is_ptx());
+        let arch = self.inquiry.plan.native_arch.clone().filter(|_| cell.binary == Binary::Jit);
         let native = Trial::on_gpu(&Point { arch: arch.unwrap_or_else(|| point.arch.clone()), ..point.clone() });
         let [unoptimised, by_driver, by_toolkit] = self.gather([
             ("with the assembler's optimiser off", Trial { build: Build::UnoptimisedAssembler, ..card.trial.clone() }),

@@ -157,8 +157,7 @@ impl Trial {
 
 impl Point {
     pub(crate) fn describe_build(&self) -> String {
-        let toolkit = if self.toolkit.is_empty() { String::new() } else { format!(", toolkit {}", self.toolkit) };
-        format!("{}{toolkit}", self.arch)
+        format!("{}, toolkit {}", self.arch, self.toolkit)
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -78,9 +78,7 @@ impl Request {
 
 /// Those along which the repro can be bisected.
 pub fn axes(repro: &Repro) -> Vec<String> {
-    let (compiled, launched) = (!repro.is_ptx(), !repro.is_program());
-    let fixed = [("toolkit", compiled), ("arch", compiled), ("flags", true), ("block", launched)];
-    let fixed = fixed.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned());
+    let fixed = ["toolkit", "arch", "flags"].into_iter().chain((!repro.is_program()).then_some("block")).map(str::to_owned);
     fixed.chain(repro.axes().params.iter().map(|param| param.name.clone())).collect()
 }
 

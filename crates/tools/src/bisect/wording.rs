@@ -11,7 +11,7 @@ const MAX_NAMED: usize = 24;
 
 pub(super) fn held(repro: &Repro, place: &Place, axis: &str) -> String {
     let fixed = [
-        ("toolkit", Some(format!("toolkit {}", place.toolkit)).filter(|_| !repro.is_ptx())),
+        ("toolkit", Some(format!("toolkit {}", place.toolkit))),
         ("arch", Some(place.arch.clone())),
         ("flags", Some(format!("`{}`", place.flags)).filter(|_| !place.flags.is_empty())),
         ("block", Some(format!("block {}", place.block)).filter(|_| !repro.is_program())),

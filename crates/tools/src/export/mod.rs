@@ -139,8 +139,8 @@ impl Subject<'_> {
     fn launch(&self) -> Result<std::sync::Arc<Prepared>, ReproError> {
         let stored = self.blob(self.cell.signature.ok_or_else(|| self.lacks("record of a launch"))?)?;
         let signature = serde_json::from_slice(&stored).map_err(|_| self.lacks("readable record of a launch"))?;
-        let most_bytes = self.request.most_input_bytes.unwrap_or(warpdiff_repro::MAX_BUFFER_BYTES);
-        Inputs::within(self.repro, most_bytes).prepare(
+        let most_bytes = self.request.most_input_bytes.map_or(u64::MAX, |bytes| bytes as u64);
+        Inputs::new(self.repro, most_bytes).prepare(
             &signature,
             self.cell.block,
             &crate::points::params(self.repro, self.cell),

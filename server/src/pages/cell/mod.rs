@@ -63,7 +63,7 @@ impl<'a> Picked<'a> {
         let Some(stored) = subject.stored(app, self.cell.ptx).await? else { return Ok(None) };
         let (document, _turn) = (subject.repro.document.clone(), app.validations.acquire().await?);
         blocking(move || {
-            let (ptx, repro) = (stored.bytes(MAX_PTX_BYTES)?, Repro::from_json(document).ok());
+            let (ptx, repro) = (stored.bytes(MAX_PTX_BYTES)?, Repro::from_stored(document).ok());
             Ok(repro.map(|repro| ptx_lines(&String::from_utf8_lossy(&ptx), &repro)))
         })
         .await

@@ -126,7 +126,8 @@ impl Offers {
         let targets = match &axes.archs {
             Selection::Listed(archs) => archs.len(),
             Selection::All => known().copied().flatten().collect::<BTreeSet<_>>().len(),
-            Selection::Default if repro.is_ptx() => 1,
+            Selection::Default if repro.is_ptx() => 1 + usize::from(!self.cards.is_empty()),
+            Selection::Default if repro.is_program() => 2,
             Selection::Default => self.default_targets.iter().filter(|sm| known().all(|all| all.contains(sm))).count(),
         };
         let others = [toolkits.len(), targets, axes.blocks.len(), axes.flags.len()];
