@@ -1,15 +1,14 @@
 //! `warpdiff capture`.
 
-use std::fs;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context as _;
+use warpdiff_repro::Repro;
 use warpdiff_repro::capture::CaptureRequest;
 use warpdiff_repro::report::Engine;
-use warpdiff_repro::{Repro, ReproError};
 
+use crate::folder::Folder;
 use crate::run::Local;
 use crate::terminal;
 
@@ -31,18 +30,12 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (repro, machine, mut options) = args.local.open()?;
     let out = args.launch.map(|launch| args.out.unwrap_or_else(|| format!("launch-{launch}").into()));
-    if let Some(taken) =
-        out.as_ref().filter(|out| out.exists() && out.read_dir().map_or(true, |mut files| files.next().is_some()))
-    {
-        return Err(
-            ReproError::new("--out", format!("{} is in use; name a new or empty folder", taken.display())).into()
-        );
-    }
+    let folder = out.as_deref().map(Folder::claim).transpose()?;
     let mut request = CaptureRequest::default();
     (request.launch, options.engine) = (args.launch, args.engine);
     let captured = machine.capture(&repro, &request, &options, &mut || ControlFlow::Continue(()))?;
-    if let Some((out, document)) = out.as_ref().zip(captured.repro.clone()) {
-        write(&Repro::from_json(document)?, out).with_context(|| format!("could not write to {}", out.display()))?;
+    if let Some((mut folder, document)) = folder.zip(captured.repro.clone()) {
+        folder.save(&Repro::from_json(document)?)?;
     }
     if args.local.json {
         terminal::print_json(&captured)?;
@@ -50,13 +43,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         terminal::print_capture(&captured, out.as_deref());
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn write(repro: &Repro, folder: &Path) -> std::io::Result<()> {
-    for (name, bytes) in repro.files().iter() {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, bytes)?;
-    }
-    fs::write(folder.join("repro.toml"), repro.to_toml())
 }

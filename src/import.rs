@@ -1,12 +1,11 @@
 //! `warpdiff import`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context as _;
-use warpdiff_repro::{Overrides, Repro, ReproError};
+use warpdiff_repro::Overrides;
 
+use crate::folder::Folder;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -29,36 +28,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     overrides.fields.extend(args.kernel.map(|name| ("kernel".to_owned(), name.into())));
     let repro = warpdiff_paste::load(&args.path, &overrides)?;
     if let Some(folder) = &args.out {
-        write(&repro, folder)?;
+        Folder::claim(folder)?.save(&repro)?;
     }
     match args.json {
         true => terminal::print_json(&repro.to_json())?,
         false => terminal::print_manifest(&repro),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// The folder appears whole or not at all.
-fn write(repro: &Repro, folder: &Path) -> anyhow::Result<()> {
-    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
-        return Err(
-            ReproError::new("--out", format!("{} is in use; name a new or empty folder", folder.display())).into()
-        );
-    }
-    let stage = || -> std::io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let manifest = repro.to_toml();
-        let files = repro.files().iter().map(|(name, contents)| (name.as_str(), &contents[..]));
-        files.chain([("repro.toml", manifest.as_bytes())]).try_for_each(|(name, contents)| {
-            let path = folder.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            fs::write(path, contents)
-        })
-    };
-    let was_there = folder.exists();
-    let undo = |_: &std::io::Error| {
-        // All that is in it is ours, since it was empty.
-        drop(fs::remove_dir_all(folder).and_then(|()| if was_there { fs::create_dir(folder) } else { Ok(()) }));
-    };
-    stage().inspect_err(undo).with_context(|| format!("could not write {}", folder.display()))
 }

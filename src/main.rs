@@ -1,9 +1,10 @@
 //! The `warpdiff` command.
 
-mod completions;
-mod changes;
 mod capture;
+mod changes;
+mod completions;
 mod doctor;
+mod folder;
 mod import;
 mod inject;
 mod run;

@@ -14,7 +14,7 @@ use crate::terminal;
 /// What every command that runs a repro here takes.
 #[derive(clap::Args)]
 pub struct Local {
-    /// A repro.toml, its folder, or a source file whose kernel takes no arguments
+    /// A repro.toml or its folder, a source, a script, an issue's Markdown, or an archive
     path: PathBuf,
     /// Print the result as JSON
     #[arg(long)]

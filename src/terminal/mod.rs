@@ -3,9 +3,9 @@
 mod campaign;
 mod cells;
 mod diagnostics;
-mod tools;
 mod mends;
 mod program;
+mod tools;
 
 use std::io::{ErrorKind, Write};
 
@@ -16,8 +16,8 @@ use warpdiff_repro::report::Verdict;
 use warpdiff_repro::{Report, Repro};
 
 pub use campaign::print_campaign;
-pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 pub use program::print_capture;
+pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 
 const BOLD: Style = Style::new().bold();
 const RED: Style = AnsiColor::Red.on_default().bold();

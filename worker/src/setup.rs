@@ -133,7 +133,10 @@ fn ptx_archs(own: String, known: &[Vec<u32>], native: Option<u32>) -> Vec<String
     let Some(sm) = own.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok()) else { return vec![own] };
     let known_to_all = |target: &u32| *target >= sm && known.iter().all(|targets| targets.contains(target));
     let first = known.iter().flatten().copied().filter(known_to_all).min().unwrap_or(sm);
-    std::iter::once(first).chain(native.filter(|native| *native > first && known_to_all(native))).map(arch_name).collect()
+    std::iter::once(first)
+        .chain(native.filter(|native| *native > first && known_to_all(native)))
+        .map(arch_name)
+        .collect()
 }
 
 /// The target that is written in a PTX source.

@@ -25,6 +25,8 @@ use crate::lab::{BuildKey, Gpu, Lab, lock};
 use crate::setup::Setup;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// While a sweep is young it tells of its progress more often, since all of it may take less than that interval.
+const SOONEST_PROGRESS: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -124,7 +126,7 @@ pub(crate) fn cores() -> usize {
 }
 
 impl Machine {
-    /// Calls `progress` about ten times a second; `Break` cancels the sweep.
+    /// Calls `progress` at least ten times a second; `Break` cancels the sweep.
     pub fn sweep(
         &self,
         repro: &Repro,
@@ -222,7 +224,7 @@ fn drive(
     progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
 ) -> Result<Finished, SweepError> {
     let (mut observations, mut sent) = (Observations::default(), HashSet::new());
-    let (total, mut last_progress) = (judge.cell_count(), Instant::now());
+    let (total, started, mut last_progress) = (judge.cell_count(), Instant::now(), Instant::now());
     loop {
         let began = Instant::now();
         match judge.judge(&observations) {
@@ -236,7 +238,8 @@ fn drive(
         while !news
             || (judged.elapsed() < pause && observations.trials.len() + observations.functions.len() < outstanding)
         {
-            if last_progress.elapsed() >= PROGRESS_INTERVAL {
+            let interval = (started.elapsed() / 20).clamp(SOONEST_PROGRESS, PROGRESS_INTERVAL);
+            if last_progress.elapsed() >= interval {
                 let (cells, mut blobs) = judge.settled();
                 blobs.retain(|blob| sent.insert(blob.digest()));
                 if progress(&Progress { total, cells, blobs }).is_break() {
@@ -244,8 +247,8 @@ fn drive(
                 }
                 last_progress = Instant::now();
             }
-            let wait = if news { pause.saturating_sub(judged.elapsed()) } else { PROGRESS_INTERVAL };
-            for result in seen.recv_timeout(wait.min(PROGRESS_INTERVAL)).into_iter().chain(seen.try_iter()) {
+            let wait = if news { pause.saturating_sub(judged.elapsed()) } else { interval };
+            for result in seen.recv_timeout(wait.min(interval)).into_iter().chain(seen.try_iter()) {
                 news = true;
                 match result {
                     Seen::Trial(trial, observation) => drop(observations.trials.insert(trial, (*observation)?)),

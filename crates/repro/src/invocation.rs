@@ -62,6 +62,11 @@ impl BufferRole {
 }
 
 impl Invocation {
+    /// The bytes of all the buffers.
+    pub fn size(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.contents.len() as u64).sum()
+    }
+
     /// Each argument's bytes, given the address of each buffer.
     pub fn relocated(&self, addresses: &[u64]) -> Vec<Vec<u8>> {
         let relocate = |argument: &Argument| {

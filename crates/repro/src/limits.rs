@@ -107,19 +107,17 @@ impl FromStr for Limits {
             let Some((limit, &mut ceiling)) = limits.named(name).zip(ceilings.named(name)) else {
                 return Err(format!("there is no limit `{}`; {}", clip(name), suggest(name, Self::NAMES)));
             };
-            *limit = amount(value.trim())
-                .filter(|amount| (1..=ceiling).contains(amount))
-                .ok_or_else(|| format!("`{name}` takes a whole number from 1 to {ceiling}, which may end in KiB, MiB or GiB"))?;
+            *limit = amount(value.trim()).filter(|amount| (1..=ceiling).contains(amount)).ok_or_else(|| {
+                format!("`{name}` takes a whole number from 1 to {ceiling}, which may end in KiB, MiB or GiB")
+            })?;
         }
         Ok(limits)
     }
 }
 
 fn amount(text: &str) -> Option<u64> {
-    let (number, unit) = Size::UNITS
-        .iter()
-        .find_map(|&(name, unit)| Some((text.strip_suffix(name)?, unit)))
-        .unwrap_or((text, 1));
+    let (number, unit) =
+        Size::UNITS.iter().find_map(|&(name, unit)| Some((text.strip_suffix(name)?, unit))).unwrap_or((text, 1));
     number.trim().parse::<u64>().ok()?.checked_mul(unit)
 }
 

@@ -29,7 +29,11 @@ fn int() -> Parameter {
 fn prepare(toml: &str, parameters: &[Parameter]) -> Result<Arc<Prepared>, ReproError> {
     let repro = repro(toml)?;
     let params: Vec<i64> = repro.axes().params.iter().map(|param| param.values[0]).collect();
-    Inputs::new(&repro, 1 << 30).prepare(&Signature { parameters: parameters.to_vec() }, repro.axes().blocks[0], &params)
+    Inputs::new(&repro, 1 << 30).prepare(
+        &Signature { parameters: parameters.to_vec() },
+        repro.axes().blocks[0],
+        &params,
+    )
 }
 
 fn values(prepared: &Prepared, buffer: usize, element: Element) -> Vec<f64> {

@@ -1,5 +1,7 @@
 //! Words and signs for verdicts, causes and cells.
 
+use std::borrow::Borrow;
+
 use askama::Template;
 use serde_json::Value;
 use warpdiff_protocol::{Progress, State, Summary, kind};
@@ -56,8 +58,12 @@ impl Mark {
         }
     }
 
-    pub(super) fn of_summary(state: State, summary: &Option<Summary>) -> Self {
-        Self::of_run(state, summary.as_ref().map(|summary| summary.verdict))
+    pub(super) fn of_state(state: impl Borrow<State>) -> Self {
+        Self::of_run(*state.borrow(), None)
+    }
+
+    pub(super) fn of_summary(state: impl Borrow<State>, summary: &Option<Summary>) -> Self {
+        Self::of_run(*state.borrow(), summary.as_ref().map(|summary| summary.verdict))
     }
 
     pub(super) fn of_level(level: &Level) -> Self {
@@ -142,7 +148,7 @@ pub(super) fn gist(cell: &Cell) -> Option<String> {
         output.pattern.clone().unwrap_or_else(|| format!("{} of {} differ", output.mismatched, output.len))
     });
     let program = cell.program.as_ref().and_then(|program| match (program.exit_status, program.mismatched_lines) {
-        (Some(status @ (..0 | 1..)), _) => Some(format!("exit status {status}")),
+        (Some(status), _) if status != 0 => Some(format!("exit status {status}")),
         (_, lines) => (lines > 0).then(|| format!("wrong in {}", count(lines, "line"))),
     });
     error.or(buffer).or(program).map(|gist| shorten(&gist, 64).into_owned())

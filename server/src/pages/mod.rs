@@ -82,17 +82,6 @@ fn render(status: StatusCode, page: &impl Template) -> Result<Response> {
     Ok((status, Html(html(page)?)).into_response())
 }
 
-pub(crate) fn routes() -> axum::Router<std::sync::Arc<crate::App>> {
-    use axum::routing::get;
-    axum::Router::new()
-        .route("/", get(form::example))
-        .route("/new", get(form::blank).post(form::submit))
-        .route("/r/{id}", get(result::show))
-        .route("/r/{id}/fork", get(form::fork))
-        .route("/assets/style.css", get(style))
-        .route("/assets/icon.svg", get(icon))
-}
-
 pub(crate) async fn errors_as_pages(request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
     let for_a_program = path.starts_with("/api/") || ["/healthz", "/readyz", "/metrics"].contains(&path);

@@ -78,6 +78,12 @@ struct SharePage<'a> {
     secret: Option<&'a str>,
 }
 
+impl SharePage<'_> {
+    fn badge(&self) -> String {
+        format!("[![warpdiff]({0}/badge.svg)]({0})", self.link)
+    }
+}
+
 pub(super) async fn share(
     State(app): State<Arc<App>>,
     BaseUrl(base): BaseUrl,

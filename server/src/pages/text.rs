@@ -68,6 +68,10 @@ pub(super) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+pub(super) fn shape(shape: &[u32; 3]) -> String {
+    warpdiff_repro::report::shape_label(*shape)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -26,7 +26,6 @@ pub(crate) use self::queue::{Claim, Holder};
 pub(crate) use self::repros::{Accepted, StoredRepro, Submission};
 pub(crate) use self::tokens::TokenId;
 pub use self::tokens::{Role, TokenEntry};
-pub(crate) use warpdiff_protocol::Run;
 
 use crate::error::{Result, blocking};
 

@@ -30,7 +30,7 @@ pub(crate) struct Run {
 impl Run {
     /// The buffers' bytes, weighted for the checkers' shadow of them.
     pub fn footprint(&self) -> u64 {
-        let size: u64 = self.invocation.buffers.iter().map(|buffer| buffer.contents.len() as u64).sum();
+        let size = self.invocation.size();
         if self.settings.checks { 4 * size } else { size }
     }
 }

@@ -129,7 +129,7 @@ fn writable_globals(executable: &[u8]) -> HashMap<String, Global> {
 impl HostReference {
     /// Whether it takes the kernel's types. [`Self::run`] can compare only sizes, and so takes a `float` for an `int`.
     pub fn check(&self, kernel: &Signature) -> Result<(), String> {
-        let (_, shapes) = self.start()?;
+        let (_, shapes) = self.start(0)?;
         check_sizes(&shapes, kernel.parameters.iter().map(|parameter| parameter.size))?;
         for (index, (shape, parameter)) in shapes.iter().zip(&kernel.parameters).enumerate() {
             let (is_pointer, element) = match parameter.kind {
@@ -152,7 +152,7 @@ impl HostReference {
     /// Each buffer's final contents. A symbol for which the reference has no global comes back empty.
     pub fn run(&self, invocation: &Invocation) -> Result<Vec<Bytes>, String> {
         let places = self.places(invocation)?;
-        let (mut child, shapes) = self.start()?;
+        let (mut child, shapes) = self.start(invocation.size())?;
         check_sizes(&shapes, invocation.arguments.iter().map(|argument| argument.bytes.len()))?;
         let contents = call(&mut child, invocation, &places, self.children.time_limit);
         contents.map_err(|error| obituary("the reference", &error, &mut child))
@@ -172,10 +172,10 @@ impl HostReference {
         places.collect()
     }
 
-    fn start(&self) -> Result<(Child, Vec<Shape>), String> {
+    fn start(&self, buffer_bytes: u64) -> Result<(Child, Vec<Shape>), String> {
         let mut policy = Policy::new(&self.program);
         (policy.memory, policy.frame) = (RUN_MEMORY, 2 << 30);
-        crate::room::widen(&mut policy, invocation.buffers.iter().map(|buffer| buffer.contents.len() as u64).sum());
+        crate::room::widen(&mut policy, buffer_bytes);
         let mut child = self.children.spawn_program(policy).map_err(|error| error.to_string())?;
         let frame = child.receive_bytes(self.children.time_limit);
         let words = words(&frame.map_err(|error| obituary("the reference", &error, &mut child))?);

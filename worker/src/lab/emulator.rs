@@ -12,8 +12,8 @@ use warpdiff_sandbox::{Child, Error};
 
 use super::once::OnceMap;
 use super::{Halt, Lab, Ready, lock, translate};
-use crate::room;
 use crate::child::emulate::{Emulation, ModuleInfo, Refused, Request, Run, Settings, launch_of};
+use crate::room;
 
 /// The `timeout` for which a trial gets the emulator's default fuel. A longer one buys more.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,7 +64,8 @@ impl Lab<'_> {
             self.emulators.runs.get_or_make(key, || {
                 let start = Instant::now();
                 // The checkers keep many bytes for each byte of the buffers.
-                let fits_checkers = ready.prepared.size() <= warpdiff_repro::Limits::current().checked_buffers;
+                let fits_checkers =
+                    ready.prepared.invocation.size() <= warpdiff_repro::Limits::current().checked_buffers;
                 let settings = Settings { checks: trial.checks && fits_checkers, ..self.settings(trial) };
                 let Emulation { outcome, buffers, written } = self.emulate(ready, settings)?;
                 let mut observation = translate::outcome(&outcome, self.repro);

@@ -175,7 +175,10 @@ impl<'a> Lab<'a> {
         }
         let size = outputs.size + blob.bytes().len() as u64;
         if size > room::for_a_sweep() {
-            return Err(format!("the sweep's distinct outputs passed {}; use smaller buffers", Size(room::for_a_sweep())));
+            return Err(format!(
+                "the sweep's distinct outputs passed {}; use smaller buffers",
+                Size(room::for_a_sweep())
+            ));
         }
         outputs.size = size;
         outputs.distinct.insert(blob.digest(), blob.clone());

@@ -19,7 +19,8 @@ impl Lab<'_> {
             (toolkit, Selection::Default) => toolkit.ok().filter(|toolkit| toolkit.program("ptxas").is_some()),
             (toolkit, _) => Some(toolkit.map_err(Halt::skipped)?),
         };
-        let assemble = || toolkit.map(|toolkit| self.children.assemble(toolkit, &text, &key.arch, &key.flags)).transpose();
+        let assemble =
+            || toolkit.map(|toolkit| self.children.assemble(toolkit, &text, &key.arch, &key.flags)).transpose();
         let module = match self.describe(&Blob::new(&*text)) {
             Ok(module) => module,
             // The assembler's word on malformed PTX is worth more than ours.
@@ -66,7 +67,8 @@ impl Lab<'_> {
 
     /// What was changed in the PTX so that the assemblers take it.
     pub fn amendments(&self) -> Vec<Mend> {
-        let mend = |message: &String| Mend { file: self.repro.source_name().to_owned(), line: None, message: message.clone() };
+        let mend =
+            |message: &String| Mend { file: self.repro.source_name().to_owned(), line: None, message: message.clone() };
         lock(&self.builds.amendments).iter().map(mend).collect()
     }
 }

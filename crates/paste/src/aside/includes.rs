@@ -59,7 +59,7 @@ impl<'a> Include<'a> {
         let mut beside: Vec<&str> = from.split('/').collect();
         beside.pop();
         for part in self.name.split('/').filter(|part| *part != ".") {
-            if part == ".." { drop(beside.pop()) } else { beside.push(part) }
+            if part == ".." { beside.truncate(beside.len().saturating_sub(1)) } else { beside.push(part) }
         }
         if let Some((name, _)) = files.get_key_value(&beside.join("/")).or(files.get_key_value(&self.name)) {
             return Some((name, true));

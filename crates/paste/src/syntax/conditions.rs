@@ -58,7 +58,8 @@ impl<'a, 'o> Conditions<'a, 'o> {
             "else" => Some(true),
             "endif" => return self.here = self.branches.pop().map_or(self.here, |branch| branch.outer),
             "define" | "undef" if !self.is_ruled_out() => {
-                return drop(self.defined.insert(name, self.here.map(|_| word == "define")));
+                self.defined.insert(name, self.here.map(|_| word == "define"));
+                return;
             }
             _ => return,
         };

@@ -15,10 +15,10 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::{Limits, ReproError, Size};
 use crate::error::suggest;
 use crate::expression::Place;
 use crate::report::NO_BLOCK;
+use crate::{Limits, ReproError, Size};
 use argument::{Arg, ArgKind, BufferSpec, Reader};
 pub use axes::{Axes, Param, Selection, arch_number};
 pub use document::{json_to_toml, toml_to_json};

@@ -41,11 +41,6 @@ impl Prepared {
         self.buffers.iter().map(|buffer| &buffer.initial)
     }
 
-    /// The bytes of all the buffers.
-    pub fn size(&self) -> u64 {
-        self.initial().map(|buffer| buffer.bytes().len() as u64).sum()
-    }
-
     /// Equal for two launches that pass the same arguments and contents, whatever their shapes.
     pub fn inputs_digest(&self) -> Digest {
         let mut bytes = self.invocation.relocated(&vec![0; self.buffers.len()]).concat();

@@ -78,7 +78,8 @@ impl Request {
 
 /// Those along which the repro can be bisected.
 pub fn axes(repro: &Repro) -> Vec<String> {
-    let fixed = ["toolkit", "arch", "flags"].into_iter().chain((!repro.is_program()).then_some("block")).map(str::to_owned);
+    let fixed =
+        ["toolkit", "arch", "flags"].into_iter().chain((!repro.is_program()).then_some("block")).map(str::to_owned);
     fixed.chain(repro.axes().params.iter().map(|param| param.name.clone())).collect()
 }
 

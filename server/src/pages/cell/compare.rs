@@ -38,6 +38,11 @@ struct ComparePage<'a> {
 }
 
 impl ComparePage<'_> {
+    /// Each with the name of its input, and its letter.
+    fn sides(&self) -> [(&str, &str, &Picked<'_>); 2] {
+        [("a", "A", &self.a), ("b", "B", &self.b)]
+    }
+
     fn environments(&self) -> impl Iterator<Item = (&'static str, String, String)> {
         let both = labels::environment(self.a.cell).into_iter().zip(labels::environment(self.b.cell));
         let known = both.filter(|((_, a), (_, b))| a.is_some() || b.is_some());

@@ -59,6 +59,13 @@ struct DiffLine {
     differs: bool,
 }
 
+impl DiffLine {
+    /// Each with its class and its sign.
+    fn sides(&self) -> [(Option<&str>, &str, &str); 2] {
+        [(self.from.as_deref(), "removed", "−"), (self.to.as_deref(), "added", "+")]
+    }
+}
+
 impl DiffView {
     pub(in crate::pages) fn new(diff: &Diff, from: &[Line], to: &[Line]) -> Self {
         let line = |row: &Row| {

@@ -115,6 +115,15 @@ fn tallies(report: &CampaignReport) -> Vec<(String, &Tally)> {
     [("In all".to_owned(), &report.tally)].into_iter().chain(blocks).chain(lines).collect()
 }
 
+/// Each before and after.
+fn sizes(Reduction { before, after, .. }: &Reduction) -> [(&'static str, u64, u64); 3] {
+    [
+        ("Lines", before.lines, after.lines),
+        ("Threads", before.threads, after.threads),
+        ("Elements", before.elements, after.elements),
+    ]
+}
+
 fn sides(code: &Comparison) -> Vec<(&str, &Listing)> {
     code.against.as_ref().map_or(vec![("", &code.cell)], |against| vec![("A: ", against), ("B: ", &code.cell)])
 }

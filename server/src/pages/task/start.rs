@@ -48,8 +48,7 @@ impl ToolsPage {
 
 pub(in crate::pages) async fn show(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>) -> Result<Response> {
     let subject = Subject::load(&app, id, Some(&run)).await?;
-    let document = subject.repro.document.clone();
-    let axes = warpdiff_tools::bisect::axes(&app.validate(move || Ok(document)).await?);
+    let axes = warpdiff_tools::bisect::axes(&app.stored_repro(&subject.id).await?);
     render(StatusCode::OK, &ToolsPage { subject, axes })
 }
 
