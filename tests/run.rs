@@ -14,16 +14,8 @@ const SCALE: &str = "__global__ void scale(float* v, int n) {
 const SCALE_FIELDS: &str =
     "block = 32\nargs = [{ name = 'v', len = 8, fill = 'i', expect = '2 * i' }, { value = 8 }]\n";
 
-#[track_caller]
-fn assert_verdict(report: &Value, verdict: &str) {
-    assert_eq!(report["verdict"], verdict, "{}", report["summary"]);
-}
-
 fn rejection(source: &str, fields: &str) -> String {
-    let output =
-        warpdiff().args(["run", "--engine", "emulator"]).arg(write_repro(source, fields).path()).output().unwrap();
-    assert_eq!(output.status.code(), Some(2), "{}", String::from_utf8_lossy(&output.stdout));
-    String::from_utf8(output.stderr).unwrap()
+    refusal(warpdiff().args(["run", "--engine", "emulator"]).arg(write_repro(source, fields).path()))
 }
 
 #[test]
@@ -228,4 +220,17 @@ fn every_injection_lands_and_can_be_replayed() {
     assert_eq!(campaign["by_block"].as_array().unwrap().len(), 3);
     assert_eq!(inject(folder.path(), &["--replay", "77"])["injections"], json!([campaign["injections"][77]]));
     assert_eq!(inject(&example("leader-lane"), &["--block", "8x8"])["not_injected"], 0);
+}
+
+#[test]
+fn limits_can_be_changed_and_refuse_before_anything_is_allocated() {
+    let sized =
+        |len: &str| write_repro(SCALE, &format!("block = 32\nargs = [{{ len = '{len}', fill = 0 }}, {{ value = 8 }}]"));
+    assert!(refusal(warpdiff().arg("run").arg(sized("1 << 40").path())).contains("past 16 GiB"));
+    let limited = |limits: &str| run(sized("1024").path(), &["--engine", "emulator", "--limits", limits]);
+    assert!(each(&limited("emulated_buffers=1KiB"), "cells", "error")[0].contains("at most 1 KiB"));
+    assert_eq!(limited("checked_buffers=1KiB")["cells"][0]["checked"], false);
+    for (limits, says) in [("source=10", "10 bytes"), ("buffers=1KiB", "1 KiB"), ("sorce=1", "`source`")] {
+        assert!(refusal(warpdiff().arg("run").arg(sized("1024").path()).env("WARPDIFF_LIMITS", limits)).contains(says));
+    }
 }

@@ -155,7 +155,7 @@ fn ptx_is_amended_for_each_assembler_or_skipped() {
 fn sass_maps_to_source_lines() {
     let children = confined();
     let source = "__global__ void other() {}\n__global__ void k(float* p, int n) {\n\
-        volatile float stack[40]; stack[n] = *p;\n *p = __sinf(stack[0]); }";
+        volatile float stack[40]; for (int i = 0; i < 40; i++) stack[i] = p[i];\n *p = __sinf(stack[n]); }";
     for toolkit in toolkits() {
         let request = CompileRequest { kernel: Some("k".into()), ..CompileRequest::of_text(source, "sm_80") };
         let compiled = children.compile(&toolkit, &request).unwrap();

@@ -60,3 +60,17 @@ pub fn emulate(source: &str, fields: &str) -> Value {
 pub fn each<'a>(report: &'a Value, list: &str, field: &str) -> Vec<&'a str> {
     report[list].as_array().unwrap().iter().map(|item| item[field].as_str().unwrap_or_default()).collect()
 }
+
+#[track_caller]
+pub fn assert_verdict(report: &Value, verdict: &str) {
+    assert_eq!(report["verdict"], verdict, "{}", report["summary"]);
+}
+
+/// What a command says when it refuses its input.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_eq!(output.status.code(), Some(2), "{said}");
+    said
+}

@@ -4,9 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use warpdiff_server::postgres::PrivatePostgres;
 
-use crate::support::{Process, Service, assert_exit, signal, up, warpdiff};
-
-const TOKEN: &str = "a-token-for-this-test-alone";
+use crate::support::{Process, Service, TOKEN, assert_exit, serve, signal, up, warpdiff};
 
 /// So many builds that a worker is still at them when the test has seen it start.
 fn long_repro() -> Value {
@@ -47,9 +45,7 @@ fn a_job_outlasts_a_restart_of_up_and_the_death_of_its_worker() {
 fn a_fleet_finishes_a_job_whose_first_worker_froze() {
     let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
     let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
-    let database = format!("postgres:///postgres?host={}&port=5432&user=warpdiff", folder.path().display());
-    let mut serve = warpdiff(&["serve", "--listen", "127.0.0.1:0", "--lease-seconds", "3"]);
-    let mut service = Service::start(serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN));
+    let mut service = serve(folder.path(), "127.0.0.1:0");
     let mut worker = warpdiff(&["worker", "--server", &service.url]);
     assert_exit(&worker.env("WARPDIFF_WORKER_TOKEN", "not-the-token").output().unwrap(), 125, "refused this worker");
     worker.env("WARPDIFF_WORKER_TOKEN", TOKEN);

@@ -34,14 +34,13 @@ fn a_pasted_kernel_becomes_a_link_that_outlives_the_server() {
     assert!(String::from_utf8(ptx).unwrap().contains(".entry"));
 
     let page = service.page(&id);
-    for text in
-        ["Reproduced", "twice too high", "Emulated on the CPU", "sm_75", ">16x16<", "<td>16384</td><td>65536</td>"]
-    {
+    for text in ["Reproduced", "twice too high", "Emulated", "sm_75", ">block 16x16<", "<td>16384</td><td>65536</td>"] {
         assert!(page.contains(text), "no `{text}` in:\n{page}");
     }
 
     assert!(service.process.stop(Signal::TERM).success());
-    assert_eq!(Service::start(&mut up(data.path())).page(&id), page);
+    let restarted = Service::start(&mut up(data.path()));
+    assert_eq!(restarted.page(&id).replace(&restarted.url, &service.url), page);
 }
 
 fn write_repro(folder: &Path, element: &str, body: &str) {

@@ -27,6 +27,15 @@ pub fn up(data: &Path) -> Command {
     command
 }
 
+pub const TOKEN: &str = "a-token-for-this-test-alone";
+
+/// On the private Postgres in that folder.
+pub fn serve(postgres: &Path, address: &str) -> Service {
+    let database = format!("postgres:///postgres?host={}&port=5432&user=warpdiff", postgres.display());
+    let mut serve = warpdiff(&["serve", "--listen", address, "--lease-seconds", "3"]);
+    Service::start(serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN))
+}
+
 pub fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
 }
@@ -83,11 +92,14 @@ impl Process {
     }
 
     pub fn child_named(&self, name: &str) -> u32 {
-        eventually(name, || {
-            let mut pids =
-                std::fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-            pids.find(|&pid| process(pid) == Some((name.to_owned(), self.id())))
-        })
+        let is_named = |pid: &u32| process(*pid).is_some_and(|(its, _)| its == name);
+        eventually(name, || self.children().into_iter().find(is_named))
+    }
+
+    pub fn children(&self) -> Vec<u32> {
+        let pids =
+            std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        pids.filter(|&pid| process(pid).is_some_and(|(_, parent)| parent == self.id())).collect()
     }
 
     pub fn wait(&mut self) -> ExitStatus {
@@ -128,6 +140,10 @@ impl Service {
         self.agent.get(format!("{}{path}", self.url)).call().unwrap().body_mut().read_to_vec().unwrap()
     }
 
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_slice(&self.bytes(&format!("/api/v1/repros/{path}"))).unwrap()
+    }
+
     pub fn page(&self, id: &str) -> String {
         String::from_utf8(self.bytes(&format!("/r/{id}"))).unwrap()
     }
@@ -149,7 +165,7 @@ impl Service {
     #[track_caller]
     pub fn status_when(&self, id: &str, test: impl Fn(&Value) -> bool) -> Value {
         eventually("the awaited status", || {
-            let status: Value = serde_json::from_slice(&self.bytes(&format!("/api/v1/repros/{id}"))).unwrap();
+            let status = self.json(id);
             let passes = test(&status);
             assert!(passes || status["state"] == "queued" || status["state"] == "running", "it ended as {status:#}");
             passes.then_some(status)

@@ -23,7 +23,7 @@ fn resubmit(site: &Site, page: &Answer) -> Answer {
     let inputs = page.text().split('<').filter_map(|tag| {
         let value = match tag.split_once(' ')?.0 {
             "textarea" => tag.split_once(">\n")?.1,
-            "input" if tag.contains(" checked>") => "on",
+            "input" if tag.contains("type=\"checkbox\"") && !tag.contains(" checked>") => return None,
             "input" => between(tag, " value=\"", "\"")?,
             _ => return None,
         };
@@ -37,9 +37,9 @@ fn resubmit(site: &Site, page: &Answer) -> Answer {
 #[test]
 fn the_form_makes_repros_and_forks_them() {
     let site = Site::start();
-    let example = accepted(&site, &resubmit(&site, &site.get("/")));
+    let example = accepted(&site, &resubmit(&site, &site.get("/examples/tree-sum-odd-block")));
     assert_eq!((&example["block"], &example["params"]), (&json!([256, 48, 1024]), &json!({ "n": 1000 })));
-    assert!(!example["files"]["kernel.cu"].as_str().unwrap().contains('\r'));
+    assert!(!example["files"][example["source"].as_str().unwrap()].as_str().unwrap().contains('\r'));
 
     let mut original = repro();
     original["reference"] = "ref.cpp".into();
@@ -54,7 +54,7 @@ fn the_form_makes_repros_and_forks_them() {
     let ptx = post_form(&site, &[("source", ".version 8.0\n.target sm_80\n.visible .entry k() { ret; }")]);
     assert_eq!(accepted(&site, &ptx)["source"], "kernel.ptx");
 
-    let with_a_file = post_form(&site, &[("source", "typed so far"), ("add_file", "yes")]);
+    let with_a_file = post_form(&site, &[("source", "typed so far"), ("step", "add_file")]);
     with_a_file.assert_shows(&["typed so far", "name=\"file_name\""]);
 }
 
@@ -79,7 +79,7 @@ fn a_refused_form_keeps_what_was_typed_and_marks_the_field() {
             "void k() {}",
             &format!("aria-invalid=\"true\" aria-describedby=\"{input}-problem"),
         ]);
-        assert!(!page.text().contains("<script"));
+        assert!(!page.text().contains("<script>"));
     }
     post_form(&site, &[]).assert_shows(&["The source is empty"]);
 
@@ -129,18 +129,28 @@ fn the_result_page_follows_the_run_and_keeps_text_as_text() {
     site.write(&lease, "heartbeat", json!({ "progress": { "done": 1, "total": 2, "cells": [report["cells"][0]] } }));
     let running = site.get(&path);
     running.assert_shows(&["1 of 2 cells done", "</span> match"]);
-    assert_eq!(running.header("refresh"), Some("1"));
+    running.assert_shows(&["<noscript><meta http-equiv=\"refresh\""]);
 
     assert_eq!(site.write(&lease, "outcome", json!({ "done": report })), 204);
     let page = site.get(&path);
-    page.assert_shows(&["Reproduced", "GPU: ", "Emulated on the CPU", "</span> mismatch", "checker error"]);
-    page.assert_shows(&["<td>111</td><td>222</td>", "k.cu:2</a>  *out = 1;", "id=\"f0-2\"", "Not tested", "Evidence"]);
-    page.assert_shows(&[&format!("/blobs/{}", Digest::of(b"wanted")), &format!("/blobs/{}", Digest::of(b"ptx"))]);
-    for absent in ["<script", "\0", "No GPU ran this", "http://", "https://"] {
-        assert!(!page.text().contains(absent), "{absent}");
+    page.assert_shows(&["Reproduced", "GPU: ", "Emulated", "</span> mismatch", "<small>race</small>"]);
+    page.assert_shows(&["<td>111</td><td>222</td>", "k.cu:2</a>  *out = 1;", "id=\"L2\"", "Not tested", "Evidence"]);
+    let run =
+        format!("{path}/runs/{}", site.status(&format!("{}/runs", &path[3..]))["runs"][0]["id"].as_str().unwrap());
+    site.get(&format!("{run}/cells/1?view=code")).assert_shows(&[&format!("/blobs/{}", Digest::of(b"ptx"))]);
+    let of_the_run = ["", "/cells/0", "/cells/1", "/cells/e0", "/compare", "/tools"].map(|page| format!("{run}{page}"));
+    let of_the_repro = ["", "/share", "/fork"].map(|page| format!("{path}{page}"));
+    for path in of_the_run.iter().chain(&of_the_repro) {
+        let page = site.get(path);
+        assert_eq!(page.status, 200, "{path}");
+        let text = page.text().replace(&site.url, "");
+        for absent in ["<script>", "\0", "No GPU ran this", "http://", "https://", "\"refresh\""] {
+            assert!(!text.contains(absent), "{absent} in {path}");
+        }
+        assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none';"));
     }
-    assert_eq!(page.header("refresh"), None);
-    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none';"));
+    let badge = site.get(&format!("{path}/badge.svg"));
+    assert!(badge.text().to_lowercase().contains("reproduced") && !badge.text().contains("script"));
 
     // Whether the format takes such a link or not, it never becomes one.
     for (link, is_link) in [("javascript:alert(1)", false), ("https://example.org/1", true)] {
@@ -148,4 +158,23 @@ fn the_result_page_follows_the_run_and_keeps_text_as_text() {
         let id = site.post("/api/v1/repros", &hostile).json()["id"].as_str().unwrap_or_default().to_owned();
         assert_eq!(site.get(&format!("/r/{id}")).text().contains(&format!("href=\"{link}\"")), is_link);
     }
+}
+
+#[test]
+fn a_page_of_500_cells_is_small() {
+    let site = Site::start();
+    let path = format!("/r/{}", site.submit(&repro()));
+    let mut report = report("text");
+    let wrong = report["cells"][1].take();
+    let cell = |at: u32| {
+        let mut cell = wrong.clone();
+        (cell["arch"], cell["block"]) = (format!("sm_{}", 50 + at / 25).into(), json!([1 + at % 25, 1, 1]));
+        cell["outputs"][0]["pattern"] = Digest::of(&at.to_le_bytes()).to_string().into();
+        cell
+    };
+    report["cells"] = (0..500).map(cell).collect();
+    site.write(&site.take_sweep(), "outcome", json!({ "done": report }));
+    site.get(&path).assert_shows(&["500 cells", "/cells/499"]);
+    let page = site.send("GET", &path, &[("accept-encoding", "gzip")], &[]);
+    assert!(page.header("content-encoding") == Some("gzip") && page.bytes.len() < 50_000, "{}", page.bytes.len());
 }

@@ -43,7 +43,10 @@ export class Files {
     /** @type {Tab} */
     const entry = { panel, tab: create("button", { type: "button", role: "tab", onclick: () => this.select(entry) }) };
     for (const plain of panel.querySelectorAll(".field, [data-without-scripts]")) plain.setAttribute("hidden", "");
-    if (panel.querySelector("[name=file_base64]:checked") || (!panel.dataset.role && textarea.value.length > EDITABLE_LENGTH)) {
+    if (
+      panel.querySelector("[name=file_base64]:checked") ||
+      (!panel.dataset.role && textarea.value.length > EDITABLE_LENGTH)
+    ) {
       const hint = "This is a data file. To fill a buffer with it, give its name as the argument's value.";
       panel.append(create("p", { className: "soft", textContent: hint }));
     } else {
@@ -81,7 +84,8 @@ export class Files {
   /** @param {KeyboardEvent} event */
   step({ key, target }) {
     const distance = { ArrowLeft: -1, ArrowRight: 1 }[key];
-    const next = distance && this.tabs.at((this.tabs.findIndex(({ tab }) => tab === target) + distance) % this.tabs.length);
+    const next =
+      distance && this.tabs.at((this.tabs.findIndex(({ tab }) => tab === target) + distance) % this.tabs.length);
     if (!next) return;
     this.select(next);
     next.tab.focus();

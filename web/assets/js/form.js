@@ -207,4 +207,5 @@ async function restore(kept) {
 
 const kept = draft.kept();
 if (kept) await restore(kept).catch(() => notify(UNREACHABLE, 6000));
-if (matchMedia("(hover: hover)").matches && document.activeElement === document.body) files.tabs[0].editor?.view.focus();
+if (matchMedia("(hover: hover)").matches && document.activeElement === document.body)
+  files.tabs[0].editor?.view.focus();

@@ -46,7 +46,9 @@ export async function follow(afterUpdate) {
   let address = streamOf(document);
   if (!address) return;
   const shown = new Map(sections(document).map((section) => [section.id, section.outerHTML]));
-  const announcer = document.querySelector("main")?.appendChild(create("p", { className: "unseen", ariaLive: "polite" }));
+  const announcer = document
+    .querySelector("main")
+    ?.appendChild(create("p", { className: "unseen", ariaLive: "polite" }));
   let failures = 0;
 
   /** @param {string} html */
@@ -67,7 +69,8 @@ export async function follow(afterUpdate) {
 
   while (address) {
     try {
-      if (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+      if (document.hidden)
+        await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
       else if (!failures) await listen(address, show);
       const response = await fetch(location.href);
       if (response.status === 404) return location.reload();

@@ -1,0 +1,176 @@
+//! Whole programs, built by nvcc. Each test runs on our own CUDA runtime; its twin for the card is marked.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::fs;
+use std::net::TcpListener;
+
+use common::*;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const EMULATED: &[&str] = &["--engine", "emulator"];
+
+fn program(name: &str, fields: &str) -> TempDir {
+    write_repro(&fs::read_to_string(format!("tests/programs/sources/{name}.cu")).unwrap(), fields)
+}
+
+/// The card's, if one ran.
+fn first(report: &Value) -> &Value {
+    &report["cells"][0]
+}
+
+fn stdout(report: &Value) -> &str {
+    first(report)["program"]["stdout"].as_str().unwrap_or_else(|| panic!("no output: {}", report["summary"]))
+}
+
+macro_rules! on_both_engines {
+    ($($check:ident),+) => {
+        mod emulated {
+            $(#[test] fn $check() { super::$check(super::EMULATED) })+
+        }
+        mod on_the_card {
+            $(#[test] #[ignore = "needs a GPU"] fn $check() { super::$check(&[]) })+
+        }
+    };
+}
+
+on_both_engines!(
+    the_noise_of_a_forum_post_raises_no_alarm,
+    the_runtime_gives_known_values,
+    wrong_calls_fail_as_they_do_on_a_card,
+    thrust_and_cub_give_known_values,
+    mistakes_that_the_program_overlooks_are_found,
+    a_captured_launch_keeps_its_arguments_and_its_race,
+    abuse_is_stopped_or_refused
+);
+
+fn the_noise_of_a_forum_post_raises_no_alarm(options: &[&str]) {
+    let folder = program(
+        "forum",
+        "argv = ['1000']\nstdin = '2.5'\ndata_files = ['data/weights.txt']\nflags = '--extended-lambda'",
+    );
+    fs::create_dir(folder.path().join("data")).unwrap();
+    fs::write(folder.path().join("data/weights.txt"), "1 2 3 4").unwrap();
+    let report = run(folder.path(), options);
+    assert_verdict(&report, "not_reproduced");
+    let printed = stdout(&report);
+    assert!(printed.contains("n = 1000, scale = 2.5, last weight = 4") && printed.ends_with("PASSED\n"), "{printed}");
+    assert_eq!(printed.matches("hello from block").count(), 8);
+    assert!(each(&first(&report)["program"], "masked", "reason").contains(&"timing"));
+}
+
+fn the_runtime_gives_known_values(options: &[&str]) {
+    let report = run(program("features", "").path(), options);
+    assert_verdict(&report, "not_reproduced");
+    let want = "managed 15\nstreams 1163\ngraph 1103\ncooperative 1104\nshared 31\npitched 24\nregistered 9\n";
+    assert_eq!(stdout(&report), want);
+}
+
+fn wrong_calls_fail_as_they_do_on_a_card(options: &[&str]) {
+    let report = run(program("errors", "").path(), options);
+    let on_a_card = fs::read_to_string("tests/programs/sources/errors.txt").unwrap();
+    let apart: Vec<_> =
+        stdout(&report).lines().zip(on_a_card.lines()).filter(|(ours, theirs)| ours != theirs).collect();
+    assert_eq!((apart, stdout(&report).len()), (Vec::new(), on_a_card.len()));
+}
+
+fn thrust_and_cub_give_known_values(options: &[&str]) {
+    let report = run(program("libraries", "flags = '--extended-lambda'").path(), options);
+    assert_verdict(&report, "not_reproduced");
+    let keys: Vec<i32> = (0..10_000).map(|i| i * 7919 % 101).collect();
+    let mut order: Vec<usize> = (0..keys.len()).collect();
+    order.sort_by_key(|&index| keys[index]);
+    let (sum, odd) = (keys.iter().sum::<i32>(), keys.iter().filter(|key| *key % 2 == 1).count());
+    let (bin, middle) = (keys.iter().filter(|key| (30..40).contains(*key)).count(), order[5000]);
+    let want = format!("sum {sum}\nscan {sum}\nodd {odd}\nbin {bin}\nsorted {middle}\nunique 101\nlargest 9999\n");
+    assert_eq!(stdout(&report), want);
+}
+
+/// The mistake is a param, so that one build serves them all.
+fn mistakes_that_the_program_overlooks_are_found(options: &[&str]) {
+    let cases = [
+        (0, "match", ""),
+        (3, "", "race"),
+        (4, "", "uninitialized"),
+        (5, "fault", "out_of_bounds"),
+        (7, "fault", ""),
+        (9, "match", "failed_call"),
+        (11, "mismatch", ""),
+    ];
+    let bugs = cases.map(|(bug, ..)| bug);
+    let report = run(program("bugs", &format!("params = {{ bug = {bugs:?} }}\nargv = ['{{bug}}']")).path(), options);
+    for (bug, status, finding) in cases {
+        let cells = report["cells"].as_array().unwrap().iter().enumerate();
+        let (index, cell) = cells.rev().find(|(_, cell)| cell["params"]["bug"] == bug).unwrap();
+        let findings = report["findings"].as_array().unwrap().iter();
+        let here = findings.filter(|found| found["cells"].as_array().unwrap().contains(&json!(index)));
+        let kinds: Vec<&str> = here.map(|found| found["kind"].as_str().unwrap()).collect();
+        assert!(status.is_empty() || cell["status"] == status, "{bug}: {cell}");
+        assert!(if finding.is_empty() { kinds.is_empty() } else { kinds.contains(&finding) }, "{bug}: {kinds:?}");
+    }
+}
+
+fn a_captured_launch_keeps_its_arguments_and_its_race(options: &[&str]) {
+    let folder = program("launches", "");
+    let out = folder.path().join("launch");
+    let mut capture = warpdiff();
+    capture.arg("capture").arg(folder.path()).args(["--json", "--launch", "3", "--out"]).arg(&out).args(options);
+    let launches = &json_of(&capture.output().unwrap())["launches"];
+    assert_eq!((&launches[0]["kernel"], &launches[0]["count"]), (&json!("count_up(float*)"), &json!(2)));
+
+    let race = "  if (i < in.length) out[i]";
+    assert_eq!(each(&run(&out, options), "findings", "kind")[0], "race");
+    let source = out.join("kernel.cu");
+    fs::write(&source, fs::read_to_string(&source).unwrap().replace(race, &format!("__syncthreads();{race}"))).unwrap();
+    let mended = run(&out, options);
+    assert_verdict(&mended, "not_reproduced");
+    let outputs = first(&mended)["outputs"].as_array().unwrap();
+    // The mirrored 127 times the gain of 3, the tail's 127, and the bias.
+    assert_eq!(outputs.iter().find(|output| output["name"] == "out").unwrap()["head"][0], 508.5);
+}
+
+fn abuse_is_stopped_or_refused(options: &[&str]) {
+    let (secrets, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let secret = secrets.path().join("another-job");
+    fs::write(&secret, "swordfish").unwrap();
+    let cases = [
+        (1, "process"),
+        (2, "refused"),
+        (3, "wrote more than"),
+        (4, "printed more than"),
+        (5, "socket"),
+        (6, "refused"),
+        (7, ""),
+        (8, "refused"),
+        (10, "threads"),
+        (11, "42"),
+    ];
+    let (abuses, port) = (cases.map(|(abuse, _)| abuse), listener.local_addr().unwrap().port());
+    let fields = format!("params = {{ abuse = {abuses:?} }}\nargv = ['{{abuse}}', {secret:?}, '{port}']\nrepeat = 1");
+    let report = run(program("hostile", &fields).path(), options);
+    for cell in report["cells"].as_array().unwrap() {
+        let (_, says) = cases.iter().find(|(abuse, _)| cell["params"]["abuse"] == *abuse).unwrap();
+        let said = format!("{} {}", cell["error"], cell["program"]["stdout"]);
+        assert!(said.contains(says) && !said.contains("swordfish"), "{}: {said}", cell["params"]);
+    }
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}
+
+#[test]
+fn a_lone_source_that_no_toolkit_compiles_is_inconclusive_with_the_log() {
+    let folder = write_repro("int main() {\n  int* p = &(int)1.5f;\n}\n", "");
+    let report = run(&folder.path().join("kernel.cu"), &["--engine", "emulator", "--toolkit", "13.0", "--arch", "90"]);
+    assert_verdict(&report, "inconclusive");
+    assert!(first(&report)["log"].as_str().unwrap().contains("kernel.cu(2)"), "{}", first(&report));
+}
+
+#[test]
+fn a_call_that_our_runtime_lacks_is_named_and_a_toolkit_without_nvcc_is_skipped() {
+    let report = run(program("bugs", "argv = ['13']\ntoolkit = ['13.0', '11.8']").path(), EMULATED);
+    assert_eq!(each(&report, "cells", "status"), ["unsupported", "skipped"]);
+    let errors = each(&report, "cells", "error");
+    assert!(errors[0].contains("cudaMallocArray") && errors[1].contains("nvcc"), "{errors:?}");
+}

@@ -1,0 +1,90 @@
+//! What users stored opens whole: a backup, and the fixtures of every released version.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::Value;
+use warpdiff_server::postgres::PrivatePostgres;
+
+use crate::support::{Service, assert_exit, example, serve, up, warpdiff};
+
+fn postgres_tool(name: &str, socket: &Path, options: &[&str], dump: &Path) {
+    let mut tool = Command::new(name);
+    tool.arg("--host").arg(socket).args(["--port", "5432", "--username", "warpdiff", "--dbname", "postgres"]);
+    assert_exit(&tool.args(options).arg(dump).output().unwrap(), 0, "");
+}
+
+/// A later version may add fields, and nothing else.
+#[track_caller]
+fn assert_holds(now: &Value, then: &Value, place: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => then.iter().for_each(|(key, then)| {
+            assert_holds(
+                now.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone")),
+                then,
+                &format!("{place}.{key}"),
+            )
+        }),
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter().zip(then).for_each(|(now, then)| assert_holds(now, then, place))
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+fn assert_opens(service: &Service, id: &str, report: &Value) {
+    assert_holds(&service.json(id)["report"], report, "report");
+    for digest in serde_json::from_value::<warpdiff_repro::Report>(report.clone()).unwrap().digests() {
+        assert_eq!(warpdiff_repro::Digest::of(&service.bytes(&format!("/api/v1/repros/{id}/blobs/{digest}"))), digest);
+    }
+    for run in service.json(&format!("{id}/runs"))["runs"].as_array().unwrap() {
+        assert!(service.page(&format!("{id}/runs/{}", run["id"].as_str().unwrap())).contains("class=\"lead\""));
+    }
+}
+
+#[test]
+fn a_backup_is_restored_as_the_manual_says() {
+    let [old, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let (service, dump) = (Service::start(&mut up(old.path())), old.path().join("warpdiff.dump"));
+    let created = service.submit(&example("one-past-the-end"), &["--json"]).stdout;
+    let id = serde_json::from_slice::<Value>(&created).unwrap()["id"].as_str().unwrap().to_owned();
+    let report = service.finished(&id)["report"].take();
+    postgres_tool("pg_dump", &old.path().join("postgres"), &["--format", "custom", "--file"], &dump);
+
+    let mut fresh = Service::start(&mut up(new.path()));
+    postgres_tool(
+        "pg_restore",
+        &new.path().join("postgres"),
+        &["--clean", "--if-exists", "--single-transaction"],
+        &dump,
+    );
+    fresh.process.stop(Signal::TERM);
+    let restored = Service::start(&mut up(new.path()));
+    assert_opens(&restored, &id, &report);
+    assert_exit(&restored.submit(&example("one-past-the-end"), &["--wait"]), 1, "/r/");
+}
+
+#[test]
+fn the_fixtures_of_every_released_version_open() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let versions: Vec<_> = fs::read_dir("tests/fixtures").unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!versions.is_empty());
+    for version in versions {
+        let folder = tempfile::tempdir().unwrap();
+        let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
+        postgres_tool("pg_restore", folder.path(), &["--exit-on-error"], &version.join("database.dump"));
+        let report: Value = serde_json::from_slice(&fs::read(version.join("report.json")).unwrap()).unwrap();
+        let service = serve(folder.path(), "127.0.0.1:0");
+        assert_opens(&service, fs::read_to_string(version.join("id")).unwrap().trim(), &report);
+        drop(service);
+        runtime.block_on(postgres.stop());
+
+        let rerun = warpdiff(&["run", "--json", "--engine", "emulator"]).arg(version.join("repro")).output().unwrap();
+        let rerun: Value = serde_json::from_slice(&rerun.stdout).unwrap();
+        for field in ["verdict", "cause", "depends_on"] {
+            assert_eq!(rerun[field], report[field], "{field}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+import { after } from "node:test";
+import { close, start } from "./site.js";
+
+await start();
+after(close);
+await import("./journeys.js");
+await import("./tour.js");

@@ -1,0 +1,116 @@
+// Reaches every page by its buttons, and holds each to axe and to the width of a phone.
+// With SCREENSHOTS set to a folder, it also saves a picture of each.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import axe from "axe-core";
+import { outcome, paste, press, read, visit } from "./site.js";
+
+/** @type {["light" | "dark", number][]} */
+const LOOKS = [
+  ["dark", 390],
+  ["light", 1280],
+];
+if (process.env.SCREENSHOTS) LOOKS.unshift(["light", 390], ["dark", 1280]);
+
+/**
+ * @param {import("playwright-core").Page} page
+ * @param {string} name
+ */
+async function inspect(page, name) {
+  await page.waitForLoadState();
+  await page.evaluate(axe.source);
+  for (const [colorScheme, width] of LOOKS) {
+    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+    await page.setViewportSize({ width, height: 800 });
+    const label = `${name}-${colorScheme}-${width}`;
+    if (process.env.SCREENSHOTS)
+      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${label}.png`), fullPage: true });
+    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${label} is too wide`);
+    /** @type {axe.AxeResults} */
+    const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })");
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    assert.deepEqual(
+      serious.map(({ id, nodes }) => `${label}: ${id} in ${nodes[0].html}`),
+      [],
+    );
+  }
+}
+
+/**
+ * @param {import("playwright-core").Page} page
+ * @param {string} name
+ */
+async function runExample(page, name) {
+  await page.goto("/examples");
+  await page.locator(`button[aria-describedby="${name}"]`).click();
+  await outcome(page);
+  return page.url();
+}
+
+test("the form and the pages about the site", () =>
+  visit(async (page) => {
+    for (const path of ["new", "examples", "repros", "fleet", "docs/api", "nowhere"]) {
+      await page.goto(`/${path}`);
+      await inspect(page, path.replace("/", "-"));
+    }
+    await page.goto("/");
+    await paste(page, read("tests/pastes/samples/torch_extension.cu"));
+    await page.locator("#confirm").waitFor();
+    await inspect(page, "pasted");
+  }));
+
+test("a result, its cells and its tools", () =>
+  visit(async (page) => {
+    const result = await runExample(page, "shared-vector-lane-duplicated");
+    await inspect(page, "result");
+    await page.locator(".matrix td.bad a").last().click();
+    await page.locator("svg.map").waitFor();
+    await inspect(page, "cell");
+    await press(page, "Hex");
+    await page.getByText("0x02000000").first().waitFor();
+    await press(page, "Instructions");
+    await inspect(page, "counts");
+    await press(page, "PTX and SASS");
+    await inspect(page, "ptx");
+    await press(page, "Compare with another");
+    await inspect(page, "compare");
+    await press(page, "Compare the SASS");
+    await outcome(page);
+    await page.getByRole("heading", { name: "SASS" }).waitFor();
+    await inspect(page, "sass");
+
+    for (const [tool, says] of Object.entries({ Bisect: /13\.5/, Inject: /masked/, Reduce: /lines/ })) {
+      await page.goto(result);
+      await press(page, "Bisect, reduce, inject");
+      await page.locator("[name=seconds]").fill("8");
+      if (tool === "Bisect") await inspect(page, "tools");
+      await press(page, tool);
+      assert.match(await outcome(page), says);
+      await inspect(page, tool.toLowerCase());
+    }
+    await page.goto(result);
+    await press(page, "Share or delete");
+    await inspect(page, "share");
+  }));
+
+test("a race is marked on both of its lines", () =>
+  visit(async (page) => {
+    await runExample(page, "missing-barrier");
+    assert.equal(await page.locator("#source .line.error").count(), 2);
+    await inspect(page, "race");
+  }));
+
+test("a program's launch is captured and run as a kernel", () =>
+  visit(async (page) => {
+    await runExample(page, "prog-stencil-halo-unset");
+    await inspect(page, "program");
+    await press(page, "Capture a launch");
+    await inspect(page, "launches");
+    await press(page, "Capture");
+    await outcome(page);
+    await inspect(page, "capture");
+    await press(page, "Run it as a new repro");
+    await page.locator("#cells").waitFor({ state: "attached" });
+    assert.match(await outcome(page), /Reproduced/);
+  }));
