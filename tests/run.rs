@@ -234,3 +234,17 @@ fn limits_can_be_changed_and_refuse_before_anything_is_allocated() {
         assert!(refusal(warpdiff().arg("run").arg(sized("1024").path()).env("WARPDIFF_LIMITS", limits)).contains(says));
     }
 }
+
+#[test]
+fn a_read_that_only_the_optimiser_makes_is_no_race() {
+    let kernel = |reader: &str| {
+        format!(
+            "__global__ void k(const int* who, int* out) {{ __shared__ int totals[2]; int t = threadIdx.x;
+            if (t == who[0]) totals[who[1]] = 5, totals[1 - who[1]] = 6;
+            out[t] = t == {reader} ? totals[0] : 5; }}"
+        )
+    };
+    let fields = "block = 64\nargs = [{ len = 3, fill = 0 }, { len = 64 }]";
+    assert_verdict(&emulate(&kernel("who[2]"), fields), "not_reproduced");
+    assert_eq!(each(&emulate(&kernel("who[2] + 40"), fields), "findings", "kind")[0], "race");
+}

@@ -8,7 +8,7 @@ use warpdiff_server::{Role, Server, Settings};
 
 use super::serve::Secrets;
 use super::up::{POSTGRES_FOLDER, data_folder};
-use super::{bad_input, say};
+use super::{bad_input, restore, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +16,18 @@ pub struct Args {
     #[arg(long, value_name = "DIR", global = true)]
     data: Option<PathBuf>,
     #[command(subcommand)]
-    action: Action,
+    task: Task,
+}
+
+#[derive(clap::Subcommand)]
+enum Task {
+    #[command(flatten)]
+    OnDatabase(Action),
+    /// Make the database of a new data folder from a dump, for `warpdiff up` to start on
+    Restore {
+        /// From `pg_dump --format custom`
+        dump: PathBuf,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -47,6 +58,10 @@ enum RoleName {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let action = match args.task {
+        Task::OnDatabase(action) => action,
+        Task::Restore { dump } => return restore::run(&dump, data_folder(args.data)),
+    };
     let (database, _folder) = match Secrets::from_environment() {
         Ok(Secrets { database: Some(database), .. }) => (database, None),
         Ok(_) => match data_folder(args.data).and_then(|data| PrivatePostgres::find(&data.join(POSTGRES_FOLDER))) {
@@ -59,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     tokio::runtime::Runtime::new()?.block_on(async {
         let server = Server::open(database, Settings::default()).await?;
-        Ok(act(&server, args.action).await?.map_or_else(bad_input, |()| ExitCode::SUCCESS))
+        Ok(act(&server, action).await?.map_or_else(bad_input, |()| ExitCode::SUCCESS))
     })
 }
 

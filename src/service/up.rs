@@ -73,7 +73,7 @@ fn default_data() -> Option<PathBuf> {
 }
 
 /// The kernel lets go of the lock however this process ends.
-fn lock(data: &Path) -> anyhow::Result<File> {
+pub(super) fn lock(data: &Path) -> anyhow::Result<File> {
     let unusable = || format!("cannot keep data in {} (--data names another folder)", data.display());
     DirBuilder::new().recursive(true).mode(0o700).create(data).with_context(unusable)?;
     let file = File::create(data.join("up.lock")).with_context(unusable)?;

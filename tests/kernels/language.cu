@@ -157,9 +157,10 @@ KERNEL(inline_ptx_with_scopes) {
   }
 }
 
-#if __CUDACC_VER_MAJOR__ >= 13
+#if __CUDA_ARCH__ >= 520
 KERNEL(stack_allocation) {
-  int* own = (int*)__builtin_alloca((T + 1) * sizeof(int));
+  int* own;
+  asm volatile("alloca.u64 %0, %1, 8; cvta.local.u64 %0, %0;" : "=l"(own) : "l"((T + 1) * sizeof(int)));
   for (int at = 0; at <= T; at++) own[at] = at;
   CHECK(fibonacci(5) == 5 && through(own + T) == T);
 }

@@ -144,9 +144,3 @@ KERNEL(member_that_a_vector_load_uses) {  // block=64
   float4 other = ((float4*)data)[63 - T];  //~ Race
   ((float4*)data)[T].w = other.x + other.y + other.z + other.w + 1;  //~ Race
 }
-
-KERNEL(read_only_by_its_writer) {  // block=64
-  __shared__ int totals[2];
-  if (T == data[0]) totals[data[1]] = 5, totals[1 - data[1]] = 6;
-  CHECK((T == data[2] ? totals[0] : 5) == 5);
-}

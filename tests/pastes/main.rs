@@ -48,7 +48,7 @@ fn a_pytorch_extension_runs_with_its_own_line_numbers() {
     assert!(mends(&report).contains("torch/extension.h"), "{}", mends(&report));
     assert_eq!(report["cells"][0]["block"], json!([128, 1, 1]));
     let race = &report["findings"][0];
-    assert_eq!((&race["kind"], &race["line"]), (&json!("race"), &json!(32)));
+    assert_eq!((&race["kind"], &race["line"]), (&json!("race"), &json!(30)));
     for kernel in ["gate_kernel", "scale_half_kernel"] {
         assert_verdict(&run_kernel("torch_extension.cu", kernel), "not_reproduced");
     }
@@ -56,7 +56,7 @@ fn a_pytorch_extension_runs_with_its_own_line_numbers() {
 
 #[test]
 fn a_ggml_file_runs_without_its_headers() {
-    for (kernel, block) in [("rms_f32", 32), ("scale_f16", 256)] {
+    for (kernel, block) in [("rms_f32", 1024), ("scale_f16", 256)] {
         let report = run_kernel("ggml_norm.cu", kernel);
         assert_verdict(&report, "not_reproduced");
         assert_eq!(report["cells"][0]["block"][0], block);
@@ -100,7 +100,12 @@ fn an_issue_gives_its_title_flags_and_sizes() {
         (&json!("Last element is garbage on my RTX 3080"), &json!("sm_86"))
     );
     let report = run(&sample("issue.md"), &ONE_BUILD);
-    assert_verdict(&report, "reproduced");
+    // The issue does not say what the input holds.
+    assert!(
+        report["summary"].as_str().unwrap().contains("the fault of a guess: args[0].fill."),
+        "{}",
+        report["summary"]
+    );
     assert_eq!((&report["findings"][0]["kind"], &report["findings"][0]["line"]), (&json!("out_of_bounds"), &json!(12)));
 }
 

@@ -97,10 +97,7 @@ fn two_hundred_repros_each_end_with_one_report_while_everything_is_killed() {
         let status = service.finished(id);
         retried += usize::from(status["attempts"] != 1);
         assert_eq!(service.json(&format!("{id}/runs"))["runs"].as_array().unwrap().len(), 1);
-        assert_eq!(
-            (&status["report"]["verdict"], &status["report"]["partial"]),
-            (&json!("not_reproduced"), &json!(false))
-        );
+        assert!(status["report"]["verdict"] == "not_reproduced" && status["report"]["partial"] == false, "{status}");
         for cell in status["report"]["cells"].as_array().unwrap() {
             let digest = cell["outputs"][0]["digest"].as_str().unwrap();
             assert_eq!(service.bytes(&format!("/api/v1/repros/{id}/blobs/{digest}")), (number as u32).to_le_bytes());

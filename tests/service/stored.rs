@@ -4,16 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::Signal;
 use serde_json::Value;
-use warpdiff_server::postgres::PrivatePostgres;
 
-use crate::support::{Service, assert_exit, example, serve, up, warpdiff};
+use crate::support::{Service, assert_exit, example, up, warpdiff};
 
-fn postgres_tool(name: &str, socket: &Path, options: &[&str], dump: &Path) {
-    let mut tool = Command::new(name);
-    tool.arg("--host").arg(socket).args(["--port", "5432", "--username", "warpdiff", "--dbname", "postgres"]);
-    assert_exit(&tool.args(options).arg(dump).output().unwrap(), 0, "");
+fn restored(dump: &Path, data: &Path) -> Service {
+    let restore = || warpdiff(&["admin", "restore"]).arg(dump).arg("--data").arg(data).output().unwrap();
+    assert_exit(&restore(), 0, "");
+    assert_exit(&restore(), 2, "has a database already");
+    Service::start(&mut up(data))
 }
 
 /// A later version may add fields, and nothing else.
@@ -51,35 +50,26 @@ fn a_backup_is_restored_as_the_manual_says() {
     let created = service.submit(&example("one-past-the-end"), &["--json"]).stdout;
     let id = serde_json::from_slice::<Value>(&created).unwrap()["id"].as_str().unwrap().to_owned();
     let report = service.finished(&id)["report"].take();
-    postgres_tool("pg_dump", &old.path().join("postgres"), &["--format", "custom", "--file"], &dump);
+    let mut pg_dump = Command::new("pg_dump");
+    pg_dump.arg("--host").arg(old.path().join("postgres")).args(["--port", "5432", "--username", "warpdiff"]);
+    assert_exit(&pg_dump.args(["--format", "custom", "postgres", "--file"]).arg(&dump).output().unwrap(), 0, "");
 
-    let mut fresh = Service::start(&mut up(new.path()));
-    postgres_tool(
-        "pg_restore",
-        &new.path().join("postgres"),
-        &["--clean", "--if-exists", "--single-transaction"],
-        &dump,
-    );
-    fresh.process.stop(Signal::TERM);
-    let restored = Service::start(&mut up(new.path()));
+    let not_a_dump = warpdiff(&["admin", "restore", "Cargo.toml", "--data"]).arg(new.path()).output().unwrap();
+    assert_exit(&not_a_dump, 2, "nothing was restored");
+    let restored = restored(&dump, new.path());
     assert_opens(&restored, &id, &report);
     assert_exit(&restored.submit(&example("one-past-the-end"), &["--wait"]), 1, "/r/");
 }
 
 #[test]
 fn the_fixtures_of_every_released_version_open() {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
     let versions: Vec<_> = fs::read_dir("tests/fixtures").unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!versions.is_empty());
     for version in versions {
         let folder = tempfile::tempdir().unwrap();
-        let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
-        postgres_tool("pg_restore", folder.path(), &["--exit-on-error"], &version.join("database.dump"));
         let report: Value = serde_json::from_slice(&fs::read(version.join("report.json")).unwrap()).unwrap();
-        let service = serve(folder.path(), "127.0.0.1:0");
+        let service = restored(&version.join("database.dump"), folder.path());
         assert_opens(&service, fs::read_to_string(version.join("id")).unwrap().trim(), &report);
-        drop(service);
-        runtime.block_on(postgres.stop());
 
         let rerun = warpdiff(&["run", "--json", "--engine", "emulator"]).arg(version.join("repro")).output().unwrap();
         let rerun: Value = serde_json::from_slice(&rerun.stdout).unwrap();

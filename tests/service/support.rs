@@ -17,7 +17,7 @@ pub fn warpdiff(args: &[&str]) -> Command {
     for name in ["DATABASE_URL", "WARPDIFF_WORKER_TOKEN", "WARPDIFF_PUBLIC_URL", "WARPDIFF_LISTEN", "WARPDIFF_SERVER"] {
         command.env_remove(name);
     }
-    command.args(args).stdin(Stdio::null());
+    command.env("WARPDIFF_LOG", "error").args(args).stdin(Stdio::null());
     command
 }
 

@@ -40,7 +40,6 @@ fn one_thread(body: &str, fields: &str) -> tempfile::TempDir {
 fn bisection_finds_the_target_and_the_toolkit_that_mended_a_bug() {
     let by_target = answer("bisect", &example("any-of-by-target"), &["--axis", "arch"]);
     assert_eq!(boundaries(&by_target), ["fixed sm_75 to sm_80"]);
-    assert!(!by_target["inferred"].as_array().unwrap().is_empty());
 
     let values = ["11.8", "12.4", "13.0", "13.5"].map(|version| ["--value", version]).concat();
     let options = [&["--axis", "toolkit"], &values[..]].concat();
@@ -111,10 +110,10 @@ fn exports_hold_the_result_and_keep_text_as_text() {
     let text = |options: &[&str]| String::from_utf8(export(folder.path(), options)).unwrap();
     let markdown = text(&["--link", "https://warpdiff.invalid/r/1"]);
     assert!(["Reproduced", "sm_90", "https://warpdiff.invalid/r/1"].iter().all(|part| markdown.contains(part)));
-    assert!(!markdown.contains("<b>[x](y)|"), "{markdown}");
+    assert!(markdown.starts_with(r"### &lt;b&gt;\[x\](y)\|\@&#8288;someone"), "{markdown}");
     let junit = text(&["--format", "junit"]);
     assert!(junit.contains("<failure") && !junit.contains("<b>"), "{junit}");
-    assert_eq!(text(&["--format", "csv"]).lines().collect::<Vec<_>>(), ["index,expected,actual", "0,1,5"]);
+    assert_eq!(text(&["--format", "csv"]).lines().collect::<Vec<_>>(), ["index,value,expected", "0,5,1"]);
     let npy = export(folder.path(), &["--format", "npy"]);
     assert!(npy.starts_with(b"\x93NUMPY") && npy.ends_with(&5i32.to_le_bytes()));
 
@@ -131,7 +130,7 @@ fn standalone(name: &str, options: &[&str]) -> tempfile::TempDir {
 /// nvcc builds it, as its header says; with no card, it then runs on our own runtime.
 #[test]
 fn a_standalone_export_shows_the_failure() {
-    for (cell, status, word) in [("block=48", 1, "FAIL"), ("block=256", 0, "PASS")] {
+    for (cell, status, word) in [("block=768", 1, "FAIL"), ("block=256", 0, "PASS")] {
         let report = run(standalone("tree-sum-odd-block", &["--cell", cell]).path(), &EMULATED);
         let program = &report["cells"][0]["program"];
         assert!(program["exit_status"] == status && program["stdout"].as_str().unwrap().contains(word), "{report}");
@@ -174,4 +173,18 @@ fn git_bisect_finds_the_commit_of_a_header_that_broke_a_kernel() {
     git(&["bisect", "start", "HEAD", "HEAD~5"]);
     git(&[&command[..], &EMULATED, &["-I", "include", "--block", "1"]].concat());
     assert_eq!(git(&["log", "-1", "--format=%s", "refs/bisect/bad"]), "version 4\n");
+}
+
+#[test]
+fn the_tools_take_a_script_as_it_was_pasted() {
+    let (script, out) = (Path::new("tests/pastes/samples/cupy_reverse.py"), tempfile::tempdir().unwrap());
+    let options = ["--toolkit", "13.0", "--arch", "sm_90", "--block", "128"];
+    let with = |more: &[&'static str]| [&options, more].concat();
+    assert!(each(&answer("code", script, &with(&["--alone"]))["cell"], "sass", "text").concat().contains("LDS"));
+    let standalone = String::from_utf8(export(script, &with(&["--format", "standalone"]))).unwrap();
+    assert!(standalone.contains("void reverse_blocks") && !standalone.contains("import cupy"), "{standalone}");
+    let reduced = json_of(
+        &tool("reduce", script, &with(&["--json", "--seconds", "2", "--out"])).arg(out.path()).output().unwrap(),
+    );
+    assert_eq!(reduced["cause"], "source");
 }

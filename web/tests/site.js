@@ -11,7 +11,7 @@ import { chromium } from "playwright-core";
 export const ROOT = resolve(import.meta.dirname, "../..");
 const BINARY = process.env.WARPDIFF_BIN ?? resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/warpdiff");
 /** Only so that a broken test ends. */
-const PATIENCE = 180_000;
+const PATIENCE = Number(process.env.PATIENCE_MS ?? 180_000);
 
 const data = mkdtempSync(join(tmpdir(), "warpdiff-web-"));
 /** @type {import("node:child_process").ChildProcess} */
@@ -59,7 +59,7 @@ export async function close() {
  * @param {import("playwright-core").BrowserContextOptions} [options]
  */
 export async function visit(act, options) {
-  const context = await browser.newContext({ baseURL: url, permissions: ["clipboard-read"], ...options });
+  const context = await browser.newContext({ baseURL: url, permissions: ["clipboard-read", "clipboard-write"], ...options });
   context.setDefaultTimeout(PATIENCE);
   const page = await context.newPage();
   /** @type {string[]} */

@@ -55,7 +55,9 @@ impl Assembly {
         let arch = arch.replace("compute_", "sm_");
         let mut options = Flags::for_ptx(flags)?.ptxas_options();
         options.push(format!("--gpu-name={arch}"));
-        let mut assembly = Self { ptx: ptx.into(), amendments: Vec::new(), options, toolkit, arch: arch.clone() };
+        // With line info, the ptxas of 13.5 corrupts its own heap, now and then, on a last line that has no line break.
+        let ended = if ptx.ends_with('\n') { ptx.to_owned() } else { format!("{ptx}\n") };
+        let mut assembly = Self { ptx: ended, amendments: Vec::new(), options, toolkit, arch: arch.clone() };
         if directive(ptx, ".target").is_some_and(|target| !assembles_for(&ptx[target], &arch)) {
             assembly.amend(".target", &arch, "the cell's target");
         }

@@ -144,8 +144,10 @@ fn launch_of(kernel: &Kernel, instance: Option<&str>, launches: &[Launch]) -> La
         pairs.all(|(own, asked)| own.as_ref().is_none_or(|own| own.replace(' ', "") == asked.replace(' ', "")))
     };
     let own = launches.iter().rev().filter(|launch| launch.kernel == kernel.item.name()).filter(agrees);
-    let mut launch =
-        own.max_by_key(|launch| (launch.block.is_some(), launch.grid.is_some())).cloned().unwrap_or_default();
+    let mut launch = own
+        .max_by_key(|launch| (launch.block.is_some(), launch.grid.is_some(), launch.template.iter().flatten().count()))
+        .cloned()
+        .unwrap_or_default();
     // A grid that we cannot match to its block, or arguments to their parameters, would mislead.
     launch.grid = launch.grid.filter(|_| launch.block.is_some());
     launch.block = launch.block.filter(|block| block.iter().all(|extent| *extent <= 1 << 20));

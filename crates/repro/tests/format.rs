@@ -141,7 +141,7 @@ fn errors_name_the_field_and_the_mend() {
         ("args = [{ len = 1, fill = 0, data = [1] }]", "args[0].data", "not both"),
         ("args = [{ len = 2, file = 'in.txt' }]", "args[0].file", "has 3 values"),
         ("args = [{ len = 2, expect = [1] }]", "args[0].expect", "has 1 values"),
-        ("args = [{ len = 1e15 }]", "args[0].len", "512 MiB"),
+        ("args = [{ len = 1e15 }]", "args[0].len", "16 GiB"),
         ("args = [{ len = 1, compare = { rtol = -1 } }]", "args[0].compare.rtol", "0 or more"),
         ("args = [{ name = 'a', len = 1 }, { name = 'a', len = 1 }]", "args[1].name", "rename"),
         ("args = [{ name = 'data', len = 1 }, { into = 'date' }]", "args[1].into", "did you mean `data`"),

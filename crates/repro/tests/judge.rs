@@ -436,7 +436,11 @@ fn cards_that_disagree_make_device_an_axis() {
         Repro::from_toml(&format!("source = 'k.cu'\n{settings}"), [("k.cu".to_owned(), "".into())].into()).unwrap();
     let merged = merge(&repro, vec![on("H100", true, |_| true), on("H200", false, |_| false)]);
     assert_reproduced(&merged, Cause::Unknown, &["device"]);
-    assert!(merged.cells.len() == 6 && merged.summary.contains("H200: `out` is seven times too high"), "{}", merged.summary);
+    assert!(
+        merged.cells.len() == 6 && merged.summary.contains("H200: `out` is seven times too high"),
+        "{}",
+        merged.summary
+    );
     let narrow = |trial: &Trial| width(trial) == 32;
     assert_reproduced(
         &merge(&repro, vec![on("H100", true, narrow), on("H200", false, narrow)]),

@@ -38,7 +38,10 @@ fn resubmit(site: &Site, page: &Answer) -> Answer {
 fn the_form_makes_repros_and_forks_them() {
     let site = Site::start();
     let example = accepted(&site, &resubmit(&site, &site.get("/examples/tree-sum-odd-block")));
-    assert_eq!((&example["block"], &example["params"]), (&json!([256, 48, 1024]), &json!({ "n": 1000 })));
+    assert_eq!(
+        (&example["block"], &example["params"]),
+        (&json!([256, 32, 1024, 768, 96]), &json!({ "rows": 2048, "cols": 8 }))
+    );
     assert!(!example["files"][example["source"].as_str().unwrap()].as_str().unwrap().contains('\r'));
 
     let mut original = repro();
@@ -63,7 +66,7 @@ fn a_refused_form_keeps_what_was_typed_and_marks_the_field() {
     let mut site = Site::start();
     let source = format!("__global__ void k() {{}} // {MARKUP}");
     for (input, typed) in [
-        ("block", "32, wide"),
+        ("block", "wide"),
         ("args", "name = oops"),
         ("args", "len = `n`"),
         ("params", "n is 4"),

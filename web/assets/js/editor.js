@@ -43,6 +43,11 @@ const theme = cm.EditorView.theme({
   },
   ".cm-placeholder": { color: "var(--soft)", whiteSpace: "normal" },
   ".cm-line:has(.cm-placeholder)": { contain: "inline-size" },
+  // CodeMirror draws these with `data:` images, which the content security policy forbids.
+  ".cm-lint-marker": { content: "normal", borderRadius: "50%", background: "currentColor", scale: "0.7" },
+  ".cm-lint-marker-error": { color: "var(--bad)" },
+  ".cm-lintRange": { backgroundImage: "none", textDecoration: "underline wavy var(--soft)" },
+  ".cm-lintRange-error": { textDecorationColor: "var(--bad)" },
   ".cm-tooltip, .cm-panels, .cm-textfield, .cm-button": raised,
 });
 

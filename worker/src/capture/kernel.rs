@@ -8,7 +8,6 @@ use warpdiff_repro::judge::Point;
 use warpdiff_repro::{Element, ParameterKind, Repro, ReproError};
 use warpdiff_runtime::Snapshot;
 
-use super::prepared;
 use crate::child::Children;
 
 const PTX_FILE: &str = "kernel.ptx";
@@ -54,28 +53,21 @@ impl Subject {
             if let Some(flags) = shlex::try_join(flags.iter().map(String::as_str)).ok().filter(|_| !flags.is_empty()) {
                 fields["flags"] = flags.into();
             }
-            let compiled = Repro::from_json(fields.clone())
-                .and_then(|repro| prepared(&repro))
-                .map_err(|why| why.to_string())
-                .and_then(|repro| {
-                    let request = CompileRequest {
-                        files: repro.files().clone(),
-                        source: repro.source_name().to_owned(),
-                        kernel: Some(kernel.to_owned()),
-                        symbols: symbols.clone(),
-                        arch: point.arch.clone(),
-                        flags: flags.clone(),
-                        signature: true,
-                    };
-                    Ok((
-                        repro,
-                        children
-                            .compile(toolkit, &request)
-                            .map_err(|why| why.to_string())?
-                            .signature
-                            .unwrap_or_default(),
-                    ))
-                });
+            let compiled = prepared(fields.clone(), &symbols).map_err(|why| why.to_string()).and_then(|repro| {
+                let request = CompileRequest {
+                    files: repro.files().clone(),
+                    source: repro.source_name().to_owned(),
+                    kernel: Some(kernel.to_owned()),
+                    symbols: symbols.clone(),
+                    arch: point.arch.clone(),
+                    flags: flags.clone(),
+                    signature: true,
+                };
+                Ok((
+                    repro,
+                    children.compile(toolkit, &request).map_err(|why| why.to_string())?.signature.unwrap_or_default(),
+                ))
+            });
             match compiled {
                 Ok((repro, signature))
                     if signature
@@ -118,6 +110,12 @@ impl Subject {
 
 fn table(fields: Value) -> Map<String, Value> {
     if let Value::Object(fields) = fields { fields } else { Map::new() }
+}
+
+/// As the compiler must see it: without the host code, and with the symbols kept.
+fn prepared(mut fields: Value, symbols: &[String]) -> Result<Repro, ReproError> {
+    fields["symbols"] = symbols.iter().map(|name| json!({ "name": name, "type": "u8", "len": 1 })).collect();
+    Ok(warpdiff_paste::prepare(&Repro::from_json(fields)?)?.repro)
 }
 
 /// `args` is what was read of the kernel's text, if anything.

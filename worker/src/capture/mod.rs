@@ -40,7 +40,7 @@ impl Machine {
         watch: &mut dyn FnMut() -> ControlFlow<()>,
     ) -> Result<Captured, SweepError> {
         request.validate(repro)?;
-        let prepared = &prepared(repro)?;
+        let prepared = &warpdiff_paste::prepare(repro)?.repro;
         let setup = &Setup::new(self, prepared, options)?;
         let trial = &choose(prepared, setup, request, options)?;
         let stop = Arc::new(AtomicBool::new(false));
@@ -59,11 +59,6 @@ impl Machine {
             work.join().or(Err(anyhow!("the capture's thread panicked")))?
         })
     }
-}
-
-/// As the compiler must see it.
-fn prepared(repro: &Repro) -> Result<Repro, ReproError> {
-    Ok(repro.clone())
 }
 
 fn choose(repro: &Repro, setup: &Setup, request: &CaptureRequest, options: &SweepOptions) -> Result<Trial, ReproError> {

@@ -36,7 +36,7 @@ impl Machine {
     ) -> Result<reduce::Reduction, SweepError> {
         // The checkers are what keeps a reduction honest.
         let options = SweepOptions { checks: true, ..options.clone() };
-        reduce::run(&mut Loan::new(self, &options, watch), repro, request)
+        reduce::run(&mut Loan::new(self, &options, watch), &warpdiff_paste::prepare(repro)?.repro, request)
     }
 
     pub fn compare_code(
@@ -46,7 +46,7 @@ impl Machine {
         options: &SweepOptions,
         watch: Watch,
     ) -> Result<warpdiff_tools::code::Comparison, SweepError> {
-        warpdiff_tools::code::run(&mut Loan::new(self, options, watch), repro, request)
+        warpdiff_tools::code::run(&mut Loan::new(self, options, watch), &warpdiff_paste::prepare(repro)?.repro, request)
     }
 }
 

@@ -7,9 +7,11 @@
 
 use super::knowledge::{Knowledge, Who};
 use super::shadow::Record;
+use crate::lines::Line;
 use crate::machine::Machine;
 use crate::machine::access::Place;
 use crate::machine::warp::Warp;
+use crate::memory::BufferId;
 use crate::program::ir::{Access, Scope, Strength};
 use crate::value::{Lanes, Mask};
 
@@ -51,6 +53,8 @@ pub(crate) struct WarpOrder {
     view: View,
     /// Empty until one lane knows more than the others.
     lanes: Vec<View>,
+    /// Where the program has a compare-and-swap: the word that each of the last few lines read, the latest last.
+    pub recent_reads: Vec<(Line, BufferId, usize)>,
 }
 
 impl BlockOrder {

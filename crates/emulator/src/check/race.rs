@@ -9,6 +9,7 @@
 
 use super::findings::Key;
 use super::shadow::{MAX_BLOCKS, Record, Touch};
+use crate::lines::Line;
 use crate::machine::access::Place;
 use crate::machine::registers::Row;
 use crate::machine::{Flow, Machine};
@@ -28,6 +29,7 @@ enum Distance {
 /// Stamps a word of global memory that two blocks have read and none has written.
 const READ_BY_BLOCKS: u32 = u32::MAX;
 const FUEL: u64 = 2;
+const RECENT_READS: usize = 4;
 
 impl Machine<'_> {
     pub fn check_serial(&self, serial: u64) -> Flow {
@@ -77,6 +79,18 @@ impl Machine<'_> {
                 self.findings.excuse_reads_at(old.line());
             }
         }
+        // Other warps' reads may have pushed this one's out of the word's cell.
+        for &(line, ..) in self.warp.order.recent_reads.iter().filter(|read| (read.1, read.2) == (id, place.offset / 4))
+        {
+            self.findings.excuse_reads_at(line);
+        }
+    }
+
+    fn remember_read(&mut self, line: Line, id: BufferId, word: usize) {
+        let recent = &mut self.warp.order.recent_reads;
+        recent.retain(|read| read.0 != line);
+        recent.drain(..recent.len().saturating_sub(RECENT_READS - 1));
+        recent.push((line, id, word));
     }
 
     /// A plain load by several lanes.
@@ -123,6 +137,9 @@ impl Machine<'_> {
         touch: Touch,
     ) -> Flow {
         let record = record.by(lane, ((1 << size.min(4)) - 1) << (offset % 4) & 15);
+        if self.program.has_compare_and_swap && record.is_plain_read() {
+            self.remember_read(record.line(), id, offset / 4);
+        }
         let words = self.memory[id].bytes.len().div_ceil(4);
         for word in offset / 4..(offset + size).div_ceil(4) {
             let cost = self.memory[id].shadow.cost_of(word, words);

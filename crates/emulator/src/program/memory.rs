@@ -56,14 +56,14 @@ impl<'a> Lowering<'a> {
         let (_, Binding::Frame(start, variable)) = self.find(name)? else { return None };
         // Compilers move whole words even of an argument that is smaller.
         let fits = offset.checked_add(access.bytes() as u64)? <= variable.size.next_multiple_of(4);
-        (access.space == Space::Param && fits && offset.is_multiple_of(access.size as u64)).then_some(start + offset)
+        (access.space == Space::Param && fits && offset.is_multiple_of(access.size as u64)).then(|| start + offset)
     }
 
     /// Whole words of an argument are registers in all but name.
     fn argument_registers(byte: u64, access: &Access) -> Option<Vec<Register>> {
         let register =
             |at| Register { slot: ((byte as usize + at * access.size) / 4) as u32, bits: 8 * access.size as u32 };
-        (access.size >= 4).then(|| (0..access.count).map(register).collect())
+        (access.space == Space::Frame && access.size >= 4).then(|| (0..access.count).map(register).collect())
     }
 
     fn location(&mut self, operand: &'a Operand, access: &mut Access) -> Lowered<Source> {
@@ -94,7 +94,7 @@ impl<'a> Lowering<'a> {
         let (mut access, ty) = access(opcode)?;
         let results = Self::exactly(self.results(to)?, access.count)?;
         let address = self.location(from, &mut access)?;
-        Ok(match Self::argument_registers(address.constant, &access).filter(|_| access.space == Space::Frame) {
+        Ok(match Self::argument_registers(address.constant, &access) {
             Some(words) => Instruction::new(Op::Move(ty), results, words.into_iter().map(Source::from).collect()),
             None => Instruction::new(Op::Load(access), results, vec![address]),
         })
@@ -105,7 +105,7 @@ impl<'a> Lowering<'a> {
         let (mut access, ty) = access(opcode)?;
         let values = Self::exactly(self.sources(from, ty)?, access.count)?;
         let address = self.location(to, &mut access)?;
-        Ok(match Self::argument_registers(address.constant, &access).filter(|_| access.space == Space::Frame) {
+        Ok(match Self::argument_registers(address.constant, &access) {
             Some(words) => Instruction::new(Op::Move(ty), words, values),
             None => Instruction::new(Op::Store(access), vec![], [vec![address], values].concat()),
         })

@@ -76,10 +76,9 @@ impl Threads {
             let size = of_cub.filter(fits).or(by_axis[0].filter(|size| bound.is_none_or(|most| *size <= most)));
             return size.or(bound.filter(fits)).map(|size| [size as u32, 1, 1]);
         }
-        let usual = self.usual();
-        let shape = [0, 1, 2].map(|axis| by_axis[axis].map_or(usual[axis], |size| size as u32));
-        let is_told = by_axis.iter().any(Option::is_some);
-        (is_told && fits(&shape.iter().product::<u32>().into())).then_some(shape)
+        let filled_from = |usual: [u32; 3]| [0, 1, 2].map(|axis| by_axis[axis].map_or(usual[axis], |size| size as u32));
+        let mut shapes = [self.usual(), [1; 3]].map(filled_from).into_iter();
+        shapes.find(|shape| fits(&shape.iter().product::<u32>().into())).filter(|_| by_axis.iter().any(Option::is_some))
     }
 
     /// Whether its blocks lie end to end along this axis, so that more threads in each means fewer blocks.

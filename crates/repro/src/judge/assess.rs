@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::compare::Comparison;
 use super::disorder::rounding_limit;
 use super::standard::{Standard, Subject};
-use super::{Inquiry, Observation, Pending, Trial, all};
-use crate::report::{Basis, Cell, Finding, Level, Output, Status};
+use super::{Build, Inquiry, Observation, Pending, Trial, all};
+use crate::report::{Basis, Cell, Finding, FindingKind, Level, Output, Status};
 use crate::{Blob, Prepared};
 
 const HEAD: usize = 64;
@@ -63,7 +63,7 @@ impl<'a> Inquiry<'a> {
         let mut assessment = Assessment {
             trial: trial.clone(),
             cell,
-            findings: observation.findings.clone(),
+            findings: self.without_speculation(trial, &observation.findings)?,
             sources: Vec::new(),
             blobs: observation.ptx.iter().cloned().chain(signature).collect(),
             varies: observation.results.len() > 1,
@@ -75,6 +75,23 @@ impl<'a> Inquiry<'a> {
             self.judge_program(&mut assessment, observation)?;
         }
         Ok(assessment)
+    }
+
+    /// An optimiser may hoist a read out of its condition and throw the value away. That races in the PTX and not in the
+    /// source, so a race with a read stands only if the plain build has one too, or cannot be checked.
+    fn without_speculation(&self, trial: &Trial, findings: &[Finding]) -> Result<Vec<Finding>, Pending> {
+        let races_a_read = |finding: &Finding| {
+            finding.kind == FindingKind::Race && finding.sites.iter().any(|site| site.action == "reads")
+        };
+        let mut findings = findings.to_vec();
+        if trial.build != Build::Plain && !self.repro.is_ptx() && findings.iter().any(races_a_read) {
+            let plain = self.observe(&Trial { build: Build::Plain, ..trial.clone() })?;
+            let is_clear = !plain.findings.iter().any(|finding| finding.kind == FindingKind::Race);
+            findings.retain(|finding| {
+                !(races_a_read(finding) && is_clear && plain.cell.checked && plain.cell.status == Status::Match)
+            });
+        }
+        Ok(findings)
     }
 
     fn judge_outputs(

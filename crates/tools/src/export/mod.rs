@@ -31,6 +31,10 @@ pub enum Format {
 }
 
 impl Format {
+    fn is_of_a_cell(self) -> bool {
+        matches!(self, Self::Npy | Self::Csv | Self::Standalone)
+    }
+
     pub fn needs_report(self) -> bool {
         self != Self::Archive
     }
@@ -78,8 +82,7 @@ impl Request {
 
     /// All that [`export`] may look up, for a caller that has to fetch them first.
     pub fn blobs(&self, report: &Report) -> Vec<Digest> {
-        let reads_blobs = matches!(self.format, Format::Npy | Format::Csv | Format::Standalone);
-        let cell = select(report, self.cell.as_deref()).ok().filter(|_| reads_blobs);
+        let cell = select(report, self.cell.as_deref()).ok().filter(|_| self.format.is_of_a_cell());
         cell.into_iter().chain(cell.and_then(|cell| standalone::model(report, cell))).flat_map(Cell::digests).collect()
     }
 }
@@ -98,8 +101,10 @@ pub type Blobs<'a> = &'a dyn Fn(Digest) -> Option<Bytes>;
 pub fn export(repro: &Repro, report: Option<&Report>, request: &Request, blobs: Blobs) -> Result<Export, ReproError> {
     request.validate()?;
     let report = || report.ok_or_else(|| ReproError::new("format", "the repro has no report yet"));
+    // A cell ran the repro with its paste mended and its arguments filled in.
+    let prepared = request.format.is_of_a_cell().then(|| warpdiff_paste::prepare(repro)).transpose()?;
     let subject = || {
-        let report = report()?;
+        let (repro, report) = (prepared.as_ref().map_or(repro, |prepared| &prepared.repro), report()?);
         Ok::<_, ReproError>(Subject { repro, report, cell: select(report, request.cell.as_deref())?, request, blobs })
     };
     let file = |name: &str, media_type, bytes| Export { file_name: name.to_owned(), media_type, bytes };
