@@ -1,4 +1,4 @@
-// Kernels that test the emulator; crates/emulator/tests/kernels.rs runs them.
+// Kernels that test the emulator; crates/emulator/tests/emulator/kernels.rs runs them.
 //
 // A file's first line lists its targets. A comment after KERNEL(...) gives the launch, and any way in which it must stop.
 // `//~ Kind` marks each line that a checker must name, and no other line may be named. `lockstep:` or `independent:`

@@ -55,8 +55,9 @@ test("a fault under a guess is inconclusive until one click confirms it", () =>
     );
     await page.keyboard.press("Control+Enter");
     assert.match(await outcome(page), /Inconclusive/);
+    const guessed = page.url();
     await press(page, "Confirm the guesses and run");
-    await page.getByRole("link", { name: "the original" }).waitFor();
+    await page.waitForURL(({ href }) => href !== guessed);
     assert.match(await outcome(page), /Reproduced/);
   }));
 

@@ -70,6 +70,8 @@ export async function visit(act, options) {
   try {
     await act(page);
     assert.deepEqual(faults, []);
+  } catch (cause) {
+    throw new Error(`at ${page.url()}:\n${(await page.locator("body").innerText()).slice(0, 800)}`, { cause });
   } finally {
     await context.close();
   }

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
-import { outcome, paste, press, read, visit } from "./site.js";
+import { outcome, paste, press, read, url, visit } from "./site.js";
 
 /** @type {["light" | "dark", number][]} */
 const LOOKS = [
@@ -13,12 +13,27 @@ const LOOKS = [
 ];
 if (process.env.SCREENSHOTS) LOOKS.unshift(["light", 390], ["dark", 1280]);
 
+/** Addresses that differ only in a number or an example's name are of one kind. */
+const followed = new Set();
+
+/** @param {import("playwright-core").Page} page */
+async function followLinks(page) {
+  for (const href of await page.evaluate(() => [...document.links].map((link) => link.href.split("#")[0]))) {
+    const kind = href.replace(/\b\d+\b|examples\/.*/g, "");
+    if (href === page.url() || !href.startsWith(url) || followed.has(kind)) continue;
+    followed.add(kind);
+    const answer = await fetch(href);
+    assert.equal(answer.status, 200, `${href}: ${(await answer.text()).slice(0, 200)}`);
+  }
+}
+
 /**
  * @param {import("playwright-core").Page} page
  * @param {string} name
  */
 async function inspect(page, name) {
   await page.waitForLoadState();
+  await followLinks(page);
   await page.evaluate(axe.source);
   for (const [colorScheme, width] of LOOKS) {
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });

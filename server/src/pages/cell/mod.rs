@@ -105,10 +105,9 @@ impl CellPage<'_> {
     }
 
     fn export(&self, format: &str, contents: &str) -> String {
-        let (Subject { id, run, .. }, cell) = (self.subject, self.picked.name);
-        let name = self.output.map(|output| output.name.as_bytes()).unwrap_or_default();
-        let name = form_urlencoded::byte_serialize(name).collect::<String>().replace('+', "%20");
-        format!("/api/v1/repros/{id}/cells/{cell}/outputs/{name}?format={format}&contents={contents}&run={}", run.id)
+        let buffer = self.output.map(|output| output.name.as_str()).unwrap_or_default();
+        let choices = Query::default().with("cell", self.picked.selector()).with("buffer", buffer).with("contents", contents);
+        format!("{}&{}", self.subject.export(format), choices.encoded())
     }
 
     /// Each run of equal launches, with the number of its first.
