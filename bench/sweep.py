@@ -38,7 +38,7 @@ def nvcc_loop(folder: Path) -> None:
 
 
 def cupy_script(folder: Path) -> None:
-    arguments = [folder / "matmul.cu", ",".join(STANDARD["arch"]), ",".join(STANDARD["block"])]
+    arguments = [str(folder / "matmul.cu"), ",".join(STANDARD["arch"]), ",".join(STANDARD["block"])]
     environment = os.environ | {"CUPY_CACHE_DIR": str(folder)}
     subprocess.run([sys.executable, PEERS / "with_cupy.py", *arguments], check=True, env=environment)
 
@@ -70,7 +70,11 @@ def main() -> None:
     print(f"nvcc loop {loop:.2f} s, CuPy script {script:.2f} s\n")
     print("| sweep | last GPU cell | full report | worker's peak memory |\n| --- | --- | --- | --- |")
     shapes = [f"{x}x{y}" for x in range(4, 32, 2) for y in (4, 8, 16, 24, 32)]
-    sweeps = [("standard", {}, 7), ("10x the cells", {"block": shapes}, 3), ("10x the data", {"params": {"n": 405}}, 3)]
+    sweeps: list[tuple[str, Json, int]] = [
+        ("standard", {}, 7),
+        ("10x the cells", {"block": shapes}, 3),
+        ("10x the data", {"params": {"n": 405}}, 3),
+    ]
     for name, changes, runs in sweeps:
         with running(sys.argv[1]) as service:
             time_sweep(service, {})

@@ -20,6 +20,9 @@ pub struct Changes {
     /// One set of compiler flags; give it again for each further set
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     flags: Vec<String>,
+    /// Take the lengths, fills and shapes that were guessed as your own, so that a fault under them counts
+    #[arg(long)]
+    confirm: bool,
     /// A further folder of headers. Those that the source includes become part of the repro
     #[arg(short = 'I', long = "include", value_name = "DIR")]
     include_dirs: Vec<PathBuf>,
@@ -34,6 +37,7 @@ impl Changes {
         };
         let given = axes.into_iter().filter(|(_, values)| !values.is_empty());
         let fields = given.map(|(key, values)| (key.to_owned(), values.iter().map(|text| value(key, text)).collect()));
-        Overrides { fields: fields.collect(), include_dirs: self.include_dirs.clone() }
+        let confirmed = self.confirm.then(|| ("guessed".to_owned(), Value::Array(Vec::new())));
+        Overrides { fields: fields.chain(confirmed).collect(), include_dirs: self.include_dirs.clone() }
     }
 }

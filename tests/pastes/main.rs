@@ -114,6 +114,7 @@ fn a_fault_under_a_guessed_length_convicts_nobody() {
     let source = "__global__ void k(const int* at, int* out) { out[threadIdx.x] = out[at[threadIdx.x] + 100000000]; }";
     let folder = write_repro(source, "");
     assert_verdict(&run(&folder.path().join("kernel.cu"), &ONE_BUILD), "inconclusive");
+    assert_verdict(&run(&folder.path().join("kernel.cu"), &[&ONE_BUILD[..], &["--confirm"]].concat()), "reproduced");
 }
 
 #[test]

@@ -85,6 +85,7 @@ pub enum SweepError {
 enum Task {
     Compile(Trial),
     Emulate(Trial),
+    BuildFunction,
     Function(Arc<Prepared>),
 }
 
@@ -158,6 +159,7 @@ impl Machine {
                     for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
                         match task {
                             Task::Compile(trial) => drop(budget.spend(Engine::Emulator, || lab.compile_ahead(&trial))),
+                            Task::BuildFunction => drop(lab.build_function()),
                             Task::Function(launch) => {
                                 reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)))
                             }
@@ -180,6 +182,8 @@ impl Machine {
                     reporter.send(Seen::Trial(trial, Box::new(seen)));
                 }
             });
+            // The judge asks for the function only once a cell has run, and building it takes as long as a kernel.
+            drop(cpu.send(Task::BuildFunction));
             let queues =
                 Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
             let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;

@@ -25,7 +25,8 @@ impl Usage {
         let frame =
             log.split_once(&format!("Function properties for {entry}\n")).and_then(|(_, rest)| rest.lines().next());
         let items = || used.split(", ").chain(frame.unwrap_or_default().split(", "));
-        let amount = |unit| items().find_map(|item| item.trim().strip_suffix(unit)?.parse().ok());
+        // NVRTC starts the frame's line with `ptxas .`.
+        let amount = |unit| items().find_map(|item| item.trim().strip_suffix(unit)?.rsplit(' ').next()?.parse().ok());
         Some(Self {
             registers: amount(" registers")?,
             static_shared: amount(" bytes smem").unwrap_or(0),

@@ -31,6 +31,9 @@ const FLAGS: [&str; 9] = [
     "-pipe",
 ];
 
+/// Most references need no more, and link in less than half the time without the C++ library.
+const WITH_C_ALONE: [&str; 5] = ["-nodefaultlibs", "-fno-use-linker-plugin", "-lm", "-lc", "-lgcc"];
+
 /// A built reference. Each run is a new process.
 pub struct HostReference {
     children: Children,
@@ -77,18 +80,22 @@ impl Children {
         );
         fs::create_dir(&build).and_then(|()| fs::write(&caller, text)).map_err(unwritable)?;
 
-        let mut policy = compiler_policy(&compiler, &tree, &build);
-        policy.args.extend(FLAGS.iter().chain(&["-iquote.", "-o"]).map(Into::into));
-        policy.args.extend([program.clone().into(), caller.into()]);
-        let mut child = self.spawn_program(policy).map_err(|error| error.to_string())?;
-        match child.wait(self.time_limit) {
-            Ok(exit) if exit.0.success() => {}
-            Ok(exit) => {
-                let log = child.take_output().replace(&format!("{}/", build.display()), "");
-                return Err(if log.is_empty() { format!("g++ {exit}") } else { log });
+        let run = |args: &[&str]| {
+            let mut policy = compiler_policy(&compiler, &tree, &build);
+            policy.args.extend(FLAGS.iter().chain(args).map(Into::into));
+            let mut child = self.spawn_program(policy).map_err(|error| error.to_string())?;
+            match child.wait(self.time_limit) {
+                Ok(exit) if exit.0.success() => Ok(()),
+                Ok(exit) => {
+                    let log = child.take_output().replace("../build/", "");
+                    Err(if log.is_empty() { format!("g++ {exit}") } else { log })
+                }
+                Err(error) => Err(obituary("g++", &error, &mut child)),
             }
-            Err(error) => return Err(obituary("g++", &error, &mut child)),
-        }
+        };
+        run(&["-iquote.", "-c", "../build/caller.cpp", "-o", "../build/caller.o"])?;
+        let link = ["../build/caller.o", "-o", "../build/reference"];
+        run(&[&link[..], &WITH_C_ALONE].concat()).or_else(|_| run(&link))?;
 
         // The linker may not change a file's mode.
         fs::set_permissions(&program, fs::Permissions::from_mode(0o700)).map_err(unwritable)?;

@@ -141,11 +141,15 @@ impl<'a> Lab<'a> {
         Ok(Observation { cell, ptx: Some(ptx.clone()), prepared: Some(ready.prepared), ..seen })
     }
 
-    /// The buffers after the repro's `reference` function.
-    pub fn run_function(&self, launch: &Prepared) -> Result<Vec<Blob>, String> {
+    pub fn build_function(&self) -> Result<&HostReference, String> {
         let name = self.repro.reference_name().ok_or("the repro has no reference")?;
         let function = self.function.get_or_init(|| self.children.host_reference(self.repro.files(), name));
-        let function = function.as_ref().map_err(|log| translate::clipped(log))?;
+        function.as_ref().map_err(|log| translate::clipped(log))
+    }
+
+    /// The buffers after the repro's `reference` function.
+    pub fn run_function(&self, launch: &Prepared) -> Result<Vec<Blob>, String> {
+        let function = self.build_function()?;
         function.check(&launch.signature)?;
         let buffers = function.run(&launch.invocation).map_err(|why| translate::clipped(&why))?;
         buffers.into_iter().map(|bytes| self.keep(bytes)).collect()

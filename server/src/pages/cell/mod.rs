@@ -106,7 +106,8 @@ impl CellPage<'_> {
 
     fn export(&self, format: &str, contents: &str) -> String {
         let buffer = self.output.map(|output| output.name.as_str()).unwrap_or_default();
-        let choices = Query::default().with("cell", self.picked.selector()).with("buffer", buffer).with("contents", contents);
+        let choices =
+            Query::default().with("cell", self.picked.selector()).with("buffer", buffer).with("contents", contents);
         format!("{}&{}", self.subject.export(format), choices.encoded())
     }
 
