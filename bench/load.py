@@ -23,8 +23,8 @@ SIZES = """SELECT (SELECT sum(pg_column_size(repros.*)) FROM repros) + (SELECT s
 COPIES = f"""CREATE TEMP TABLE ids AS SELECT lpad(n::text, 24, '0') AS copy FROM generate_series(1, {REPROS}) n;
     INSERT INTO repros (id, title, document, manifest, toolkits, secret_hash)
         SELECT copy, title, document, manifest, toolkits, secret_hash FROM repros, ids;
-    INSERT INTO runs (id, repro_id, kind, request, state, attempts, result, summary, finished_at)
-        SELECT copy, copy, kind, request, state, attempts, result, summary, finished_at FROM runs, ids;
+    INSERT INTO runs (id, repro_id, kind, request, state, attempts, result, outline, summary)
+        SELECT copy, copy, kind, request, state, attempts, result, outline, summary FROM runs, ids;
     ANALYZE; CHECKPOINT"""
 
 

@@ -50,7 +50,7 @@ class Service:
 @contextmanager
 def running(binary: str) -> Iterator[Service]:
     with tempfile.TemporaryDirectory() as data:
-        command = ["env", "-u", "DATABASE_URL", "WARPDIFF_LOG=warn", binary, "up", "--listen", "127.0.0.1:0"]
+        command = ["env", "-u", "DATABASE_URL", "WARPDIFF_LOG=error", binary, "up", "--listen", "127.0.0.1:0"]
         with subprocess.Popen([*command, "--data", data], stdout=subprocess.PIPE, text=True) as up:
             try:
                 assert up.stdout

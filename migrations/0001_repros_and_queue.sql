@@ -42,6 +42,8 @@ CREATE TABLE runs (
     attempts    integer NOT NULL DEFAULT 0,
     -- Packed.
     result      bytea,
+    -- Packed: a sweep's report without the values that only a cell's own page shows.
+    outline     bytea,
     -- A sweep's report in brief, for lists.
     summary     json,
     -- Why it was rejected or failed.
@@ -186,5 +188,5 @@ CREATE INDEX repro_blobs_digest ON repro_blobs (digest);
 -- Postgres would only waste time in compressing these again.
 ALTER TABLE blobs ALTER compressed SET STORAGE EXTERNAL;
 ALTER TABLE repros ALTER document SET STORAGE EXTERNAL;
-ALTER TABLE runs ALTER result SET STORAGE EXTERNAL;
+ALTER TABLE runs ALTER result SET STORAGE EXTERNAL, ALTER outline SET STORAGE EXTERNAL;
 ALTER TABLE jobs ALTER progress SET STORAGE EXTERNAL, ALTER result SET STORAGE EXTERNAL;

@@ -155,11 +155,11 @@ fn ptx_is_amended_for_each_assembler_or_skipped() {
 fn sass_maps_to_source_lines() {
     let children = confined();
     let source = "__global__ void other() {}\n__global__ void k(float* p, int n) {\n\
-        volatile float stack[40]; for (int i = 0; i < 40; i++) stack[i] = p[i];\n *p = __sinf(stack[n]); }";
+        volatile float stack[400]; for (int i = 0; i < n; i++) stack[i] = p[i];\n *p = __sinf(stack[n / 2]); }";
     for toolkit in toolkits() {
         let request = CompileRequest { kernel: Some("k".into()), ..CompileRequest::of_text(source, "sm_80") };
         let compiled = children.compile(&toolkit, &request).unwrap();
-        assert_eq!(compiled.usage.map(|usage| (usage.stack, usage.spill_stores)), Some((160, 0)));
+        assert_eq!(compiled.usage.map(|usage| (usage.stack, usage.spill_stores)), Some((1600, 0)));
         let sass = children.disassemble(&toolkit, &compiled.cubin.unwrap(), &compiled.entry).unwrap();
         let sine = sass.lines.iter().find(|line| line.text.starts_with("MUFU.SIN")).unwrap();
         assert_eq!(sine.source, Some(("kernel.cu".into(), 4)));

@@ -1,4 +1,4 @@
-//! A report in brief, for lists and filters.
+//! A report in brief: for lists and filters, and for its own page.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -14,6 +14,17 @@ pub(crate) fn version_order(version: &str) -> Vec<u64> {
 /// `12`, `12.4` and `12.4.131` for the last of them.
 pub(crate) fn version_names(version: &str) -> impl Iterator<Item = &str> {
     version.match_indices('.').map(|(at, _)| &version[..at]).chain([version])
+}
+
+/// Without what only a cell's own page shows. That is most of a report, and reading it would be most of a page's cost.
+pub(crate) fn outline(report: &Report) -> Report {
+    let mut outline = report.clone();
+    for cell in outline.cells.iter_mut().chain(outline.evidence.iter_mut().map(|evidence| &mut evidence.cell)) {
+        cell.instructions = None;
+        cell.outputs.retain(|output| output.mismatched > 0);
+        cell.outputs.iter_mut().for_each(|output| output.head.clear());
+    }
+    outline
 }
 
 pub(crate) fn summarise(report: &Report) -> Summary {

@@ -59,7 +59,11 @@ export async function close() {
  * @param {import("playwright-core").BrowserContextOptions} [options]
  */
 export async function visit(act, options) {
-  const context = await browser.newContext({ baseURL: url, permissions: ["clipboard-read", "clipboard-write"], ...options });
+  const context = await browser.newContext({
+    baseURL: url,
+    permissions: ["clipboard-read", "clipboard-write"],
+    ...options,
+  });
   context.setDefaultTimeout(PATIENCE);
   const page = await context.newPage();
   /** @type {string[]} */
@@ -89,7 +93,8 @@ export function read(path) {
 export async function paste(page, text) {
   await page.getByRole("textbox", { name: "Editor of the source" }).click();
   await page.keyboard.press("Control+A");
-  await page.keyboard.insertText(text);
+  await page.evaluate((text) => navigator.clipboard.writeText(text), text);
+  await page.keyboard.press("Control+V");
 }
 
 /**

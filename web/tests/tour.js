@@ -122,7 +122,7 @@ test("a program's launch is captured and run as a kernel", () =>
     await inspect(page, "program");
     await press(page, "Capture a launch");
     await inspect(page, "launches");
-    await press(page, "Capture");
+    await page.getByRole("button", { name: "Capture" }).last().click();
     await outcome(page);
     await inspect(page, "capture");
     await press(page, "Run it as a new repro");

@@ -83,7 +83,7 @@ impl Cache {
 
 impl Page {
     fn new(html: String) -> Result<Self> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
         encoder.write_all(html.as_bytes())?;
         Ok(Self { gzipped: encoder.finish()?.into(), plain: html.into() })
     }

@@ -91,7 +91,8 @@ pub(super) async fn share(
     headers: HeaderMap,
 ) -> Result<Response> {
     let (link, secret) = (format!("{base}/r/{id}"), kept_secret(&headers));
-    let mut page = render(StatusCode::OK, &SharePage { link, subject: Subject::load(&app, id, None).await?, secret })?;
+    let mut page =
+        render(StatusCode::OK, &SharePage { link, subject: Subject::load_outline(&app, id, None).await?, secret })?;
     page.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(page)
 }

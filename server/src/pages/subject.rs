@@ -35,6 +35,12 @@ impl Subject {
         Ok(Self { repro: app.store.repro(&id, true).await?, run, id })
     }
 
+    /// For a page that shows no cell's values.
+    pub(super) async fn load_outline(app: &App, id: Id, run: Option<&Id>) -> Result<Self> {
+        let run = app.store.sweep_in_outline(&id, run).await?;
+        Ok(Self { repro: app.store.repro(&id, true).await?, run, id })
+    }
+
     /// None if it was too large to keep, or has expired.
     pub(super) async fn stored(&self, app: &App, digest: Option<Digest>) -> Result<Option<StoredBlob>> {
         let Some(digest) = digest else { return Ok(None) };

@@ -15,7 +15,7 @@ use super::{Holder, Store, from_json, listings, pack, packed, plain_text, unpack
 use crate::error::{Error, Result, blocking};
 use crate::id::Id;
 use crate::submitter::Submitter;
-use crate::summary::summarise;
+use crate::summary::{outline, summarise};
 
 const MAX_ATTEMPTS: i32 = 3;
 /// After a worker reports a failure, so that a passing trouble does not use up every attempt at once.
@@ -216,7 +216,7 @@ async fn end_run(connection: &mut PgConnection, run: &str, ending: Ending) -> Re
                              lease = NULL, submitter = NULL, progress = NULL, result = NULL
              WHERE run_id = $1 RETURNING attempts)
          UPDATE runs SET state = $2, result = $3, summary = $4::json, error = $5::json, finished_at = now(),
-                         attempts = (SELECT max(attempts) FROM ended)
+                         outline = $6, attempts = (SELECT max(attempts) FROM ended)
          WHERE id = $1 AND state = 'open' RETURNING repro_id",
     )
     .bind(run)
@@ -224,6 +224,7 @@ async fn end_run(connection: &mut PgConnection, run: &str, ending: Ending) -> Re
     .bind(result)
     .bind(report.as_ref().map(|report| serde_json::to_string(&summarise(report))).transpose()?)
     .bind(error)
+    .bind(report.as_ref().map(|report| packed(&outline(report))).transpose()?)
     .fetch_optional(&mut *connection)
     .await?;
     match repro.zip(report) {

@@ -36,20 +36,26 @@ impl Store {
     where
         T: DeserializeOwned + Send + 'static,
     {
-        self.find_run(repro, Some(kind), id).await
+        self.find_run(repro, Some(kind), id, false).await
+    }
+
+    /// The same for a sweep, with its report's [outline](crate::summary::outline).
+    pub(crate) async fn sweep_in_outline(&self, repro: &Id, id: Option<&Id>) -> Result<Run<Report>> {
+        self.find_run(repro, Some(warpdiff_protocol::kind::SWEEP), id, true).await
     }
 
     pub(crate) async fn run_by_id<T: DeserializeOwned + Send + 'static>(&self, repro: &Id, id: &Id) -> Result<Run<T>> {
-        self.find_run(repro, None, Some(id)).await
+        self.find_run(repro, None, Some(id), false).await
     }
 
-    async fn find_run<T>(&self, repro: &Id, kind: Option<&str>, id: Option<&Id>) -> Result<Run<T>>
+    async fn find_run<T>(&self, repro: &Id, kind: Option<&str>, id: Option<&Id>, in_outline: bool) -> Result<Run<T>>
     where
         T: DeserializeOwned + Send + 'static,
     {
         // A row for each job while the run is open, in one query so that the two agree.
         let rows = sqlx::query(
-            "SELECT run.id, run.kind, run.state, run.request::text, run.result, run.error::text, doubt,
+            "SELECT run.id, run.kind, run.state, run.request::text, run.error::text, doubt,
+                    coalesce(CASE WHEN $4 THEN outline END, run.result) AS result,
                     iso_time(created_at) AS created_at, greatest(run.attempts, jobs.attempts) AS attempts,
                     jobs.id AS job, jobs.state AS job_state, turn, device, progress
              FROM (SELECT * FROM runs
@@ -61,6 +67,7 @@ impl Store {
         .bind(repro.as_str())
         .bind(kind)
         .bind(id.map(Id::as_str))
+        .bind(in_outline)
         .fetch_all(&self.pool)
         .await?;
         let run = rows.first().ok_or_else(Error::not_found)?;

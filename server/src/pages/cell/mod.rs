@@ -12,7 +12,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
-use warpdiff_repro::report::{Cell, Finding, LaunchRecord, Output};
+use warpdiff_repro::report::{Cell, Finding, LaunchRecord, Output, Status};
 use warpdiff_repro::{Report, Repro};
 use warpdiff_tools::code::{Line, ptx_lines};
 

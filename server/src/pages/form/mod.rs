@@ -139,7 +139,7 @@ pub(super) async fn blank(State(app): State<Arc<App>>) -> Result<Response> {
 }
 
 pub(super) async fn fork(State(app): State<Arc<App>>, At(id): At<Id>) -> Result<Response> {
-    let Subject { repro, run, .. } = Subject::load(&app, id.clone(), None).await?;
+    let Subject { repro, run, .. } = Subject::load_outline(&app, id.clone(), None).await?;
     open(&app, repro.document, Some(&id), run.result).await
 }
 

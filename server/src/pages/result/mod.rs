@@ -147,7 +147,7 @@ async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, he
         {
             return Ok(task::frame(app, &id, run).await?.data);
         }
-        let subject = Subject::load(app, id.clone(), run.as_ref()).await?;
+        let subject = Subject::load_outline(app, id.clone(), run.as_ref()).await?;
         let history = app.store.history(&id).await?;
         blocking(move || html(&ResultPage::new(&subject, Some(history), &base, &query))).await
     };
@@ -175,7 +175,7 @@ pub(super) async fn of_run(
 }
 
 async fn frame(app: &App, id: Id, run: Id, query: Query) -> Result<Frame> {
-    let subject = Subject::load(app, id, Some(&run)).await?;
+    let subject = Subject::load_outline(app, id, Some(&run)).await?;
     let last = subject.run.standing.state.is_final();
     blocking(move || Ok(Frame { data: html(&ResultPage::new(&subject, None, "", &query))?, last })).await
 }

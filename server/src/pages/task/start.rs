@@ -47,7 +47,7 @@ impl ToolsPage {
 }
 
 pub(in crate::pages) async fn show(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>) -> Result<Response> {
-    let subject = Subject::load(&app, id, Some(&run)).await?;
+    let subject = Subject::load_outline(&app, id, Some(&run)).await?;
     let axes = warpdiff_tools::bisect::axes(&app.stored_repro(&subject.id).await?);
     render(StatusCode::OK, &ToolsPage { subject, axes })
 }
