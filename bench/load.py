@@ -64,8 +64,15 @@ async def read_pages(service: Service, path: Callable[[], str], rate: float | No
     return len(waits) / (time.perf_counter() - start), 1000 * sorted(waits)[len(waits) * 99 // 100]
 
 
-def page_among(count: int) -> Callable[[], str]:
-    return lambda: f"/r/{random.randint(1, count):024}"
+def page(rank: float) -> str:
+    return f"/r/{round(rank):024}"
+
+
+MIXES: dict[str, Callable[[], str]] = {
+    "100 busy links": lambda: page(random.randint(1, 100)),
+    "all, the nth most popular 1/n as often": lambda: page(REPROS ** random.random()),
+    "all, equally often": lambda: page(random.randint(1, REPROS)),
+}
 
 
 async def measure(service: Service) -> None:
@@ -80,10 +87,10 @@ async def measure(service: Service) -> None:
         peer, _ = await read_pages(service, lambda: "/healthz", None)
         print(f"/healthz, one bare query: {peer:.0f} a second\n")
         print(f"| pages asked for | most a second | p99 at {RATE} a second |\n| --- | --- | --- |")
-        for count in (100, REPROS):
-            most, _ = await read_pages(service, page_among(count), None)
-            _, p99 = await read_pages(service, page_among(count), RATE)
-            print(f"| any of {count} | {most:.0f}, {most / peer:.2f} of the peer's | {p99:.0f} ms |")
+        for name, mix in MIXES.items():
+            most, _ = await read_pages(service, mix, None)
+            _, p99 = await read_pages(service, mix, RATE)
+            print(f"| {name} | {most:.0f}, {most / peer:.2f} of the peer's | {p99:.0f} ms |")
     finally:
         os.kill(worker, signal.SIGCONT)
     await asyncio.gather(*(until_end(reader) for reader, _ in viewers))

@@ -1,9 +1,10 @@
 //! One sweep: runs what the judge wants until it wants nothing more.
 //!
 //! ```text
-//! judge ──► CPU queue ──► a thread a core: compile, emulate, host reference ──┐
-//!   ▲   └─► GPU queue ──► one thread                                          │
-//!   └────────────────────────── observations ◄────────────────────────────────┘
+//! judge ──► a thread a core: compile and emulate ──┐
+//!   ▲   ├─► one thread: the card ──────────────────┤
+//!   │   └─► one thread: the `reference` function ──┤
+//!   └─────────────── observations ◄────────────────┘
 //! ```
 
 use std::collections::HashSet;
@@ -85,8 +86,6 @@ pub enum SweepError {
 enum Task {
     Compile(Trial),
     Emulate(Trial),
-    BuildFunction,
-    Function(Arc<Prepared>),
 }
 
 enum Seen {
@@ -159,10 +158,6 @@ impl Machine {
                     for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
                         match task {
                             Task::Compile(trial) => drop(budget.spend(Engine::Emulator, || lab.compile_ahead(&trial))),
-                            Task::BuildFunction => drop(lab.build_function()),
-                            Task::Function(launch) => {
-                                reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)))
-                            }
                             Task::Emulate(trial) => {
                                 let seen = budget.observe(&trial, lab, || lab.on_emulator(&trial));
                                 reporter.send(Seen::Trial(trial, Box::new(seen)));
@@ -171,6 +166,14 @@ impl Machine {
                     }
                 });
             }
+            let (reporter, (host, launches)) = (Reporter(results.clone()), mpsc::channel::<Arc<Prepared>>());
+            scope.spawn(move || {
+                // No cell is judged without it, and the judge asks for it only once one has run.
+                drop(lab.build_function());
+                for launch in launches.into_iter().take_while(|_| running()) {
+                    reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)));
+                }
+            });
             let reporter = Reporter(results);
             scope.spawn(move || {
                 let _turn = setup.card.is_ok().then(|| self.turns.take());
@@ -182,10 +185,15 @@ impl Machine {
                     reporter.send(Seen::Trial(trial, Box::new(seen)));
                 }
             });
-            // The judge asks for the function only once a cell has run, and building it takes as long as a kernel.
-            drop(cpu.send(Task::BuildFunction));
-            let queues =
-                Queues { lab, cpu, gpu, trials: HashSet::new(), builds: HashSet::new(), functions: HashSet::new() };
+            let queues = Queues {
+                lab,
+                cpu,
+                gpu,
+                host,
+                trials: HashSet::new(),
+                builds: HashSet::new(),
+                functions: HashSet::new(),
+            };
             let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
             finished.report.partial = budget.ran_out();
             finished.report.mends.extend(lab.amendments());
@@ -198,6 +206,7 @@ struct Queues<'a> {
     lab: &'a Lab<'a>,
     cpu: Sender<Task>,
     gpu: Sender<Trial>,
+    host: Sender<Arc<Prepared>>,
     trials: HashSet<Trial>,
     builds: HashSet<BuildKey>,
     functions: HashSet<Digest>,
@@ -210,11 +219,12 @@ impl Queues<'_> {
         let unbuilt = trials.iter().filter(|trial| self.lab.build_key(trial).is_ok_and(|key| self.builds.insert(key)));
         let mut tasks: Vec<Task> = unbuilt.cloned().map(Task::Compile).collect();
         let functions = wanted.functions.into_iter().filter(|launch| self.functions.insert(launch.inputs_digest()));
-        tasks.extend(functions.map(Task::Function));
+        let called = functions.map(|launch| self.host.send(launch)).all(|sent| sent.is_ok());
         let (on_gpu, emulated): (Vec<Trial>, Vec<Trial>) =
             trials.into_iter().partition(|trial| trial.engine == Engine::Gpu);
         tasks.extend(emulated.into_iter().map(Task::Emulate));
-        let sent = tasks.into_iter().all(|task| self.cpu.send(task).is_ok())
+        let sent = called
+            && tasks.into_iter().all(|task| self.cpu.send(task).is_ok())
             && on_gpu.into_iter().all(|trial| self.gpu.send(trial).is_ok());
         anyhow::ensure!(sent, "a thread of the sweep has ended");
         Ok(())

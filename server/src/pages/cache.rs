@@ -8,6 +8,7 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, header};
 use axum::response::{Html, IntoResponse, Response};
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use tokio::sync::OnceCell;
 
@@ -18,9 +19,9 @@ const ROOM_BYTES: usize = 16 << 20;
 /// What a page counts for besides its own bytes.
 const ENTRY_BYTES: usize = 1 << 10;
 
+/// Nearly every visitor takes gzip, and so five times as many pages fit.
 #[derive(Clone)]
 pub(super) struct Page {
-    plain: Bytes,
     gzipped: Bytes,
 }
 
@@ -85,20 +86,21 @@ impl Page {
     fn new(html: String) -> Result<Self> {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
         encoder.write_all(html.as_bytes())?;
-        Ok(Self { gzipped: encoder.finish()?.into(), plain: html.into() })
+        Ok(Self { gzipped: encoder.finish()?.into_boxed_slice().into() })
     }
 
     fn size(&self) -> usize {
-        self.plain.len() + self.gzipped.len()
+        self.gzipped.len()
     }
 
-    pub(super) fn answer(self, request: &HeaderMap) -> Response {
+    pub(super) fn answer(self, request: &HeaderMap) -> Result<Response> {
         let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
         // Anything subtler, such as weights, is left to the layer that compresses.
         if !accepted.split(',').any(|encoding| encoding.trim() == "gzip") {
-            return Html(self.plain).into_response();
+            return Ok(Html(std::io::read_to_string(GzDecoder::new(&self.gzipped[..]))?).into_response());
         }
-        ([(header::CONTENT_ENCODING, "gzip"), (header::VARY, "accept-encoding")], Html(self.gzipped)).into_response()
+        Ok(([(header::CONTENT_ENCODING, "gzip"), (header::VARY, "accept-encoding")], Html(self.gzipped))
+            .into_response())
     }
 }
 

@@ -53,7 +53,8 @@ impl<'a> Job<'a> {
         let kernel = request.kernel.as_deref().map(names::address);
         let wanted: Vec<_> =
             request.symbols.iter().map(|symbol| symbol_address(symbol)).chain(kernel.clone()).collect();
-        let (mut built, signature) = self.build_with_signature(&wanted, kernel.as_deref())?;
+        let probed = kernel.clone().or_else(|| names::lone_kernel(&self.source).map(names::address));
+        let (mut built, signature) = self.build_with_signature(&wanted, probed.as_deref())?;
 
         let entries = names::entries(&built.ptx);
         let entry = match (built.lowered.get(request.symbols.len()), &entries[..]) {
@@ -83,7 +84,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// The signature of a named kernel comes with the same compile, unless the probe is what fails.
+    /// The signature of a kernel whose name is known comes with the same compile, unless the probe is what fails.
     fn build_with_signature(
         &mut self,
         wanted: &[String],

@@ -51,3 +51,11 @@ pub fn split_list(list: &str) -> Vec<&str> {
     });
     items.map(str::trim).collect()
 }
+
+/// The name after a source's only `__global__ void`. It is a guess, which saves a compile when it is right.
+pub(super) fn lone_kernel(source: &str) -> Option<&str> {
+    let (_, rest) = source.split_once("__global__").filter(|_| !source.contains("template"))?;
+    let name = rest.trim_start().strip_prefix("void")?.split_once('(')?.0.trim();
+    let is_name = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') && !name.starts_with("__");
+    (is_name && !rest.contains("__global__") && !source.contains("namespace")).then_some(name)
+}

@@ -151,7 +151,7 @@ async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, he
         let history = app.store.history(&id).await?;
         blocking(move || html(&ResultPage::new(&subject, Some(history), &base, &query))).await
     };
-    Ok(app.pages.get(key, revision, make).await?.answer(headers))
+    app.pages.get(key, revision, make).await?.answer(headers)
 }
 
 pub(super) async fn latest(

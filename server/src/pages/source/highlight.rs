@@ -1,5 +1,8 @@
 //! Colours CUDA, PTX and SASS roughly, a line at a time, so that a listing needs no JavaScript.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 const KEYWORDS: &str = "asm auto break case class const constexpr continue default do else enum extern for goto if \
     inline namespace operator return sizeof static struct switch template typedef typename union using volatile while";
 const TYPES: &str = "bool char dim3 double float half int long short signed unsigned void";
@@ -61,11 +64,15 @@ impl Highlighter {
 }
 
 fn word_class(word: &str) -> &'static str {
-    let among = |words: &str| words.split(' ').any(|known| known == word);
-    match word {
-        _ if among(KEYWORDS) || word.starts_with("__") && word.ends_with("__") => "keyword",
-        _ if among(TYPES) || word.ends_with("_t") => "type",
-        _ if among(BUILT_IN) || word.starts_with("__") || word.starts_with("atomic") => "built-in",
+    static KNOWN: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        let lists = [(KEYWORDS, "keyword"), (TYPES, "type"), (BUILT_IN, "built-in")];
+        lists.into_iter().flat_map(|(words, class)| words.split(' ').map(move |word| (word, class))).collect()
+    });
+    match KNOWN.get(word) {
+        Some(class) => class,
+        _ if word.starts_with("__") && word.ends_with("__") => "keyword",
+        _ if word.ends_with("_t") => "type",
+        _ if word.starts_with("__") || word.starts_with("atomic") => "built-in",
         _ => "",
     }
 }
