@@ -102,7 +102,7 @@ pub(crate) fn baseline(points: &[Point], point: &Point) -> Place {
     first.unwrap_or(point).place.clone()
 }
 
-/// The failing point that is nearest to a passing one, and that one. `rank` orders equally near pairs.
+/// The failing point that is nearest to a passing one, and that one. Pairs of a lower `rank` come first.
 pub(crate) fn nearest_pair<K: Ord>(
     points: &[Point],
     rank: impl Fn(&Point, Option<&Point>) -> K,

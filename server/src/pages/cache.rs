@@ -12,7 +12,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use tokio::sync::OnceCell;
 
-use crate::error::{Result, blocking};
+use crate::error::Result;
 
 /// Of each of the two generations.
 const ROOM_BYTES: usize = 16 << 20;
@@ -71,19 +71,16 @@ impl Cache {
         &self,
         key: String,
         revision: String,
-        make: impl Future<Output = Result<String>>,
+        make: impl Future<Output = Result<Page>>,
     ) -> Result<Page> {
         let slot = self.lock().slot(key, revision);
-        let made = slot.get_or_try_init(async || {
-            let html = make.await?;
-            blocking(move || Page::new(html)).await.inspect(|page| self.lock().spend(page.size()))
-        });
+        let made = slot.get_or_try_init(async || make.await.inspect(|page| self.lock().spend(page.size())));
         made.await.cloned()
     }
 }
 
 impl Page {
-    fn new(html: String) -> Result<Self> {
+    pub(super) fn new(html: &str) -> Result<Self> {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
         encoder.write_all(html.as_bytes())?;
         Ok(Self { gzipped: encoder.finish()?.into_boxed_slice().into() })

@@ -136,18 +136,21 @@ impl Store {
         query.fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
     }
 
-    /// Changes whenever anything that is shown of the repro does, its place in the queue included.
-    pub(crate) async fn revision(&self, repro: &Id) -> Result<String> {
-        let query = sqlx::query_scalar::<_, Option<String>>(
+    /// Changes whenever anything that is shown of the repro does, its place in the queue included. It comes with
+    /// whether the repro has more than one run.
+    pub(crate) async fn revision(&self, repro: &Id) -> Result<(String, bool)> {
+        let query = sqlx::query_as::<_, (Option<String>, Option<bool>)>(
             "SELECT md5(string_agg(concat(runs.id, runs.state, doubt, jobs.state, jobs.attempts, md5(progress),
                         CASE WHEN jobs.state = 'queued' THEN concat(
                             (SELECT count(*) FROM jobs AS other
                              WHERE other.state = 'queued' AND (other.turn, other.id) < (jobs.turn, jobs.id)),
                             ' ', (SELECT count(*) FROM ready_workers)) END), ' ' ORDER BY runs.id, jobs.id)
-                        || EXISTS (SELECT FROM listings WHERE repro_id = $1))
+                        || EXISTS (SELECT FROM listings WHERE repro_id = $1)),
+                    min(runs.id) <> max(runs.id)
              FROM runs LEFT JOIN jobs ON runs.state = 'open' AND run_id = runs.id WHERE repro_id = $1",
         );
-        query.bind(repro.as_str()).fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
+        let (revision, has_history) = query.bind(repro.as_str()).fetch_one(&self.pool).await?;
+        revision.zip(has_history).ok_or_else(Error::not_found)
     }
 
     /// That of the latest sweep to have finished, even while another runs.

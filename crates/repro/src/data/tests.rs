@@ -36,6 +36,9 @@ fn doubtful_text_is_refused_with_its_line() {
         ("1,,3", "line 1 has an empty cell"),
         ("1\n2\ntotal 3", "line 3 has `total`"),
         ("1\n#N/A\n3", "line 2 has `#N/A`"),
+        ("x\n#DIV/0!\n3", "line 2 has `#DIV/0!`"),
+        ("x\nn/a\n3", "line 2 has `n/a`"),
+        ("x\n１\n3", "line 2 has `１`"),
         ("", "no numbers"),
     ] {
         let error = floats("a.csv", file.as_bytes()).unwrap_err();

@@ -5,7 +5,7 @@ use crate::error::clip;
 
 pub(super) fn read(text: &str) -> Result<Vec<Number>, String> {
     let lines: Vec<&str> = text.lines().flat_map(|line| line.split('\r')).map(without_comment).collect();
-    let is_heading = |line: &str| !words(line).any(|word| number(word).is_some());
+    let is_heading = |line: &str| !is_failed_value(line) && !words(line).any(|word| number(word).is_some());
     let first = lines.iter().position(|line| !is_heading(line)).ok_or("it holds no numbers")?;
     let body = lines[first..].join("\n");
     // Beside semicolons or tabs, a comma is a decimal mark or groups digits, and must not split a value.
@@ -35,6 +35,13 @@ pub(super) fn read(text: &str) -> Result<Vec<Number>, String> {
         }
     }
     Ok(numbers)
+}
+
+/// Stands where a number should, and so must not pass for a heading.
+fn is_failed_value(line: &str) -> bool {
+    ["n/a", "#n/a", "na", "null", "none"].contains(&line.to_lowercase().as_str())
+        || (line.starts_with('#') && line.ends_with(['!', '?']) && !line.contains(' '))
+        || line.starts_with(|first| ('０'..='９').contains(&first))
 }
 
 fn without_comment(line: &str) -> &str {

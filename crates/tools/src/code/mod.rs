@@ -85,9 +85,11 @@ impl Request {
 pub fn nearest(report: &Report) -> Option<(usize, Option<usize>)> {
     let mut points = points(report);
     points.retain(|point| point.cells.iter().any(|cell| cell.ptx.is_some()));
-    // A block shape alone seldom changes the code, so a pair that is built differently comes first.
+    // A block shape alone seldom changes the code, so of equally near pairs one that is built differently comes first.
     let same_build = |bad: &Point, good: Option<&Point>| {
-        good.is_none_or(|good| bad.place.apart(&good.place) == ["block"] && bad.cells[0].ptx == good.cells[0].ptx)
+        good.map_or((usize::MAX, true), |good| {
+            (bad.place.apart(&good.place).len(), bad.cells[0].ptx == good.cells[0].ptx)
+        })
     };
     let (bad, good) = nearest_pair(&points, same_build)?;
     let index = |cell: &Cell| report.cells.iter().position(|other| other == cell);
@@ -101,8 +103,7 @@ fn counterpart<'a>(report: &'a Report, cell: &Cell) -> Option<&'a Cell> {
     let others = points.iter().enumerate().filter_map(|(to, other)| {
         let found = if own.fails() { other.pass_against(own) } else { other.failing.first() };
         let apart = place.apart(&other.place);
-        let same_build = apart == ["block"] && found?.ptx == cell.ptx;
-        Some(((same_build, apart.len(), at.abs_diff(to)), found.filter(|found| found.ptx.is_some())?))
+        Some(((apart.len(), found?.ptx == cell.ptx, at.abs_diff(to)), found.filter(|found| found.ptx.is_some())?))
     });
     let (_, found) = others.min_by_key(|(distance, _)| *distance)?;
     report.cells.iter().find(|other| *other == found)

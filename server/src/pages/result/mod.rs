@@ -16,6 +16,7 @@ use warpdiff_repro::report::{Cell, Engine, FindingKind, Level, Status, Verdict, 
 
 use self::matrix::Matrix;
 use self::outcome::Outcomes;
+use super::cache::Page;
 use super::labels::{self, Mark};
 use super::query::Query;
 use super::source::{self, Note, Sources};
@@ -28,6 +29,7 @@ use crate::id::Id;
 use crate::live::{self, Frame};
 
 const SHOWN_FINDINGS: usize = 20;
+const NO_HISTORY: History = History { sentence: None, runs: Vec::new() };
 
 #[derive(Template)]
 #[template(path = "result/page.html")]
@@ -55,7 +57,7 @@ impl<'a> ResultPage<'a> {
             notes: report.into_iter().flat_map(Note::all_in).collect(),
             flagged: errors.rev().flat_map(|finding| finding.cells.iter().map(|&cell| (cell, finding.kind))).collect(),
             is_frame: history.is_none(),
-            history: history.unwrap_or(History { sentence: None, runs: Vec::new() }),
+            history: history.unwrap_or(NO_HISTORY),
             subject,
             base,
             query,
@@ -140,16 +142,17 @@ async fn is_sweep(app: &App, id: &Id, run: &Id) -> Result<bool> {
 async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, headers: &HeaderMap) -> Result<Response> {
     let query = query.only(&Matrix::CHOICES);
     let key = format!("{base}/r/{id}/{}{query}", run.as_ref().map(Id::as_str).unwrap_or_default());
-    let revision = app.store.revision(&id).await?;
+    let (revision, has_history) = app.store.revision(&id).await?;
     let make = async {
         if let Some(run) = &run
             && !is_sweep(app, &id, run).await?
         {
-            return Ok(task::frame(app, &id, run).await?.data);
+            let frame = task::frame(app, &id, run).await?;
+            return blocking(move || Page::new(&frame.data)).await;
         }
         let subject = Subject::load_outline(app, id.clone(), run.as_ref()).await?;
-        let history = app.store.history(&id).await?;
-        blocking(move || html(&ResultPage::new(&subject, Some(history), &base, &query))).await
+        let history = if has_history { app.store.history(&id).await? } else { NO_HISTORY };
+        blocking(move || Page::new(&html(&ResultPage::new(&subject, Some(history), &base, &query))?)).await
     };
     app.pages.get(key, revision, make).await?.answer(headers)
 }
