@@ -21,7 +21,8 @@ pub fn exercise(fields: serde_json::Value) {
     assert_eq!(Repro::from_json(written.clone()).expect("its JSON reads back").to_json(), written);
     warpdiff_repro::toml_to_json(&repro.to_toml()).expect("its TOML reads back");
     let parameter = |arg: &serde_json::Value| {
-        let (size, kind) = if arg["value"].is_null() { (8, ParameterKind::Pointer(None)) } else { (4, ParameterKind::Opaque) };
+        let (size, kind) =
+            if arg["value"].is_null() { (8, ParameterKind::Pointer(None)) } else { (4, ParameterKind::Opaque) };
         Parameter { spelling: String::new(), size, align: size, kind }
     };
     let parameters = written["args"].as_array().into_iter().flatten().map(parameter).collect();

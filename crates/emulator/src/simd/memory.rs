@@ -1,8 +1,8 @@
 //! Plain loads and stores whose lanes all fall within one object.
 
-use super::rows::expanded;
+use super::rows::{LANE_BITS, vectorised};
 use super::select::Fast;
-use super::{Operands, all_bits, each, lanes_where};
+use super::{Operands, each, lanes_where};
 use crate::machine::Machine;
 use crate::machine::access::Target;
 use crate::machine::registers::{ROW, Row};
@@ -11,6 +11,8 @@ use crate::program::ir::{Access, Instruction, Op, Source, Space};
 use crate::value::{Lanes, low_bits};
 
 const ACCESS_FUEL: u64 = 2;
+/// Lanes that are gathered together. In a 2-D block so many often read one address, or a run, where the warp does not.
+const GROUP: usize = 8;
 
 #[inline(always)]
 pub(super) fn half(rows: &[Row], source: &Source, high: bool) -> Row {
@@ -26,23 +28,19 @@ pub(super) fn access(machine: &mut Machine, fast: &Fast, mask: u32) -> bool {
     let (Op::Load(access) | Op::Store(access)) = &instruction.op else { return false };
     let (address, leader) = (&instruction.sources[0], mask.trailing_zeros() as usize % ROW);
     let rows = &machine.warp.registers.rows[machine.path.frame.base..];
-    // Each lane's distance from the leader; the lanes that take no part stand where it does.
-    let (mut start, mut apart, mut spread) = (address.constant, Row::default(), 0);
+    let (mut start, mut lanes) = (address.constant, Gather { offsets: Row::default(), uniform: true, mask });
+    let mut spread = Spread::default();
     if let Some(register) = address.register {
-        let (low, taking) = (&rows[register.slot as usize], &expanded(mask));
-        let leading = low.0[leader];
-        (start, apart) =
-            (start.wrapping_add(leading.into()), lanewise!(low, taking => low.wrapping_sub(leading) & taking));
-        spread = all_bits(|lane| apart.0[lane]);
-        if register.bits > 32 {
-            let high = &rows[register.slot as usize + 1];
-            let upper = high.0[leader];
+        let is_wide = register.bits > 32;
+        let (low, high) = (&rows[register.slot as usize], &rows[register.slot as usize + usize::from(is_wide)]);
+        spread = Spread::measure([low, high], leader, mask, &mut lanes.offsets);
+        start = start.wrapping_add(low.0[leader].into());
+        if is_wide {
             // The 32-bit distances are the true ones only while no sum can carry into the high word.
-            let strays = all_bits(move |lane| (high.0[lane] ^ upper | low.0[lane] >> 31) & taking.0[lane]);
-            if strays != 0 || address.constant.wrapping_add(1 << 30) >> 31 != 0 {
+            if spread.strays != 0 || address.constant.wrapping_add(1 << 30) >> 31 != 0 {
                 return false;
             }
-            start = start.wrapping_add(u64::from(upper) << 32);
+            start = start.wrapping_add(u64::from(high.0[leader]) << 32);
         }
     }
     let (buffer, offset, bounds) = match machine.target(access.space, start) {
@@ -52,20 +50,55 @@ pub(super) fn access(machine: &mut Machine, fast: &Fast, mask: u32) -> bool {
         _ => return false,
     };
     let (lowest, highest) = (bounds.start, bounds.end - access.bytes() as i64);
-    if offset < lowest || offset > highest || highest >= 1 << 30 {
-        return false;
-    }
-    let (offsets, span) = (lanewise!(apart => apart.wrapping_add(offset as u32)), (highest - lowest) as u32);
-    let is_outside = || all_bits(|lane| (offsets.0[lane].wrapping_sub(lowest as u32) > span).into()) != 0;
-    if (offset as u32 | spread) & (access.bytes() as u32 - 1) != 0 || spread != 0 && is_outside() {
+    let is_inside = offset + i64::from(spread.least) >= lowest && offset + i64::from(spread.most) <= highest;
+    if !is_inside || highest >= 1 << 30 || (offset as u32 | spread.bits) & (access.bytes() as u32 - 1) != 0 {
         return false;
     }
     machine.surcharge += ACCESS_FUEL * access.count as u64;
-    let lanes = Gather { offsets, uniform: spread == 0, mask };
+    lanes.uniform = spread.bits == 0;
+    vectorised(
+        #[inline(always)]
+        || lanes.offsets.0.iter_mut().for_each(|apart| *apart = apart.wrapping_add(offset as u32)),
+    );
     match (buffer, instruction.results.is_empty()) {
         (Some(id), false) => load(machine, fast, instruction, access, id, &lanes),
         (Some(id), true) => store(machine, instruction, access, id, &lanes),
         (None, _) => local(machine, fast, instruction, access, &lanes),
+    }
+}
+
+/// How far the lanes' addresses lie from the leader's.
+#[derive(Default)]
+struct Spread {
+    least: i32,
+    most: i32,
+    /// Those that are set in any distance.
+    bits: u32,
+    /// Not zero if a high word differs, or a low one has its top bit set.
+    strays: u32,
+}
+
+impl Spread {
+    /// Also writes each lane's distance. The lanes that take no part stand where the leader does.
+    #[inline(always)]
+    fn measure([low, high]: [&Row; 2], leader: usize, mask: u32, distances: &mut Row) -> Self {
+        let (lane_bits, leading, upper) = (std::hint::black_box(&LANE_BITS), low.0[leader], high.0[leader]);
+        vectorised(
+            #[inline(always)]
+            move || {
+                let (low, high, lane_bits, mut apart) = (low.0, high.0, lane_bits.0, [0; ROW]);
+                let Self { mut least, mut most, mut bits, mut strays } = Self::default();
+                for lane in 0..ROW {
+                    let taking = u32::from(mask & lane_bits[lane] != 0).wrapping_neg();
+                    apart[lane] = low[lane].wrapping_sub(leading) & taking;
+                    (least, most) = (least.min(apart[lane] as i32), most.max(apart[lane] as i32));
+                    bits |= apart[lane];
+                    strays |= (high[lane] ^ upper | low[lane] >> 31) & taking;
+                }
+                distances.0 = apart;
+                Self { least, most, bits, strays }
+            },
+        )
     }
 }
 
@@ -81,26 +114,44 @@ impl Gather {
     #[inline(always)]
     fn read<const N: usize>(&self, bytes: &[u8], skip: usize) -> Row {
         let (items, _) = bytes[skip..].as_chunks::<N>();
-        self.gather(items, N, |item| {
+        self.gather(items, |item| {
             let mut word = [0; 4];
             word[..N].copy_from_slice(&item);
             u32::from_le_bytes(word)
         })
     }
 
-    /// The item of `size` bytes at each offset.
+    /// The item at each offset.
     #[inline(always)]
-    fn gather<T: Copy>(&self, items: &[T], size: usize, word: impl Fn(T) -> u32) -> Row {
-        let (offsets, first) = (&self.offsets, self.offsets.0[0]);
+    fn gather<T: Copy>(&self, items: &[T], word: impl Fn(T) -> u32) -> Row {
+        let offsets = &self.offsets;
         if self.uniform {
-            return Row([word(items[first as usize / size]); ROW]);
+            return Row([word(items[offsets.0[0] as usize / size_of::<T>()]); ROW]);
         }
-        let is_run = offsets.0[ROW - 1] == first + (size * (ROW - 1)) as u32
-            && all_bits(|lane| offsets.0[lane] ^ first.wrapping_add((size * lane) as u32)) == 0;
-        match items[first as usize / size..].first_chunk::<ROW>().filter(|_| is_run) {
-            Some(run) => each(move |lane| word(run[lane])),
-            None => gathered(items, offsets, size.ilog2(), word),
-        }
+        vectorised(
+            #[inline(always)]
+            move || {
+                let (mut row, size) = (Row::default(), size_of::<T>());
+                for (into, offsets) in row.0.as_chunks_mut::<GROUP>().0.iter_mut().zip(offsets.0.as_chunks::<GROUP>().0)
+                {
+                    let rest = &items[offsets[0] as usize / size..];
+                    let steps_by = |step: usize| {
+                        (0..GROUP).fold(0, |odd, at| odd | offsets[at] ^ offsets[0].wrapping_add((step * at) as u32))
+                            == 0
+                    };
+                    match rest.first_chunk::<GROUP>() {
+                        Some(run) if steps_by(size) => {
+                            into.iter_mut().zip(run).for_each(|(into, item)| *into = word(*item))
+                        }
+                        _ if steps_by(0) => *into = [word(rest[0]); GROUP],
+                        _ => {
+                            into.iter_mut().zip(offsets).for_each(|(into, &at)| *into = word(items[at as usize / size]))
+                        }
+                    }
+                }
+                row
+            },
+        )
     }
 
     #[inline(always)]
@@ -129,11 +180,6 @@ impl Gather {
             _ => self.write::<4>(bytes, skip, values),
         }
     }
-}
-
-#[inline(never)]
-fn gathered<T: Copy>(items: &[T], offsets: &Row, shift: u32, word: impl Fn(T) -> u32) -> Row {
-    Row(offsets.0.map(|offset| word(items[(offset >> shift) as usize])))
 }
 
 /// The pieces of an access, of at most a word each: the element, whether it is its high word, and the bytes before it.
@@ -179,7 +225,7 @@ fn load(
             }
             unsettled |= match stamp.filter(|_| !settled.is_empty()) {
                 Some(stamp) => {
-                    let stamps = lanes.gather(&settled[skip / 4..], 4, |stamp| stamp);
+                    let stamps = lanes.gather(&settled[skip / 4..], |stamp| stamp);
                     lanes_where(|lane| stamps.0[lane] != stamp)
                 }
                 None => u32::MAX,

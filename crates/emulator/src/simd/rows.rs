@@ -21,7 +21,7 @@ macro_rules! widely {
 /// Keeps each loop in a function of its own. Inlined into the interpreter, rows are split into 32 scalars and never
 /// vectorised again.
 #[inline(never)]
-fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
     fn dispatch<T, F: FnOnce() -> T>(work: F) -> T {
         work()
@@ -80,7 +80,7 @@ fn spread(holds: bool) -> u32 {
 }
 
 /// Each lane's bit of a mask, from memory, where the compiler cannot tell the lanes apart.
-static LANE_BITS: Row = {
+pub(super) static LANE_BITS: Row = {
     let (mut row, mut lane) = (Row([0; ROW]), 0);
     while lane < ROW {
         row.0[lane] = 1 << lane;
@@ -88,13 +88,6 @@ static LANE_BITS: Row = {
     }
     row
 };
-
-/// Every bit in the lanes of `mask`, and none in the others.
-#[inline(always)]
-pub(super) fn expanded(mask: u32) -> Row {
-    let bits = std::hint::black_box(&LANE_BITS);
-    each(move |lane| spread(mask & bits.0[lane] != 0))
-}
 
 /// The lanes for which `test` holds.
 #[inline(always)]
