@@ -15,8 +15,8 @@ mod warp;
 
 use multiversion::multiversion;
 
-pub(crate) use self::rows::{blend, odd_lanes};
 use self::rows::{all_bits, each, lanes_where};
+pub(crate) use self::rows::{blend, odd_lanes};
 pub(crate) use self::select::FastCode;
 use self::select::{Fast, Form};
 use crate::machine::Machine;
