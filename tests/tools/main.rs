@@ -43,8 +43,8 @@ fn bisection_finds_the_target_and_the_toolkit_that_mended_a_bug() {
 
     let values = ["11.8", "12.4", "13.0", "13.5"].map(|version| ["--value", version]).concat();
     let options = [&["--axis", "toolkit"], &values[..]].concat();
-    let by_toolkit = boundaries(&answer("bisect", &example("shared-vector-lane-duplicated"), &options));
-    assert!(matches!(&by_toolkit[..], [only] if only.starts_with("fixed 13.0.") && only.contains("to 13.5.")));
+    let by_toolkit = answer("bisect", &example("shared-vector-lane-duplicated"), &options);
+    assert_eq!(boundaries(&by_toolkit), ["fixed 13.0 to 13.5"]);
 }
 
 #[test]

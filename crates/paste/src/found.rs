@@ -53,7 +53,10 @@ fn launch<'a>(
     let closes = |end: &usize| rest.text(*end) == ">>" && rest.text(end + 1) == ">";
     let end = rest.outer().take(MAX_LAUNCH_TOKENS).find(closes)?;
     let settings = rest[..end].list();
-    let shape = |at: usize| constants.shape(&Expr::parse(settings.get(at)?));
+    let shape = |setting: usize| {
+        let setting = settings.get(setting)?;
+        constants.shape(&Expr::parse(setting)).or_else(|| constants.shape(&declared_just_before(tokens, at, setting)?))
+    };
     let given = |argument: &'a [Token<'a>]| {
         let mut own = allocations.iter().filter(|(name, _)| *name == argument.text(0) && argument.len() == 1);
         let bytes = own.next().filter(|_| own.next().is_none()).and_then(|(_, bytes)| *bytes);
@@ -67,6 +70,14 @@ fn launch<'a>(
         shared: settings.get(2).map_or(Some(0), |bytes| constants.integer(bytes)),
         arguments: rest.inside(end + 2).list().into_iter().take(256).map(given).collect(),
     })
+}
+
+/// The extents of `dim3 name(...)`, where that is the name's last mention before `at`. Each branch may have its own.
+fn declared_just_before<'a>(tokens: &'a [Token<'a>], at: usize, setting: &[Token<'a>]) -> Option<Expr<'a>> {
+    let name = setting.word(0).filter(|_| setting.len() == 1)?;
+    let last = (at.saturating_sub(MAX_LAUNCH_TOKENS).max(1)..at).rfind(|&before| tokens.text(before) == name)?;
+    let is_declaration = tokens.text(last - 1) == "dim3" && among(tokens.text(last + 1), "( {");
+    is_declaration.then(|| Expr::List(tokens.inside(last + 1).list().into_iter().map(Expr::parse).collect()))
 }
 
 /// Those that mean the same outside the function that they stand in.

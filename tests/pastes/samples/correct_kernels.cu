@@ -1,6 +1,4 @@
 // Each is right, and must pass with nothing but guesses.
-#include <cooperative_groups.h>
-#include <cuda_fp16.h>
 #include <stdint.h>
 #define TILE 16
 #define RADIUS 2
