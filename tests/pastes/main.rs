@@ -35,7 +35,8 @@ fn mends(report: &Value) -> String {
 fn correct_kernels_pass_with_nothing_but_guesses() {
     let source = fs::read_to_string(sample("correct_kernels.cu")).unwrap();
     let kernels = warpdiff_paste::inspect(&source, None).kernels;
-    assert_eq!(kernels.len(), 20);
+    assert_eq!(kernels.len(), 19);
+    assert_verdict(&run(&sample("grid_group.cu"), &ONE_BUILD), "not_reproduced");
     for kernel in kernels {
         let report = run_kernel("correct_kernels.cu", &kernel.name);
         assert_eq!(report["verdict"], "not_reproduced", "{}: {}", kernel.name, report["summary"]);

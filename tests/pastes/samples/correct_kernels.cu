@@ -1,4 +1,5 @@
 // Each is right, and must pass with nothing but guesses.
+#include <cuda_fp16.h>
 #include <stdint.h>
 #define TILE 16
 #define RADIUS 2
@@ -104,10 +105,6 @@ __global__ void volume(float* v, int nx, int ny, int nz) {
 __global__ void flat(const float* x, const float* bias, float* y, int batch, int channels, int size) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < batch * channels * size) y[i] = x[i] + bias[(i / size) % channels];
-}
-__global__ void groups(int* out, int n) {
-    auto grid = cooperative_groups::this_grid();
-    if (grid.thread_rank() < n) out[grid.thread_rank()] = 1;
 }
 __device__ int global_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __global__ void helped(float out[], int n, bool negate) {
