@@ -1,7 +1,6 @@
 // What people do, from the paste on.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { availableParallelism } from "node:os";
 import { test } from "node:test";
 import { outcome, paste, press, read, start, stop, url, visit } from "./site.js";
 
@@ -81,9 +80,10 @@ test("a draft survives a reload, with a dropped file, in both of its views", () 
 
 test("the matrix fills in live, and outlasts a lost connection", () =>
   visit(async (page) => {
-    const flags = Array.from({ length: 20 * availableParallelism() }, (_, build) => `-DBUILD=${build}`);
-    const files = { "k.cu": "__global__ void k(int *out) { *out = BUILD; }" };
-    const repro = { source: "k.cu", block: 1, arch: "sm_80", flags, args: [{ len: 1, check: "value >= 0" }], files };
+    // The second cell keeps the run going long after the first is shown.
+    const flags = ["-DROUNDS=1", "-DROUNDS=8000000"];
+    const files = { "k.cu": "__global__ void k(int *out) { for (volatile int i = 0; i < ROUNDS; i++) {} *out = 1; }" };
+    const repro = { source: "k.cu", block: 1, arch: "sm_80", flags, args: [{ len: 1, expect: 1 }], files };
     const created = await fetch(`${url}/api/v1/repros`, { method: "POST", body: JSON.stringify(repro) });
     await page.goto((await created.json()).url);
     await page.locator("main:has(progress) .matrix td.good").first().waitFor();

@@ -213,19 +213,29 @@ struct Queues<'a> {
 }
 
 impl Queues<'_> {
-    /// Compiles go first, so that the card has work soon and no core waits on another's build.
+    /// With a card, all compiles go first, so that it has work soon. Without one they keep just so far ahead that no core
+    /// waits on another's build, and cells are settled from the start.
     fn submit(&mut self, wanted: Wanted) -> anyhow::Result<()> {
         let trials: Vec<Trial> = wanted.trials.into_iter().filter(|trial| self.trials.insert(trial.clone())).collect();
-        let unbuilt = trials.iter().filter(|trial| self.lab.build_key(trial).is_ok_and(|key| self.builds.insert(key)));
-        let mut tasks: Vec<Task> = unbuilt.cloned().map(Task::Compile).collect();
-        let functions = wanted.functions.into_iter().filter(|launch| self.functions.insert(launch.inputs_digest()));
-        let called = functions.map(|launch| self.host.send(launch)).all(|sent| sent.is_ok());
-        let (on_gpu, emulated): (Vec<Trial>, Vec<Trial>) =
-            trials.into_iter().partition(|trial| trial.engine == Engine::Gpu);
-        tasks.extend(emulated.into_iter().map(Task::Emulate));
-        let sent = called
-            && tasks.into_iter().all(|task| self.cpu.send(task).is_ok())
-            && on_gpu.into_iter().all(|trial| self.gpu.send(trial).is_ok());
+        let opens_a_build: Vec<bool> =
+            trials.iter().map(|trial| self.lab.build_key(trial).is_ok_and(|key| self.builds.insert(key))).collect();
+        let mut compiles = trials
+            .iter()
+            .zip(&opens_a_build)
+            .filter(|(_, opens)| **opens)
+            .map(|(trial, _)| Task::Compile(trial.clone()));
+        let lead = if trials.iter().any(|trial| trial.engine == Engine::Gpu) { usize::MAX } else { cores() };
+        let mut sent = compiles.by_ref().take(lead).all(|task| self.cpu.send(task).is_ok());
+        for (trial, &opens) in trials.iter().zip(&opens_a_build) {
+            sent &= compiles.by_ref().take(opens.into()).all(|task| self.cpu.send(task).is_ok());
+            sent &= match trial.engine {
+                Engine::Gpu => self.gpu.send(trial.clone()).is_ok(),
+                Engine::Emulator => self.cpu.send(Task::Emulate(trial.clone())).is_ok(),
+            };
+        }
+        for launch in wanted.functions.into_iter().filter(|launch| self.functions.insert(launch.inputs_digest())) {
+            sent &= self.host.send(launch).is_ok();
+        }
         anyhow::ensure!(sent, "a thread of the sweep has ended");
         Ok(())
     }
