@@ -111,7 +111,8 @@ impl Pattern {
         let Self { len, count, first, last, stride, lanes, .. } = *self;
         let (low, high) = (lanes.trailing_zeros(), 31 - lanes.leading_zeros());
         let width = u64::from(high - low + 1);
-        let is_band = u64::from(lanes.count_ones()) == width && width < 32;
+        // An index need not be a lane, as in a 2-D launch, so a band counts only if most of it is wrong.
+        let is_band = u64::from(lanes.count_ones()) == width && width < 32 && 2 * 32 * count >= len * width;
         if count == len {
             String::new()
         } else if count == 1 {

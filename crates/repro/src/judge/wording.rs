@@ -55,7 +55,6 @@ fn symptom(judged: &Judged, detail: bool) -> (String, String) {
         (status, Some(output)) => {
             let how = match (status, output.pattern.as_ref().filter(|_| detail)) {
                 (Status::Flaky, Some(_)) => format!("wrong in {} of {} launches", cell.failed_repeats, cell.repeats),
-                (Status::Flaky, None) => "wrong in some launches".to_owned(),
                 (_, pattern) => pattern.map_or("wrong".to_owned(), String::clone),
             };
             return (format!("`{}` is", output.name), how);
