@@ -21,9 +21,11 @@ async fn take_lock(connection: &mut PgConnection) -> Result<()> {
 }
 
 pub(super) async fn check_limits(connection: &mut PgConnection, submitter: &Submitter) -> Result<()> {
+    // `now()` is when this transaction began, so an admission that got the lock first can be dated later.
     let (queued, wait): (i64, Option<i32>) = sqlx::query_as(
         "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND NOT card_only),
-                (SELECT ceil(extract(epoch FROM admitted_at + interval '1 hour' - now()))::integer FROM admissions
+                (SELECT ceil(extract(epoch FROM least(admitted_at, now()) + interval '1 hour' - now()))::integer
+                 FROM admissions
                  WHERE submitter = $1 AND admitted_at > now() - interval '1 hour' AND $2::bigint IS NOT NULL
                  ORDER BY admitted_at DESC OFFSET $2 - 1 LIMIT 1)",
     )

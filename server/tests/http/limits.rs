@@ -26,6 +26,9 @@ fn runs_are_limited_by_the_hour_and_by_the_queue() {
     );
     answers[7].assert_shows(&["3 runs an hour"]);
     assert!(answers[7].header("retry-after").unwrap().parse::<u32>().unwrap() <= 3600);
+    // As when the admissions began after the request that they then got ahead of.
+    site.sql("UPDATE admissions SET admitted_at = now() + interval '10 minutes'");
+    assert_eq!(from("192.0.2.1").header("retry-after").unwrap(), "3600");
     assert_eq!(site.sql("SELECT count(*)::text FROM repros"), "3");
 
     // Deleting gives no allowance back, and further runs count too.
@@ -35,7 +38,7 @@ fn runs_are_limited_by_the_hour_and_by_the_queue() {
     assert_eq!(site.send("POST", &runs, &[("x-forwarded-for", "192.0.2.1")], br#"{"kind":"injection"}"#).status, 429);
     let long = br#"{"kind": "reduction", "seconds": 7200}"#;
     site.send("POST", &runs, &[("x-forwarded-for", "192.0.2.2")], long).assert_shows(&["needs a token"]);
-    site.sql("UPDATE admissions SET admitted_at = admitted_at - interval '1 hour'");
+    site.sql("UPDATE admissions SET admitted_at = now() - interval '1 hour'");
     assert_eq!(from("192.0.2.1").status, 201);
 
     (0..5).for_each(|_| drop(site.submit(&repro())));
