@@ -242,7 +242,7 @@ fn the_card_passes_its_check_cold_and_warm() {
     let Bench { children, card, .. } = Bench::new();
     children.check_card(&card).unwrap();
     children.keep_warm(&[], 0, std::slice::from_ref(&card));
-    children::wait_until_warm(&children, 2);
+    children::wait_until_warm(&children, 3);
     children.check_card(&card).unwrap();
 }
 

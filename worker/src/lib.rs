@@ -2,6 +2,7 @@
 
 mod budget;
 mod capture;
+mod card_lanes;
 pub mod child;
 pub mod fleet;
 mod inject;
@@ -9,6 +10,7 @@ mod intake;
 mod lab;
 mod machine;
 mod program;
+mod reporter;
 mod room;
 mod setup;
 mod sweep;

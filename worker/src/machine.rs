@@ -15,6 +15,8 @@ use crate::turns::Turns;
 
 /// A build for each default target, and the reference's.
 const WARM_COMPILERS: usize = 8;
+/// One for each shape of a usual sweep.
+const WARM_EMULATORS: usize = 8;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
@@ -117,12 +119,13 @@ impl Machine {
         self.card().map_or(Ok(()), |card| self.children.check_card(card))
     }
 
-    /// From now on, keeps children waiting for a usual sweep: compilers of the default toolkit, and contexts on every
-    /// card. Call it before [`Self::on_each_card`], whose machines share them.
+    /// From now on, keeps children waiting for a usual sweep: compilers of the default toolkit, emulators, and
+    /// contexts on every card. Call it before [`Self::on_each_card`], whose machines share them.
     pub fn keep_warm(&self) {
         let toolkit = default_toolkit(&Toolkits::discover(), self.card().ok()).cloned();
         let cards = self.cards().as_deref().unwrap_or_default();
         self.children.keep_warm(toolkit.as_slice(), WARM_COMPILERS.min(cores()), cards);
+        self.children.keep_emulators_warm(WARM_EMULATORS.min(cores()));
     }
 
     fn cards(&self) -> &Result<Vec<Card>, String> {

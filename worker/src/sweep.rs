@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! judge ──► a thread a core: compile and emulate ──┐
-//!   ▲   ├─► one thread: the card ──────────────────┤
+//!   ▲   ├─► a thread a context: the card ──────────┤
 //!   │   └─► one thread: the `reference` function ──┤
 //!   └─────────────── observations ◄────────────────┘
 //! ```
@@ -16,14 +16,15 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use warpdiff_repro::judge::{Judge, Judgement, Observation, Observations, Trial, Wanted};
+use warpdiff_repro::judge::{Judge, Judgement, Observations, Trial, Wanted};
 use warpdiff_repro::report::{Cell, Engine};
 use warpdiff_repro::{Blob, Digest, Limits, Prepared, Report, Repro, ReproError};
 
-use crate::Machine;
 use crate::budget::Budget;
-use crate::lab::{BuildKey, Gpu, Lab, lock};
+use crate::lab::{BuildKey, Lab, lock};
+use crate::reporter::{Reporter, Seen};
 use crate::setup::Setup;
+use crate::{Machine, card_lanes};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// While a sweep is young it tells of its progress more often, since all of it may take less than that interval.
@@ -88,36 +89,12 @@ enum Task {
     Emulate(Trial),
 }
 
-enum Seen {
-    Trial(Trial, Box<Result<Observation, ReproError>>),
-    Function(Digest, Result<Vec<Blob>, String>),
-    Panic,
-}
-
 /// Kills the children that are still at work, however the sweep ends.
 pub(crate) struct StopOnDrop(pub Arc<AtomicBool>);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Tells the judge's thread that a result will never come.
-struct Reporter(Sender<Seen>);
-
-impl Reporter {
-    fn send(&self, seen: Seen) {
-        // Nobody listens once the sweep is over.
-        drop(self.0.send(seen));
-    }
-}
-
-impl Drop for Reporter {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            self.send(Seen::Panic);
-        }
     }
 }
 
@@ -177,13 +154,7 @@ impl Machine {
             let reporter = Reporter(results);
             scope.spawn(move || {
                 let _turn = setup.card.is_ok().then(|| self.turns.take());
-                let mut card = Gpu::open(lab);
-                for trial in gpu_trials.into_iter().take_while(|_| running()) {
-                    // Waiting for a build is no time of the card's.
-                    drop(budget.allows(Engine::Gpu).map(|()| lab.compile_ahead(&trial)));
-                    let seen = budget.observe(&trial, lab, || card.observe(&trial));
-                    reporter.send(Seen::Trial(trial, Box::new(seen)));
-                }
+                card_lanes::run(lab, budget, gpu_trials.into_iter(), running, &reporter);
             });
             let queues = Queues {
                 lab,
@@ -252,7 +223,10 @@ fn drive(
     loop {
         let began = Instant::now();
         match judge.judge(&observations) {
-            Judgement::Final(report, blobs) => return Ok(Finished { report: *report, blobs }),
+            Judgement::Final(report, blobs) => {
+                tracing::debug!("the report is made");
+                return Ok(Finished { report: *report, blobs });
+            }
             Judgement::Wanting(wanted) => queues.submit(wanted)?,
         }
         // A pass looks at every cell. Pausing in proportion keeps a large sweep from being judged after each result.

@@ -40,7 +40,14 @@ impl Channel {
 
     pub fn send<T: Serialize>(&mut self, message: &T) -> io::Result<()> {
         let frame = postcard::to_stdvec(message).map_err(io::Error::other)?;
-        self.0.write_all(&(frame.len() as u64).to_le_bytes())?;
-        self.0.write_all(&frame)
+        write_frame(&frame, |part| self.0.write_all(part))
     }
+}
+
+/// A small frame goes in one write with its length, which wakes the reader once and not twice.
+pub(crate) fn write_frame<E>(frame: &[u8], mut write_all: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    const SMALL_FRAME: usize = 16 << 10;
+    let (start, rest) = frame.split_at(frame.len().min(SMALL_FRAME));
+    write_all(&[&(frame.len() as u64).to_le_bytes(), start].concat())?;
+    write_all(rest)
 }

@@ -16,6 +16,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::channel::write_frame;
 use crate::{Policy, usage};
 
 const USAGE_INTERVAL: Duration = Duration::from_millis(20);
@@ -129,12 +130,9 @@ impl Child {
     /// Sends a frame as it is, for a child that does not speak postcard.
     pub fn send_bytes(&mut self, frame: &[u8], limit: Duration) -> Result<(), Error> {
         self.fatal(limit, |child, deadline| {
-            let length = (frame.len() as u64).to_le_bytes();
-            for part in [&length, frame] {
-                child
-                    .transfer(part.len(), PollFlags::OUT, deadline, |mut channel, done| channel.write(&part[done..]))?;
-            }
-            Ok(())
+            write_frame(frame, |part| {
+                child.transfer(part.len(), PollFlags::OUT, deadline, |mut channel, done| channel.write(&part[done..]))
+            })
         })
     }
 

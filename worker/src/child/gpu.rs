@@ -4,7 +4,7 @@ use std::env;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
-use warpdiff_cuda::{Card, DriverFiles, GpuFailure, GpuFailureKind, GpuRequest, KernelResources};
+use warpdiff_cuda::{Card, DriverFiles, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources};
 use warpdiff_emulator::{Launch, Limits, Resources};
 use warpdiff_repro::{Bytes, Invocation};
 use warpdiff_sandbox::{Child, Error, Policy};
@@ -62,7 +62,15 @@ impl Children {
 
     /// Returns at once, while the child makes its context.
     pub fn gpu(&self, card: &Card) -> GpuSession {
-        let child = fresh(self, card);
+        self.session(card, fresh(self, card))
+    }
+
+    /// A context that is warm already, and not the last such.
+    pub(crate) fn spare_gpu(&self, card: &Card) -> Option<GpuSession> {
+        Some(self.session(card, Ok(self.waiting(&Purpose::Gpu(card.ordinal), 1)?.child)))
+    }
+
+    fn session(&self, card: &Card, child: Result<Child, String>) -> GpuSession {
         GpuSession { children: self.clone(), card: card.clone(), child, sent: Vec::new() }
     }
 }
@@ -106,13 +114,22 @@ impl GpuSession {
         outcome.failure = self.repeat(request, &mut outcome, &mut times).err();
         times.sort_by(f64::total_cmp);
         outcome.run_ms = times.get(times.len() / 2).copied().unwrap_or_default();
+        self.recover_from(outcome.failure.as_ref());
+        outcome
+    }
 
+    /// Loads code ahead of the request that needs it, which meets any failure again.
+    pub(crate) fn load(&mut self, image: Image) {
+        let failure = self.step::<()>(&Step::Load(image)).err();
+        self.recover_from(failure.as_ref());
+    }
+
+    fn recover_from(&mut self, failure: Option<&GpuFailure>) {
         use GpuFailureKind::{Fault, Internal, Timeout};
-        if outcome.failure.as_ref().is_some_and(|failure| matches!(failure.kind, Fault | Timeout | Internal)) {
+        if failure.is_some_and(|failure| matches!(failure.kind, Fault | Timeout | Internal)) {
             self.child = fresh(&self.children, &self.card);
             self.sent.clear();
         }
-        outcome
     }
 
     fn repeat(
@@ -124,15 +141,15 @@ impl GpuSession {
         self.begin(request)?;
         let (mut time_spent, mut bytes_kept) = (Duration::ZERO, 0);
         while times.len() < request.repeat.max(1) as usize && bytes_kept < RESULT_BYTES {
-            let kernel: KernelResources = self.step(&Step::Prepare)?;
+            let kernel: KernelResources = self.step(&Step::Repeat)?;
             outcome.registers = Some(kernel.registers);
 
             let started = Instant::now();
-            let (launched, printed) = self.launch(request.timeout)?;
+            let (launched, printed) = self.await_launch(request.timeout)?;
             time_spent += started.elapsed();
             let collected = launched.and_then(|milliseconds| {
                 times.push(milliseconds);
-                self.step(&Step::Collect)
+                self.answer()
             });
             if outcome.results.is_empty() || collected.is_err() {
                 outcome.printed = printed;
@@ -164,9 +181,9 @@ impl GpuSession {
     }
 
     /// The launch's own result, and what it printed.
-    fn launch(&mut self, timeout: Duration) -> Result<(Result<f64, GpuFailure>, String), GpuFailure> {
+    fn await_launch(&mut self, timeout: Duration) -> Result<(Result<f64, GpuFailure>, String), GpuFailure> {
         let child = self.child()?;
-        let launched = child.call(&Step::Launch, timeout).unwrap_or_else(|error| match error {
+        let launched = child.receive(timeout).unwrap_or_else(|error| match error {
             Error::TimedOut => {
                 let message = format!("the kernel was still running after {} s", timeout.as_secs_f64());
                 Err(GpuFailure::new(GpuFailureKind::Timeout, message))
@@ -179,7 +196,14 @@ impl GpuSession {
     fn step<T: DeserializeOwned>(&mut self, step: &Step) -> Result<T, GpuFailure> {
         let limit = self.children.time_limit;
         let child = self.child()?;
-        child.call(step, limit).unwrap_or_else(|error| Err(internal(obituary("the GPU process", &error, child))))
+        child.send(step, limit).map_err(|error| internal(obituary("the GPU process", &error, child)))?;
+        self.answer()
+    }
+
+    fn answer<T: DeserializeOwned>(&mut self) -> Result<T, GpuFailure> {
+        let limit = self.children.time_limit;
+        let child = self.child()?;
+        child.receive(limit).unwrap_or_else(|error| Err(internal(obituary("the GPU process", &error, child))))
     }
 
     fn child(&mut self) -> Result<&mut Child, GpuFailure> {

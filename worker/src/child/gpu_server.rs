@@ -1,9 +1,9 @@
-//! The GPU child's side: one context, driven a step at a time so that the parent can time each launch alone.
+//! The GPU child's side: one context, which answers before and after each launch so that the parent can time it alone.
 
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use warpdiff_cuda::{Gpu, GpuFailure, GpuFailureKind, GpuRequest};
+use warpdiff_cuda::{Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image};
 use warpdiff_repro::Bytes;
 use warpdiff_sandbox::Channel;
 
@@ -20,9 +20,9 @@ pub(super) enum Step {
         request: Box<GpuRequest>,
         unchanged: Vec<usize>,
     },
-    Prepare,
-    Launch,
-    Collect,
+    Load(Image),
+    /// Answered up to three times, until one is a failure: once prepared, once launched, and with the buffers.
+    Repeat,
 }
 
 /// The buffers after one repeat.
@@ -47,6 +47,7 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
         match (step, &mut gpu, &current) {
             (_, Err(failure), _) => channel.send(&Err::<(), _>(failure))?,
             (Step::WarmUp, Ok(gpu), _) => channel.send(&gpu.warm_up())?,
+            (Step::Load(image), Ok(gpu), _) => channel.send(&gpu.load(&image))?,
             (Step::Begin { mut request, unchanged }, ..) => {
                 let before = current.iter().flat_map(|before| &before.invocation.buffers);
                 for (index, (buffer, before)) in request.invocation.buffers.iter_mut().zip(before).enumerate() {
@@ -61,14 +62,19 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
             (_, _, None) => {
                 channel.send(&Err::<(), _>(GpuFailure::new(GpuFailureKind::Internal, "no request was sent")))?
             }
-            (Step::Prepare, Ok(gpu), Some(request)) => channel.send(&gpu.prepare(request))?,
-            (Step::Launch, Ok(gpu), Some(request)) => channel.send(&gpu.launch(request))?,
-            (Step::Collect, Ok(gpu), Some(request)) => {
-                channel.send(&gpu.collect(request).map(|buffers| classify(buffers, &mut results)))?;
+            (Step::Repeat, Ok(gpu), Some(request)) => {
+                if tell(&mut channel, gpu.prepare(request))? && tell(&mut channel, gpu.launch(request))? {
+                    channel.send(&gpu.collect(request).map(|buffers| classify(buffers, &mut results)))?;
+                }
             }
         }
     }
     Ok(())
+}
+
+/// Answers whether it was a success.
+fn tell(channel: &mut Channel, result: Result<impl Serialize, GpuFailure>) -> io::Result<bool> {
+    channel.send(&result).map(|()| result.is_ok())
 }
 
 fn classify(buffers: Vec<Option<Bytes>>, results: &mut Vec<Vec<Option<Bytes>>>) -> Collected {

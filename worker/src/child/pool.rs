@@ -12,14 +12,15 @@ use super::{Children, compile, gpu};
 /// Refilling competes with the job that emptied the pool, for the cores and for the driver; so it waits for a lull.
 const LULL: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(25);
-/// One for the next repro, and one to replace it after a fault.
-const CONTEXTS_PER_CARD: usize = 2;
+/// Two for the next repro, and one for the repro after it or to replace one after a fault.
+const CONTEXTS_PER_CARD: usize = 3;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Purpose {
     Compiler(Toolkit),
     /// With the card's ordinal.
     Gpu(u32),
+    Emulator,
 }
 
 pub(super) struct Fresh {
@@ -37,7 +38,7 @@ pub(super) struct Pool {
 }
 
 impl Children {
-    /// From now on, keeps `compilers` children of each toolkit waiting with NVRTC loaded, and two with a context on each
+    /// From now on, keeps `compilers` children of each toolkit waiting with NVRTC loaded, and a few with a context on each
     /// card. [`Self::compile`] and [`Self::gpu`] use them when there are any. A later call replaces the earlier wish.
     pub fn keep_warm(&self, toolkits: &[Toolkit], compilers: usize, cards: &[Card]) {
         let mut pool = lock(&self.pool);
@@ -54,6 +55,11 @@ impl Children {
         }
     }
 
+    /// Adds to the wish of [`Self::keep_warm`]. Starting a child stalls every thread of this process for a moment.
+    pub(crate) fn keep_emulators_warm(&self, count: usize) {
+        lock(&self.pool).wanted.push((Purpose::Emulator, count));
+    }
+
     /// How many children are waiting.
     pub fn warm(&self) -> usize {
         lock(&self.pool).waiting.len()
@@ -61,21 +67,27 @@ impl Children {
 
     /// A waiting child, or else a new one.
     pub(super) fn fresh(&self, purpose: &Purpose) -> Result<Fresh, String> {
+        self.waiting(purpose, 0).map_or_else(|| self.start(purpose, false), Ok)
+    }
+
+    /// A waiting child, unless that would leave fewer than `reserve`.
+    pub(super) fn waiting(&self, purpose: &Purpose, reserve: usize) -> Option<Fresh> {
         let mut pool = lock(&self.pool);
         pool.last_taken = Some(Instant::now());
         pool.waiting.retain_mut(|(_, fresh)| fresh.child.is_running());
-        let position = pool.waiting.iter().position(|(other, _)| other == purpose);
-        let waiting = position.map(|position| pool.waiting.remove(position).1);
-        drop(pool);
-        let mut fresh = waiting.map_or_else(|| self.start(purpose, false), Ok)?;
+        let position = (0..pool.waiting.len()).filter(|&index| pool.waiting[index].0 == *purpose).nth(reserve)?;
+        let (_, mut fresh) = pool.waiting.remove(position);
         fresh.child.stop_when(self.stop.clone());
-        Ok(fresh)
+        Some(fresh)
     }
 
     fn start(&self, purpose: &Purpose, ahead: bool) -> Result<Fresh, String> {
         match purpose {
             Purpose::Compiler(toolkit) => compile::start(self, toolkit, ahead),
             Purpose::Gpu(ordinal) => gpu::start(self, *ordinal, ahead).map(|child| Fresh { child, tree: None }),
+            Purpose::Emulator => {
+                self.new_emulator(0).map(|child| Fresh { child, tree: None }).map_err(|error| error.to_string())
+            }
         }
     }
 }

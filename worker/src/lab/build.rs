@@ -117,6 +117,7 @@ impl Lab<'_> {
             }
         };
         *known = Some(signature.clone());
+        tracing::debug!(request.arch, "a build is compiled");
         Ok(Built { ptx: Blob::new(compiled.ptx.as_str()), compiled, signature })
     }
 

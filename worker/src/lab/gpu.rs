@@ -7,7 +7,7 @@ use warpdiff_repro::{ReproError, arch_number};
 use super::{Halt, Lab, Ready, translate};
 use crate::child::{Card, GpuFailureKind, GpuOutcome, GpuRequest, GpuSession, Image};
 
-/// One repro's use of the card. Trials take turns on it.
+/// One repro's use of a context on the card. Trials take turns in it.
 pub(crate) struct Gpu<'a> {
     lab: &'a Lab<'a>,
     session: Result<(&'a Card, GpuSession), String>,
@@ -21,6 +21,23 @@ impl<'a> Gpu<'a> {
         Self { lab, session: card.map(|card| (card, lab.children.gpu(card))) }
     }
 
+    /// A further context, if one is warm and can be spared.
+    pub fn spare(lab: &'a Lab<'a>) -> Option<Self> {
+        let card = lab.setup.card.clone().ok().filter(|_| !lab.repro.is_program())?;
+        Some(Self { lab, session: Ok((card, lab.children.spare_gpu(card)?)) })
+    }
+
+    /// Runs the JIT, if the trial needs it. A failure shows when the trial itself runs.
+    pub fn assemble_ahead(&mut self, trial: &Trial) {
+        if let Ok((card, session)) = &mut self.session
+            && binary_of(trial, card) == Some(Binary::Jit)
+            && let Ok(ready) = self.lab.ready(trial)
+        {
+            session.load(for_the_jit(&ready));
+            tracing::debug!(trial.point.arch, "the JIT has run");
+        }
+    }
+
     pub fn observe(&mut self, trial: &Trial) -> Result<Observation, ReproError> {
         let lab = self.lab;
         if lab.repro.is_program() {
@@ -31,7 +48,7 @@ impl<'a> Gpu<'a> {
             Err(why) => return Ok(Observation::ended(Status::Skipped, why.as_str())),
         };
         let arch = &trial.point.arch;
-        let mut binary = binary_for(arch, card.sm).map(|binary| if trial.through_jit { Binary::Jit } else { binary });
+        let mut binary = binary_of(trial, card);
         let mut observation = lab.observe(trial, |ready| {
             let binary = binary
                 .as_mut()
@@ -40,7 +57,7 @@ impl<'a> Gpu<'a> {
             let native = cubin.map(|cubin| session.run(&request(lab, ready, Image::Cubin(cubin))));
             let outcome = native.filter(|outcome| !is_not_loadable(outcome)).unwrap_or_else(|| {
                 *binary = Binary::Jit;
-                session.run(&request(lab, ready, Image::Ptx(ready.built.ptx.bytes().clone(), ready.built.compiled.jit)))
+                session.run(&request(lab, ready, for_the_jit(ready)))
             });
             interpret(lab, ready, outcome)
         })?;
@@ -61,6 +78,14 @@ pub(crate) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
         Some('f') => None,
         _ => Some(Binary::Jit),
     }
+}
+
+fn binary_of(trial: &Trial, card: &Card) -> Option<Binary> {
+    binary_for(&trial.point.arch, card.sm).map(|binary| if trial.through_jit { Binary::Jit } else { binary })
+}
+
+fn for_the_jit(ready: &Ready) -> Image {
+    Image::Ptx(ready.built.ptx.bytes().clone(), ready.built.compiled.jit)
 }
 
 fn request(lab: &Lab, ready: &Ready, image: Image) -> GpuRequest {

@@ -113,6 +113,11 @@ impl<'a> Lab<'a> {
         }
     }
 
+    /// The bytes of a trial's buffers, which it compiles to learn but does not make.
+    pub fn launch_size(&self, trial: &Trial) -> Option<u64> {
+        self.inputs.size(&self.build(trial).ok()?.signature, trial.point.block, &trial.point.params).ok()
+    }
+
     /// Does a trial's slow preparation ahead of it. A failure shows when the trial itself runs.
     pub fn compile_ahead(&self, trial: &Trial) {
         if self.repro.is_program() { self.compile_program_ahead(trial) } else { drop(self.ready(trial)) }

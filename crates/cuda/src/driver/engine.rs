@@ -7,8 +7,9 @@ use warpdiff_repro::{BufferRole, Bytes};
 
 use super::api::{self, DriverError, cu};
 use super::launch::{Kernel, Stopwatch};
-use super::memory::{self, Guarded};
+use super::memory::Guarded;
 use super::module::Module;
+use super::staging::Staging;
 use super::{Card, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, card};
 use crate::JitOptions;
 
@@ -21,6 +22,7 @@ pub struct Gpu {
     card: Card,
     device: CUdevice,
     stopwatch: Stopwatch,
+    staging: Staging,
     /// The most recently loaded last.
     modules: Vec<Module>,
     /// By position among the invocation's buffers that are not symbols.
@@ -34,10 +36,12 @@ impl Gpu {
     pub fn open(ordinal: u32) -> Result<Self, GpuFailure> {
         api::init()?;
         let device = card::device(ordinal)?;
+        let (stopwatch, staging) = enter_context(device)?;
         Ok(Self {
             card: card::describe(ordinal)?,
             device,
-            stopwatch: enter_context(device)?,
+            stopwatch,
+            staging,
             modules: Vec::new(),
             memory: Vec::new(),
             prepared: None,
@@ -50,23 +54,35 @@ impl Gpu {
         let ptx = ".version 6.0\n.target sm_35\n.address_size 64\n.visible .entry warm_up() { ret; }";
         Module::load(&Image::Ptx(ptx.into(), JitOptions::default()), &self.card)?.function("warm_up")?;
         self.memory = (0..WARM_BUFFERS).map(|slot| Guarded::new(self.device, 0, slot)).collect::<Result<_, _>>()?;
-        Ok(self.memory[0].fill(&[0])?)
+        // The first use of each kind of copy sets up its engine.
+        self.memory[0].wipe()?;
+        let (address, length) = self.memory[0].watched(64 << 10);
+        self.staging.upload(address, &vec![0; length])?;
+        Ok(self.staging.download(&[(address, length)]).map(drop)?)
     }
 
-    /// Loads the kernel, and gives every buffer and module variable its initial contents.
-    pub fn prepare(&mut self, request: &GpuRequest) -> Result<KernelResources, GpuFailure> {
+    /// Runs the JIT, or loads the cubin, ahead of the request that needs it.
+    pub fn load(&mut self, image: &Image) -> Result<(), GpuFailure> {
+        self.position_of(image).map(drop)
+    }
+
+    /// Among the modules, once it is loaded.
+    fn position_of(&mut self, image: &Image) -> Result<usize, GpuFailure> {
         self.prepared = None;
         if self.heap_used {
             self.renew_context()?;
         }
-        let module = match self.modules.iter().position(|module| module.image == request.image) {
-            Some(index) => index,
-            None => {
-                self.modules.drain(..self.modules.len().saturating_sub(CACHED_MODULES - 1));
-                self.modules.push(Module::load(&request.image, &self.card)?);
-                self.modules.len() - 1
-            }
-        };
+        if let Some(position) = self.modules.iter().position(|module| module.image == *image) {
+            return Ok(position);
+        }
+        self.modules.drain(..self.modules.len().saturating_sub(CACHED_MODULES - 1));
+        self.modules.push(Module::load(image, &self.card)?);
+        Ok(self.modules.len() - 1)
+    }
+
+    /// Loads the kernel, and gives every buffer and module variable its initial contents.
+    pub fn prepare(&mut self, request: &GpuRequest) -> Result<KernelResources, GpuFailure> {
+        let module = self.position_of(&request.image)?;
         let module = &self.modules[module];
         let kernel = Kernel(module.function(&request.entry)?);
         let resources = kernel.resources()?;
@@ -78,9 +94,6 @@ impl Gpu {
             let length = buffer.contents.len();
             if buffer.role.is_symbol() {
                 let address = symbol_address(module, symbols.next().unwrap_or(&buffer.name), &buffer.name, length)?;
-                if buffer.role == BufferRole::Symbol {
-                    memory::upload(address, &buffer.contents)?;
-                }
                 addresses.push(address);
                 continue;
             }
@@ -88,12 +101,16 @@ impl Gpu {
                 self.memory.truncate(slot);
                 self.memory.push(Guarded::new(self.device, length, slot)?);
             }
-            self.memory[slot].fill(&buffer.contents)?;
+            self.memory[slot].wipe()?;
             addresses.push(self.memory[slot].address(length));
             slot += 1;
         }
-        // SAFETY: it takes no arguments.
-        unsafe { cu!(cuCtxSynchronize()) }?;
+        for (buffer, &address) in request.invocation.buffers.iter().zip(&addresses) {
+            if buffer.role != BufferRole::SymbolAsDeclared {
+                self.staging.upload(address, &buffer.contents)?;
+            }
+        }
+        self.staging.wait()?;
         self.heap_used = module.uses_heap;
         self.prepared = Some((kernel, addresses));
         Ok(resources)
@@ -107,13 +124,21 @@ impl Gpu {
 
     /// Each buffer's contents, or `None` where they are still the initial ones. A changed canary is a fault.
     pub fn collect(&self, request: &GpuRequest) -> Result<Vec<Option<Bytes>>, GpuFailure> {
-        let mut slots = self.memory.iter();
-        let buffers = request.invocation.buffers.iter().zip(&self.prepared()?.1);
-        let contents = buffers.map(|(buffer, &address)| {
+        let (buffers, mut slots) = (&request.invocation.buffers, self.memory.iter());
+        let guards: Vec<Option<&Guarded>> =
+            buffers.iter().map(|buffer| if buffer.role.is_symbol() { None } else { slots.next() }).collect();
+        let ranges = buffers.iter().zip(&guards).zip(&self.prepared()?.1).map(|((buffer, guard), &address)| {
             let length = buffer.contents.len();
-            let contents = match if buffer.role.is_symbol() { None } else { slots.next() } {
-                Some(memory) => memory.read(length)?.map_err(|offset| stray_write(&buffer.name, length, offset))?,
-                None => memory::download(address, length)?,
+            guard.map_or((address, length), |guard| guard.watched(length))
+        });
+        let downloads = self.staging.download(&ranges.collect::<Vec<_>>())?;
+        let contents = buffers.iter().zip(guards).zip(downloads).map(|((buffer, guard), bytes)| {
+            let length = buffer.contents.len();
+            let contents = match guard {
+                Some(guard) => {
+                    guard.check(bytes, length).map_err(|offset| stray_write(&buffer.name, length, offset))?
+                }
+                None => bytes,
             };
             Ok((contents != *buffer.contents).then(|| contents.into()))
         });
@@ -130,20 +155,20 @@ impl Gpu {
         self.memory.clear();
         // SAFETY: nothing of the old context is used again. Releasing our only reference destroys it.
         unsafe { cu!(cuDevicePrimaryCtxRelease_v2(self.device)) }?;
-        self.stopwatch = enter_context(self.device)?;
+        (self.stopwatch, self.staging) = enter_context(self.device)?;
         self.heap_used = false;
         Ok(())
     }
 }
 
-fn enter_context(device: CUdevice) -> Result<Stopwatch, DriverError> {
+fn enter_context(device: CUdevice) -> Result<(Stopwatch, Staging), DriverError> {
     let mut context = null_mut();
     // SAFETY: the pointer is to a live handle, which the second call gets back.
     unsafe {
         cu!(cuDevicePrimaryCtxRetain(&mut context, device))?;
         cu!(cuCtxSetCurrent(context))?;
     }
-    Stopwatch::new()
+    Ok((Stopwatch::new()?, Staging::new()?))
 }
 
 fn symbol_address(module: &Module, lowered: &str, name: &str, length: usize) -> Result<CUdeviceptr, GpuFailure> {

@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUdevice, CUdeviceptr};
 
 use super::api::{DriverError, cu};
 
-const ALIGNMENT: usize = 256;
+pub(super) const ALIGNMENT: usize = 256;
 /// Address space costs nothing, and this catches an index that is far off.
 const GUARD: usize = 1 << 30;
 /// How much of the canary before the contents is checked.
@@ -88,24 +88,29 @@ impl Guarded {
         self.base() + (self.mapped - length.next_multiple_of(ALIGNMENT)) as u64
     }
 
-    pub(super) fn fill(&self, contents: &[u8]) -> Result<(), DriverError> {
+    /// Fills all of it with the canary.
+    pub(super) fn wipe(&self) -> Result<(), DriverError> {
         // SAFETY: no host memory is involved.
-        unsafe { cu!(cuMemsetD8_v2(self.base(), self.canary, self.mapped)) }?;
-        upload(self.address(contents.len()), contents)
+        unsafe { cu!(cuMemsetD8_v2(self.base(), self.canary, self.mapped)) }
     }
 
-    pub(super) fn read(&self, length: usize) -> Result<Contents, DriverError> {
-        let mut bytes = download(self.address(length) - LEAD as u64, Self::span(length))?;
+    /// The address and length of such contents together with the canaries that are checked.
+    pub(super) fn watched(&self, length: usize) -> (CUdeviceptr, usize) {
+        (self.address(length) - LEAD as u64, Self::span(length))
+    }
+
+    /// Takes the bytes of the [watched](Self::watched) range.
+    pub(super) fn check(&self, mut bytes: Vec<u8>, length: usize) -> Contents {
         if let Some(past) = bytes[LEAD + length..].iter().position(|&byte| byte != self.canary) {
-            return Ok(Err((length + past) as isize));
+            return Err((length + past) as isize);
         }
         if bytes[..LEAD] != [self.canary; LEAD] {
             let before = bytes[..LEAD].iter().rev().take_while(|&&byte| byte == self.canary).count();
-            return Ok(Err(-1 - before as isize));
+            return Err(-1 - before as isize);
         }
         bytes.truncate(LEAD + length);
         bytes.drain(..LEAD);
-        Ok(Ok(bytes))
+        Ok(bytes)
     }
 }
 

@@ -8,6 +8,7 @@ mod files;
 mod launch;
 mod memory;
 mod module;
+mod staging;
 
 use std::time::Duration;
 
