@@ -180,6 +180,33 @@ fn each_kind_of_comparison_draws_its_line() {
     }
 }
 
+proptest::proptest! {
+    #[test]
+    fn what_an_unordered_buffer_has_over_is_shown_beside_what_it_lacks(
+        pairs in proptest::collection::vec((-3..4, -3..4), 1..12),
+    ) {
+        let (mut lacking, got): (Vec<i32>, Vec<i32>) = pairs.into_iter().unzip();
+        let out = format!("len = {}, expect = {lacking:?}, compare = 'unordered'", got.len());
+        let mut over = Vec::new();
+        for (index, &value) in got.iter().enumerate() {
+            match lacking.iter().position(|&want| want == value) {
+                Some(partner) => drop(lacking.remove(partner)),
+                None => over.push((value, index as u64)),
+            }
+        }
+        lacking.sort_unstable();
+        over.sort_unstable();
+        let mut wanted: Vec<_> =
+            over.iter().zip(lacking).map(|(&(value, index), want)| (index, want.into(), value.into())).collect();
+        wanted.sort_by_key(|&(index, ..)| index);
+
+        let got: Vec<f64> = got.into_iter().map(f64::from).collect();
+        let output = judge("block = 32", &out, |_| gives(&got)).cells.remove(0).outputs.remove(0);
+        let shown: Vec<_> = output.differences.into_iter().map(|it| (it.index, it.expected, it.actual)).collect();
+        assert_eq!((output.mismatched, shown), (wanted.len() as u64, wanted));
+    }
+}
+
 #[test]
 fn mismatches_are_described() {
     type Case = (fn(f64) -> f64, &'static str);

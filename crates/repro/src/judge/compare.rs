@@ -1,8 +1,7 @@
 //! Holds one buffer against what it should be.
 
-use std::cmp::Ordering;
-
 use super::pattern::{Mismatch, Pattern};
+use super::unordered::pair_off;
 use crate::expression::{Expression, Scope};
 use crate::format::argument::Compare;
 use crate::inputs::BufferPlan;
@@ -227,38 +226,10 @@ pub(super) fn against(plan: &BufferPlan, rule: Rule, expected: &[u8], actual: &[
     collector.finish()
 }
 
-/// By value, with NaNs last and poison after them.
-fn order(plan: &BufferPlan, a: u64, b: u64) -> Ordering {
-    match (plan.element.decode(a), plan.element.decode(b)) {
-        (Number::Int(a), Number::Int(b)) => a.cmp(&b),
-        (x, y) => {
-            let key = |number: Number| if number.as_f64().is_nan() { f64::NAN } else { number.as_f64() };
-            plan.is_unwritten(a).cmp(&plan.is_unwritten(b)).then(key(x).total_cmp(&key(y)))
-        }
-    }
-}
-
-/// Pairs off the two sorted lists. What is left of one is shown beside what is left of the other.
+/// What is left of one buffer is shown beside what is left of the other.
 fn unordered(mut collector: Collector, gauge: &Gauge, expected: &[u8], actual: &[u8]) -> Comparison {
-    let plan = collector.plan;
-    let mut wanted: Vec<u64> = plan.element.bits_in(expected).collect();
-    let mut found: Vec<(usize, u64)> = plan.element.bits_in(actual).enumerate().collect();
-    wanted.sort_unstable_by(|&a, &b| order(plan, a, b));
-    found.sort_by(|&(_, a), &(_, b)| order(plan, a, b));
-    let (mut missing, mut extra) = (Vec::new(), Vec::new());
-    let mut wanted = wanted.into_iter().peekable();
-    for (index, bits) in found {
-        let pairs = |want: u64| want == bits || gauge.allows(want, bits);
-        missing.extend(std::iter::from_fn(|| wanted.next_if(|&want| !pairs(want) && order(plan, want, bits).is_lt())));
-        if wanted.next_if(|&want| pairs(want)).is_none() {
-            extra.push((index, bits));
-        }
-    }
-    let mut pairs: Vec<_> = extra.into_iter().zip(missing.into_iter().chain(wanted)).collect();
-    pairs.sort_unstable();
-    for ((index, bits), want) in pairs {
-        collector.wrong(index, Some(want), bits);
-    }
+    let is_near = |want, found| gauge.allows(want, found);
+    pair_off(gauge.plan, [expected, actual], is_near, |index, bits, want| collector.wrong(index, Some(want), bits));
     let mut comparison = collector.finish();
     // Positions and pairings are accidents of the order, so no pattern is read from them.
     let count = comparison.mismatched;

@@ -16,6 +16,7 @@ mod points;
 mod program;
 mod reference;
 mod standard;
+mod unordered;
 mod verdict;
 mod wording;
 
