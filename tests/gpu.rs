@@ -107,6 +107,22 @@ fn buffers_of_any_size_follow_one_another() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn queued_copies_keep_apart_and_keep_their_order() {
+    let mut bench = Bench::new();
+    let source = "__global__ void k(int* a, int* b, int* c, int* d) { ++*a; *b += 2; *c += 3; *d += 4; }";
+    // Around the 2 MiB that are queued at once.
+    for lengths in [[3, 300_000, 300_000, 7], [524_288, 1, 524_289, 1], [1, 600_000, 200_000, 200_001]] {
+        let inputs: Vec<Vec<i32>> =
+            lengths.iter().zip(1..).map(|(&n, step)| (0..n).map(|i| i * step).collect()).collect();
+        let mut outputs = inputs.clone();
+        outputs.iter_mut().zip(1..).for_each(|(output, step)| output[0] += step);
+        let outcome = bench.run(source, &invocation(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>()));
+        assert_gives(&outcome, &outputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn repeats_that_disagree_are_kept_apart() {
     let source = "__global__ void k(long long* a) { *a = clock64(); }";
     let outcome = Bench::new().run(source, &invocation(&[&[0, 0]]));

@@ -12,7 +12,6 @@ use axum::routing::get;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::predicate::{DefaultPredicate, NotForContentType, Predicate as _};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
-use tower_http::set_header::SetResponseHeaderLayer;
 
 use crate::error::{Error, Result};
 use crate::{App, api, metrics, pages};
@@ -31,7 +30,7 @@ const HEADERS: [(&str, &str); 4] = [
 
 pub(crate) fn router(app: Arc<App>) -> Router {
     let compressible = DefaultPredicate::new().and(NotForContentType::const_new("application/octet-stream"));
-    let router = Router::new()
+    Router::new()
         .merge(pages::routes())
         .merge(api::routes())
         .route("/livez", get(async || "ok\n"))
@@ -42,18 +41,15 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "This address does not take that method.")
         })
-        .layer(middleware::from_fn(refuse_other_sites))
-        .layer(CatchPanicLayer::custom(|_| Error::internal("its handler panicked").into_response()))
-        .layer(middleware::from_fn(pages::errors_as_pages))
-        .layer(middleware::map_response(ask_for_password))
-        .layer(middleware::from_fn_with_state(app.clone(), metrics::count))
-        .layer(CompressionLayer::new().quality(CompressionLevel::Precise(3)).compress_when(compressible));
-    HEADERS
-        .into_iter()
-        .fold(router, |router, (name, value)| {
-            let (name, value) = (HeaderName::from_static(name), HeaderValue::from_static(value));
-            router.layer(SetResponseHeaderLayer::if_not_present(name, value))
-        })
+        // Outermost first, and as one: each call to `layer` boxes and clones all that is inside it for every request.
+        .layer((
+            middleware::map_response(add_headers),
+            CompressionLayer::new().quality(CompressionLevel::Precise(3)).compress_when(compressible),
+            middleware::from_fn_with_state(app.clone(), metrics::count),
+            middleware::from_fn(pages::errors_as_pages),
+            CatchPanicLayer::custom(|_| Error::internal("its handler panicked").into_response()),
+            middleware::from_fn(refuse_other_sites),
+        ))
         .with_state(app)
 }
 
@@ -66,8 +62,11 @@ async fn refuse_other_sites(request: Request, next: Next) -> Result<Response> {
     Ok(next.run(request).await)
 }
 
-/// Makes a browser ask its user for the token.
-async fn ask_for_password(mut response: Response) -> Response {
+async fn add_headers<B>(mut response: Response<B>) -> Response<B> {
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(HeaderName::from_static(name)).or_insert(HeaderValue::from_static(value));
+    }
+    // Makes a browser ask its user for the token.
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"warpdiff\""));
     }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use serde_json::Value;
 use warpdiff_protocol::Summary;
 use warpdiff_repro::Report;
-use warpdiff_repro::report::{Cell, Level, Verdict};
+use warpdiff_repro::report::{Cell, Level, Status, Verdict};
 
 /// Sorts 9.2 before 12.4.
 pub(crate) fn version_order(version: &str) -> Vec<u64> {
@@ -17,14 +18,25 @@ pub(crate) fn version_names(version: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Without what only a cell's own page shows. That is most of a report, and reading it would be most of a page's cost.
-pub(crate) fn outline(report: &Report) -> Report {
+pub(crate) fn outline(report: &Report) -> serde_json::Result<Value> {
     let mut outline = report.clone();
-    for cell in outline.cells.iter_mut().chain(outline.evidence.iter_mut().map(|evidence| &mut evidence.cell)) {
-        cell.instructions = None;
-        cell.outputs.retain(|output| output.mismatched > 0);
-        cell.outputs.iter_mut().for_each(|output| output.head.clear());
+    outline.cells.iter_mut().chain(outline.evidence.iter_mut().map(|evidence| &mut evidence.cell)).for_each(trim);
+    // A cell's fields read as their defaults when they are missing.
+    let (mut outline, blank) = (serde_json::to_value(outline)?, serde_json::to_value(Cell::default())?);
+    for cell in outline["cells"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        cell.retain(|field, value| blank.get(field) != Some(value));
     }
-    outline
+    Ok(outline)
+}
+
+fn trim(cell: &mut Cell) {
+    cell.outputs.retain(|output| output.mismatched > 0);
+    cell.outputs.iter_mut().for_each(|output| output.head.clear());
+    if cell.status == Status::Match {
+        cell.log.clear();
+    }
+    (cell.grid, cell.driver, cell.run_ms, cell.group, cell.ptx, cell.signature) = Default::default();
+    (cell.registers, cell.static_shared, cell.checked, cell.instructions, cell.binary) = Default::default();
 }
 
 pub(crate) fn summarise(report: &Report) -> Summary {

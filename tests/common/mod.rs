@@ -9,8 +9,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// `WARPDIFF_BIN` lets a built test run on a GPU host that has no cargo.
+pub fn binary() -> Command {
+    Command::new(std::env::var_os("WARPDIFF_BIN").unwrap_or(env!("CARGO_BIN_EXE_warpdiff").into()))
+}
+
 pub fn warpdiff() -> Command {
-    let mut command = Command::new(std::env::var_os("WARPDIFF_BIN").unwrap_or(env!("CARGO_BIN_EXE_warpdiff").into()));
+    let mut command = binary();
     command.env("WARPDIFF_NO_FETCH", "1");
     command
 }

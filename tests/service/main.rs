@@ -1,5 +1,8 @@
 //! The service through the real binary, with a real Postgres and real NVRTC.
 
+mod card;
+#[path = "../common/mod.rs"]
+mod common;
 mod faults;
 mod fleet;
 mod stored;

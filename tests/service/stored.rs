@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::{Service, assert_exit, example, up, warpdiff};
@@ -13,6 +14,13 @@ fn restored(dump: &Path, data: &Path) -> Service {
     assert_exit(&restore(), 0, "");
     assert_exit(&restore(), 2, "has a database already");
     Service::start(&mut up(data))
+}
+
+fn postgres_client(program: &str, data: &Path) -> Command {
+    let mut client = Command::new(program);
+    client.arg("--host").arg(data.join("postgres"));
+    client.args(["--port", "5432", "--username", "warpdiff", "--dbname", "postgres"]);
+    client
 }
 
 /// A later version may add fields, and nothing else.
@@ -47,18 +55,33 @@ fn assert_opens(service: &Service, id: &str, report: &Value) {
 fn a_backup_is_restored_as_the_manual_says() {
     let [old, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let (service, dump) = (Service::start(&mut up(old.path())), old.path().join("warpdiff.dump"));
-    let created = service.submit(&example("one-past-the-end"), &["--json"]).stdout;
-    let id = serde_json::from_slice::<Value>(&created).unwrap()["id"].as_str().unwrap().to_owned();
+    let id = service.submit_example("one-past-the-end");
     let report = service.finished(&id)["report"].take();
-    let mut pg_dump = Command::new("pg_dump");
-    pg_dump.arg("--host").arg(old.path().join("postgres")).args(["--port", "5432", "--username", "warpdiff"]);
-    assert_exit(&pg_dump.args(["--format", "custom", "postgres", "--file"]).arg(&dump).output().unwrap(), 0, "");
+    let mut pg_dump = postgres_client("pg_dump", old.path());
+    assert_exit(&pg_dump.args(["--format", "custom", "--file"]).arg(&dump).output().unwrap(), 0, "");
 
     let not_a_dump = warpdiff(&["admin", "restore", "Cargo.toml", "--data"]).arg(new.path()).output().unwrap();
     assert_exit(&not_a_dump, 2, "nothing was restored");
     let restored = restored(&dump, new.path());
     assert_opens(&restored, &id, &report);
     assert_exit(&restored.submit(&example("one-past-the-end"), &["--wait"]), 1, "/r/");
+}
+
+#[test]
+fn a_page_reads_the_same_from_the_outline_as_from_the_whole_report() {
+    let data = tempfile::tempdir().unwrap();
+    let mut service = Service::start(&mut up(data.path()));
+    let ids = ["leader-lane", "missing-barrier", "too-many-registers", "swallowed-launch-error"].map(|name| {
+        let id = service.submit_example(name);
+        service.finished(&id);
+        id
+    });
+    let pages = |service: &Service| ids.each_ref().map(|id| service.page(id).replace(&service.url, ""));
+    let from_outlines = pages(&service);
+    let forget = postgres_client("psql", data.path()).args(["--command", "UPDATE runs SET outline = NULL"]).output();
+    assert_exit(&forget.unwrap(), 0, "UPDATE 4");
+    service.process.stop(Signal::TERM);
+    assert_eq!(pages(&Service::start(&mut up(data.path()))), from_outlines);
 }
 
 #[test]

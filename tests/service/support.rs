@@ -1,19 +1,21 @@
 //! Runs the real binary, and watches it over HTTP.
 
 use std::io::{BufRead as _, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
+pub use crate::common::example;
+
 /// Only so that a broken test ends.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// With none of the settings of whoever runs the tests, but for where their toolkits are.
 pub fn warpdiff(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_warpdiff"));
+    let mut command = crate::common::binary();
     for name in ["DATABASE_URL", "WARPDIFF_WORKER_TOKEN", "WARPDIFF_PUBLIC_URL", "WARPDIFF_LISTEN", "WARPDIFF_SERVER"] {
         command.env_remove(name);
     }
@@ -34,10 +36,6 @@ pub fn serve(postgres: &Path, address: &str) -> Service {
     let database = format!("postgres:///postgres?host={}&port=5432&user=warpdiff", postgres.display());
     let mut serve = warpdiff(&["serve", "--listen", address, "--lease-seconds", "3"]);
     Service::start(serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN))
-}
-
-pub fn example(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
 }
 
 #[track_caller]
@@ -79,6 +77,11 @@ pub fn is_alive(pid: u32) -> bool {
     process(pid).is_some()
 }
 
+pub fn children_of(id: u32) -> Vec<u32> {
+    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| process(pid).is_some_and(|(_, parent)| parent == id)).collect()
+}
+
 /// Is stopped when dropped.
 pub struct Process(Child);
 
@@ -97,9 +100,7 @@ impl Process {
     }
 
     pub fn children(&self) -> Vec<u32> {
-        let pids =
-            std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        pids.filter(|&pid| process(pid).is_some_and(|(_, parent)| parent == self.id())).collect()
+        children_of(self.id())
     }
 
     pub fn wait(&mut self) -> ExitStatus {
@@ -179,5 +180,10 @@ impl Service {
 
     pub fn submit(&self, repro: &Path, options: &[&str]) -> Output {
         warpdiff(&["submit", "--server", &self.url]).args(options).arg(repro).output().unwrap()
+    }
+
+    /// Gives its id.
+    pub fn submit_example(&self, name: &str) -> String {
+        crate::common::json_of(&self.submit(&example(name), &["--json"]))["id"].as_str().unwrap().to_owned()
     }
 }

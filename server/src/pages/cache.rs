@@ -1,23 +1,27 @@
 //! Pages that were made, kept until their repro changes. A link in a busy thread then costs one query a visit.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io::Write as _;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, header};
 use axum::response::{Html, IntoResponse, Response};
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 use tokio::sync::OnceCell;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Of each of the two generations.
 const ROOM_BYTES: usize = 16 << 20;
 /// What a page counts for besides its own bytes.
 const ENTRY_BYTES: usize = 1 << 10;
+
+thread_local! {
+    /// Setting one up allocates and clears far more than a page holds.
+    static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new_gzip(Compression::new(2), 15));
+}
 
 /// Nearly every visitor takes gzip, and so five times as many pages fit.
 #[derive(Clone)]
@@ -81,9 +85,16 @@ impl Cache {
 
 impl Page {
     pub(super) fn new(html: &str) -> Result<Self> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        encoder.write_all(html.as_bytes())?;
-        Ok(Self { gzipped: encoder.finish()?.into_boxed_slice().into() })
+        // Deflate adds far less than this to what it cannot shrink.
+        let mut gzipped = Vec::with_capacity(html.len() + html.len() / 4 + 1024);
+        let status = COMPRESSOR.with_borrow_mut(|compressor| {
+            compressor.reset();
+            compressor.compress_vec(html.as_bytes(), &mut gzipped, FlushCompress::Finish)
+        })?;
+        if status != Status::StreamEnd {
+            return Err(Error::internal("a page grew when it was compressed"));
+        }
+        Ok(Self { gzipped: Bytes::copy_from_slice(&gzipped) })
     }
 
     fn size(&self) -> usize {

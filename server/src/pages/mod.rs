@@ -75,7 +75,8 @@ struct MessagePage<'a> {
 
 fn html(page: &impl Template) -> Result<String> {
     // HTML has no way to write a NUL.
-    Ok(page.render()?.replace('\0', "\u{2400}"))
+    let html = page.render()?;
+    Ok(if html.contains('\0') { html.replace('\0', "\u{2400}") } else { html })
 }
 
 fn render(status: StatusCode, page: &impl Template) -> Result<Response> {

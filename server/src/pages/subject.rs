@@ -41,6 +41,13 @@ impl Subject {
         Ok(Self { repro: app.store.repro(&id, true).await?, run, id })
     }
 
+    /// Whether its page costs less to make than to hand to another thread.
+    pub(super) fn is_small(&self) -> bool {
+        let files = self.repro.document["files"].as_object().into_iter().flatten();
+        let bytes: Option<usize> = files.map(|(_, contents)| contents.as_str().map(str::len)).sum();
+        self.cells().len() <= 128 && bytes.is_some_and(|bytes| bytes + self.repro.manifest.len() <= 16 << 10)
+    }
+
     /// None if it was too large to keep, or has expired.
     pub(super) async fn stored(&self, app: &App, digest: Option<Digest>) -> Result<Option<StoredBlob>> {
         let Some(digest) = digest else { return Ok(None) };

@@ -224,7 +224,7 @@ async fn end_run(connection: &mut PgConnection, run: &str, ending: Ending) -> Re
     .bind(result)
     .bind(report.as_ref().map(|report| serde_json::to_string(&summarise(report))).transpose()?)
     .bind(error)
-    .bind(report.as_ref().map(|report| packed(&outline(report))).transpose()?)
+    .bind(report.as_ref().map(|report| packed(&outline(report)?)).transpose()?)
     .fetch_optional(&mut *connection)
     .await?;
     match repro.zip(report) {

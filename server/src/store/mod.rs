@@ -4,8 +4,10 @@ mod admission;
 mod blobs;
 mod endings;
 mod listings;
+mod packing;
 mod queue;
 mod repros;
+mod revision;
 mod runs;
 mod tokens;
 mod upkeep;
@@ -14,7 +16,6 @@ mod workers;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
@@ -22,12 +23,14 @@ use sqlx::{ConnectOptions as _, PgPool, SqlStr};
 
 pub(crate) use self::blobs::StoredBlob;
 pub(crate) use self::listings::Search;
+use self::packing::{pack, packed, unpack, unpack_some};
 pub(crate) use self::queue::{Claim, Holder};
 pub(crate) use self::repros::{Accepted, StoredRepro, Submission};
+pub(crate) use self::revision::Revision;
 pub(crate) use self::tokens::TokenId;
 pub use self::tokens::{Role, TokenEntry};
 
-use crate::error::{Result, blocking};
+use crate::error::Result;
 
 /// In order. A released one is never edited: the database keeps its checksum.
 const MIGRATIONS: [(&str, &str); 1] =
@@ -70,36 +73,9 @@ impl Store {
     }
 }
 
-/// JSON compressed with zstd.
-fn packed(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&serde_json::to_vec(value)?, zstd::DEFAULT_COMPRESSION_LEVEL)?)
-}
-
-async fn pack(value: impl Serialize + Send + 'static) -> Result<Vec<u8>> {
-    blocking(move || packed(&value)).await
-}
-
-async fn unpack<T: DeserializeOwned + Send + 'static>(packed: Vec<u8>) -> Result<T> {
-    /// Up to here, the work costs less than handing it to another thread and back.
-    const SMALL_BYTES: u64 = 256 << 10;
-    match zstd::zstd_safe::get_frame_content_size(&packed) {
-        Ok(Some(size @ ..=SMALL_BYTES)) => {
-            Ok(serde_json::from_slice(&zstd::bulk::decompress(&packed, size as usize)?)?)
-        }
-        _ => blocking(move || Ok(serde_json::from_slice(&zstd::decode_all(packed.as_slice())?)?)).await,
-    }
-}
-
 /// For a `json` column.
 fn from_json<T: DeserializeOwned>(text: Option<&str>) -> Result<Option<T>> {
     Ok(text.map(serde_json::from_str).transpose()?)
-}
-
-async fn unpack_some<T: DeserializeOwned + Send + 'static>(packed: Option<Vec<u8>>) -> Result<Option<T>> {
-    match packed {
-        Some(packed) => unpack(packed).await.map(Some),
-        None => Ok(None),
-    }
 }
 
 /// For a `text` column, which cannot hold NUL.

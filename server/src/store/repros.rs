@@ -2,7 +2,8 @@
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use sqlx::PgConnection;
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row as _};
 use warpdiff_repro::{Repro, Selection};
 
 use super::tokens::hash;
@@ -34,6 +35,18 @@ pub(crate) struct StoredRepro {
     /// Knowing that id is the right to read the original, so a fork tells it only if the original is listed.
     pub(crate) forked_from: Option<String>,
     pub(crate) listed: bool,
+}
+
+impl StoredRepro {
+    pub(super) async fn read(row: &PgRow) -> Result<Self> {
+        Ok(Self {
+            document: unpack_some(row.try_get("document")?).await?.unwrap_or_default(),
+            manifest: unpack_some(row.try_get("manifest")?).await?.unwrap_or_default(),
+            created_at: row.try_get("submitted_at")?,
+            forked_from: row.try_get("forked_from")?,
+            listed: row.try_get("listed")?,
+        })
+    }
 }
 
 impl Store {
@@ -74,24 +87,15 @@ impl Store {
     }
 
     pub(crate) async fn repro(&self, id: &Id, with_contents: bool) -> Result<StoredRepro> {
-        let (document, manifest, created_at, forked_from, listed) = sqlx::query_as(
-            "SELECT CASE WHEN $2 THEN document END, CASE WHEN $2 THEN manifest END, iso_time(created_at),
-                    (SELECT repro_id FROM listings WHERE repro_id = forked_from),
-                    EXISTS (SELECT FROM listings WHERE repro_id = $1)
+        let query = sqlx::query(
+            "SELECT CASE WHEN $2 THEN document END AS document, CASE WHEN $2 THEN manifest END AS manifest,
+                    iso_time(created_at) AS submitted_at,
+                    (SELECT repro_id FROM listings WHERE repro_id = forked_from) AS forked_from,
+                    EXISTS (SELECT FROM listings WHERE repro_id = $1) AS listed
              FROM repros WHERE id = $1",
-        )
-        .bind(id.as_str())
-        .bind(with_contents)
-        .fetch_optional(&self.pool)
-        .await?
-        .ok_or_else(Error::not_found)?;
-        Ok(StoredRepro {
-            document: unpack_some(document).await?.unwrap_or_default(),
-            manifest: unpack_some(manifest).await?.unwrap_or_default(),
-            created_at,
-            forked_from,
-            listed,
-        })
+        );
+        let row = query.bind(id.as_str()).bind(with_contents).fetch_optional(&self.pool).await?;
+        StoredRepro::read(&row.ok_or_else(Error::not_found)?).await
     }
 
     pub(super) async fn check_secret(&self, id: &Id, secret: &str) -> Result<()> {

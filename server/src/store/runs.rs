@@ -7,7 +7,7 @@ use sqlx::postgres::PgRow;
 use warpdiff_protocol::{History, Progress, Queue, Run, RunEntry, Standing, State};
 use warpdiff_repro::Report;
 
-use super::{Store, from_json, unpack, unpack_some};
+use super::{Store, StoredRepro, from_json, unpack, unpack_some};
 use crate::error::{Error, Result, blocking};
 use crate::id::Id;
 
@@ -18,6 +18,27 @@ const SWEEPS_TOLD: usize = 7;
 
 fn state_named(name: &str) -> Result<State> {
     Ok(serde_json::from_value(Value::from(name))?)
+}
+
+/// An open run stands as queued until its jobs are added.
+async fn read_run<T: DeserializeOwned + Send + 'static>(row: &PgRow) -> Result<Run<T>> {
+    let state: &str = row.try_get("state")?;
+    Ok(Run {
+        id: row.try_get("id")?,
+        kind: row.try_get("kind")?,
+        created_at: row.try_get("created_at")?,
+        standing: Standing {
+            state: if state == "open" { State::Queued } else { state_named(state)? },
+            attempts: row.try_get::<i32, _>("attempts")?.unsigned_abs(),
+            queue: None,
+            waiting: None,
+            progress: None,
+            error: from_json(row.try_get("error")?)?,
+            doubt: row.try_get("doubt")?,
+        },
+        request: serde_json::from_str(row.try_get("request")?)?,
+        result: unpack_some(row.try_get("result")?).await?,
+    })
 }
 
 /// Why a job cannot be taken, when no ready worker could take it.
@@ -70,32 +91,30 @@ impl Store {
         .bind(in_outline)
         .fetch_all(&self.pool)
         .await?;
-        let run = rows.first().ok_or_else(Error::not_found)?;
-        let state: &str = run.try_get("state")?;
-        let mut standing = Standing {
-            state: if state == "open" { State::Queued } else { state_named(state)? },
-            attempts: 0,
-            queue: None,
-            waiting: None,
-            progress: None,
-            error: from_json(run.try_get("error")?)?,
-            doubt: run.try_get("doubt")?,
-        };
+        let mut run = read_run(rows.first().ok_or_else(Error::not_found)?).await?;
+        let standing = &mut run.standing;
         for job in &rows {
             standing.attempts = standing.attempts.max(job.try_get::<i32, _>("attempts")?.unsigned_abs());
-            if state == "open" {
-                self.add_job(&mut standing, job).await?;
+            if !standing.state.is_final() {
+                self.add_job(standing, job).await?;
             }
         }
-        standing.queue = standing.queue.filter(|_| standing.state == State::Queued);
-        Ok(Run {
-            id: run.try_get("id")?,
-            kind: run.try_get("kind")?,
-            created_at: run.try_get("created_at")?,
-            standing,
-            request: serde_json::from_str(run.try_get("request")?)?,
-            result: unpack_some(run.try_get("result")?).await?,
-        })
+        standing.queue = standing.queue.take().filter(|_| standing.state == State::Queued);
+        Ok(run)
+    }
+
+    /// A sweep that has ended, in outline, and its repro: all that the usual result page shows, in one query.
+    pub(crate) async fn ended_sweep(&self, run: &str) -> Result<(Run<Report>, StoredRepro)> {
+        let query = sqlx::query(
+            "SELECT runs.id, kind, state, request::text, error::text, doubt, coalesce(outline, result) AS result,
+                    iso_time(runs.created_at) AS created_at, attempts,
+                    document, manifest, iso_time(repros.created_at) AS submitted_at,
+                    (SELECT repro_id FROM listings WHERE repro_id = forked_from) AS forked_from,
+                    EXISTS (SELECT FROM listings WHERE repro_id = repros.id) AS listed
+             FROM runs JOIN repros ON repros.id = repro_id WHERE runs.id = $1",
+        );
+        let row = query.bind(run).fetch_optional(&self.pool).await?.ok_or_else(Error::not_found)?;
+        Ok((read_run(&row).await?, StoredRepro::read(&row).await?))
     }
 
     async fn add_job(&self, standing: &mut Standing, job: &PgRow) -> Result<()> {
@@ -134,23 +153,6 @@ impl Store {
         let sql = "SELECT bool_or(state = 'open') FROM runs WHERE repro_id = $1 AND coalesce(id = $2, kind = 'sweep')";
         let query = sqlx::query_scalar::<_, Option<bool>>(sql).bind(repro.as_str()).bind(run.map(Id::as_str));
         query.fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
-    }
-
-    /// Changes whenever anything that is shown of the repro does, its place in the queue included. It comes with
-    /// whether the repro has more than one run.
-    pub(crate) async fn revision(&self, repro: &Id) -> Result<(String, bool)> {
-        let query = sqlx::query_as::<_, (Option<String>, Option<bool>)>(
-            "SELECT md5(string_agg(concat(runs.id, runs.state, doubt, jobs.state, jobs.attempts, md5(progress),
-                        CASE WHEN jobs.state = 'queued' THEN concat(
-                            (SELECT count(*) FROM jobs AS other
-                             WHERE other.state = 'queued' AND (other.turn, other.id) < (jobs.turn, jobs.id)),
-                            ' ', (SELECT count(*) FROM ready_workers)) END), ' ' ORDER BY runs.id, jobs.id)
-                        || EXISTS (SELECT FROM listings WHERE repro_id = $1)),
-                    min(runs.id) <> max(runs.id)
-             FROM runs LEFT JOIN jobs ON runs.state = 'open' AND run_id = runs.id WHERE repro_id = $1",
-        );
-        let (revision, has_history) = query.bind(repro.as_str()).fetch_one(&self.pool).await?;
-        revision.zip(has_history).ok_or_else(Error::not_found)
     }
 
     /// That of the latest sweep to have finished, even while another runs.

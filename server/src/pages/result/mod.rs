@@ -27,6 +27,7 @@ use crate::error::{Result, blocking};
 use crate::extract::{At, BaseUrl};
 use crate::id::Id;
 use crate::live::{self, Frame};
+use crate::store::Revision;
 
 const SHOWN_FINDINGS: usize = 20;
 const NO_HISTORY: History = History { sentence: None, runs: Vec::new() };
@@ -142,19 +143,26 @@ async fn is_sweep(app: &App, id: &Id, run: &Id) -> Result<bool> {
 async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, headers: &HeaderMap) -> Result<Response> {
     let query = query.only(&Matrix::CHOICES);
     let key = format!("{base}/r/{id}/{}{query}", run.as_ref().map(Id::as_str).unwrap_or_default());
-    let (revision, has_history) = app.store.revision(&id).await?;
+    let Revision { tag, has_history, sole_sweep } = app.store.revision(&id).await?;
     let make = async {
-        if let Some(run) = &run
-            && !is_sweep(app, &id, run).await?
-        {
-            let frame = task::frame(app, &id, run).await?;
-            return blocking(move || Page::new(&frame.data)).await;
-        }
-        let subject = Subject::load_outline(app, id.clone(), run.as_ref()).await?;
+        let sole_sweep = sole_sweep.filter(|sole| run.as_ref().is_none_or(|run| run.as_str() == sole));
+        let subject = match (sole_sweep, &run) {
+            (Some(sole), _) => {
+                let (run, repro) = app.store.ended_sweep(&sole).await?;
+                Subject { id: id.clone(), repro, run }
+            }
+            (None, Some(run)) if !is_sweep(app, &id, run).await? => {
+                let frame = task::frame(app, &id, run).await?;
+                return blocking(move || Page::new(&frame.data)).await;
+            }
+            (None, run) => Subject::load_outline(app, id.clone(), run.as_ref()).await?,
+        };
         let history = if has_history { app.store.history(&id).await? } else { NO_HISTORY };
-        blocking(move || Page::new(&html(&ResultPage::new(&subject, Some(history), &base, &query))?)).await
+        let is_small = subject.is_small();
+        let render = move || Page::new(&html(&ResultPage::new(&subject, Some(history), &base, &query))?);
+        if is_small { render() } else { blocking(render).await }
     };
-    app.pages.get(key, revision, make).await?.answer(headers)
+    app.pages.get(key, tag, make).await?.answer(headers)
 }
 
 pub(super) async fn latest(

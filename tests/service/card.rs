@@ -1,0 +1,63 @@
+//! A running service on a real card, where a sweep is dealt out over the contexts that are warm.
+
+use serde_json::{Value, json};
+
+use crate::support::{Service, children_of, eventually, up};
+
+const ARCHS: [&str; 4] = ["sm_75", "sm_80", "sm_86", "sm_89"];
+
+/// Right but for what `slip` does.
+fn repro(slip: &str) -> Value {
+    json!({
+        "source": "k.cu",
+        "block": [32, 64],
+        "arch": ARCHS,
+        "args": [{ "name": "out", "type": "i32", "len": 32, "expect": "i" }],
+        "files": { "k.cu": format!("__global__ void k(int *out) {{
+            int i = threadIdx.x;
+            if (i >= 32) return;
+            out[i] = i;
+            {slip}
+        }}") },
+    })
+}
+
+fn statuses_on_the_card(service: &Service, repro: &Value) -> Vec<Value> {
+    let report = service.finished(&service.post("repros", repro))["report"].take();
+    let cells = report["cells"].as_array().unwrap().iter().filter(|cell| cell["engine"] == "gpu");
+    cells.map(|cell| cell["status"].clone()).collect()
+}
+
+fn waiting_contexts(worker: u32) -> Vec<u32> {
+    let has_context = |pid: &u32| {
+        std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("__child\0gpu"))
+    };
+    let contexts = eventually("three contexts wait", || {
+        Some(children_of(worker).into_iter().filter(has_context).collect::<Vec<_>>()).filter(|pids| pids.len() == 3)
+    });
+    // The last may still be starting, and nothing shows when it has.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    contexts
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_build_gets_its_own_answer_in_whichever_context_it_runs() {
+    let data = tempfile::tempdir().unwrap();
+    let service = Service::start(&mut up(data.path()));
+    let worker = service.process.child_named("warpdiff");
+    let faulty = repro(
+        "if (__CUDA_ARCH__ == 800 && blockDim.x == 32) __trap();
+         if (__CUDA_ARCH__ == 860 && blockDim.x == 64) out[i] = -1;",
+    );
+    let right = ["match"; 8];
+    let mut wrong = right;
+    (wrong[2], wrong[5]) = ("fault", "mismatch");
+    eventually("a sweep uses up two contexts", || {
+        let contexts = waiting_contexts(worker);
+        assert_eq!(statuses_on_the_card(&service, &repro("")), right);
+        (waiting_contexts(worker).iter().filter(|pid| contexts.contains(pid)).count() == 1).then_some(())
+    });
+    assert_eq!(statuses_on_the_card(&service, &faulty), wrong);
+    assert_eq!(statuses_on_the_card(&service, &repro("")), right);
+}
