@@ -123,6 +123,7 @@ impl Lab<'_> {
                 warp_size: usual.warp_size,
                 schedule: usual.schedule,
                 checks: usual.checks && !deferred,
+                checked_bytes: warpdiff_repro::Limits::current().checked_buffers,
                 fuel: usual.fuel,
                 varied: trial.build == Build::Plain && trial.interleaving == Interleaving::Reverse,
                 deferred,

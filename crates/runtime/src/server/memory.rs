@@ -9,8 +9,6 @@ use crate::End;
 use crate::wire::words;
 
 const MAX_BYTES: usize = 1 << 30;
-/// The checkers keep many bytes for each byte of the buffers.
-const MAX_CHECKED_BYTES: usize = 256 << 20;
 /// The program maps a twin at the emulator's own address, and only the first addresses are ones that a process can have.
 const MIRROR_SLOTS: usize = 640;
 const PAGE: usize = 4096;
@@ -45,7 +43,7 @@ impl Server {
                 MAX_BYTES >> 20
             )));
         }
-        self.summary.checked &= heap.held <= MAX_CHECKED_BYTES;
+        self.summary.checked &= heap.held as u64 <= self.settings.checked_bytes;
         let address = if mirrored { heap.slots.pop_front() } else { Some(self.device.reserve()) };
         let address = address.ok_or_else(|| {
             End::TooHeavy(format!(

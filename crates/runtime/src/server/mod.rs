@@ -21,6 +21,8 @@ pub struct Settings {
     pub warp_size: u32,
     pub schedule: Schedule,
     pub checks: bool,
+    /// The checkers stop once the program holds more, since they keep many bytes for each.
+    pub checked_bytes: u64,
     /// For all the launches together.
     pub fuel: u64,
     /// Whatever a program may not rely on differs from the usual run's: addresses, fresh memory, the card's make-up.
