@@ -123,11 +123,12 @@ fn sources_and_manifests_read_alike_however_they_were_saved() {
     let source = "// caf\u{e9}\n__global__ void k(int* out) {\n  *out = 'a' + 1;\n}\n";
     let manifest = "source = \"k.cu\"\nblock = 1\nargs = [{ len = 1, expect = 98 }]\n";
     type Save = fn(&str) -> Vec<u8>;
-    let ways: [Save; 4] = [
+    let ways: [Save; 5] = [
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| text.chars().map(|letter| letter as u8).collect(),
         |text| text.replace(' ', "\u{a0}").replace("'a'", "‘a’").replace("\"k.cu\"", "“k.cu”").into(),
+        |text| text.replace("void", "\x1b[1;36mvoid\x1b[m\x1b[K").replace("'a'", "\x1b[33m'a'\x1b[0m").into(),
     ];
     for save in ways {
         let folder = tempfile::tempdir().unwrap();

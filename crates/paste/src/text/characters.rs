@@ -1,8 +1,10 @@
-//! The spaces, quotes and dashes that web pages and word processors put into code.
+//! The spaces, quotes, dashes and colour codes that web pages, word processors and terminals put into code.
 
 use crate::edit::{Edits, Notes};
 use crate::syntax::lex::{Code, DOUBLE_QUOTES, SINGLE_QUOTES, is_space};
 use crate::syntax::tokens::{Kind, Token};
+
+const COLOUR: &str = "\x1b[";
 
 fn is_odd_space(letter: char) -> bool {
     !letter.is_ascii() && is_space(letter)
@@ -44,19 +46,38 @@ pub(crate) fn mend(text: String, notes: &mut Notes) -> String {
     edits.apply(&text)
 }
 
-fn spaces(text: String, notes: &mut Notes) -> String {
-    let code = Code::new(&text);
+fn first_outside_literals(text: &str, is_wanted: fn(char) -> bool) -> Option<usize> {
+    let code = Code::new(text);
     let mut literals: Vec<_> =
         code.runs().flatten().filter(|token| token.kind == Kind::Literal).map(Token::range).collect();
     literals.sort_by_key(|bytes| bytes.start);
     let in_literal = |at: &usize| {
         literals.get(literals.partition_point(|bytes| bytes.end <= *at)).is_some_and(|bytes| bytes.contains(at))
     };
-    let Some(first) = text.match_indices(is_odd_space).map(|(at, _)| at).find(|at| !in_literal(at)) else {
-        return text;
-    };
+    text.match_indices(is_wanted).map(|(at, _)| at).find(|at| !in_literal(at))
+}
+
+fn spaces(text: String, notes: &mut Notes) -> String {
+    let Some(first) = first_outside_literals(&text, is_odd_space) else { return text };
     notes.add(line_at(&text, first), "Made no-break and zero-width spaces plain.");
     plain_spaces(&text)
+}
+
+/// For text that a terminal's highlighter wrote. A program that only prints colours keeps them.
+pub(crate) fn without_colours(text: String, notes: &mut Notes) -> String {
+    let first = text.contains(COLOUR).then(|| first_outside_literals(&text, |letter| letter == '\x1b')).flatten();
+    let Some(first) = first else { return text };
+    notes.add(line_at(&text, first), "Took out a terminal's colour codes.");
+    let mut pieces = text.split(COLOUR);
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let after_numbers = piece.trim_start_matches(|letter: char| letter.is_ascii_digit() || ";:".contains(letter));
+        match after_numbers.strip_prefix(['m', 'K']) {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend([COLOUR, piece]),
+        }
+    }
+    plain
 }
 
 fn straightened(literal: &Token) -> Option<String> {

@@ -27,7 +27,7 @@ pub(crate) fn is_ptx(text: &str) -> bool {
 /// `kernel` chooses among several listings. `outside` holds the macros that flags or other files may define.
 pub(crate) fn unwrap(pasted: &str, kernel: Option<&str>, outside: &HashSet<String>, notes: &mut Notes) -> Unwrapped {
     let text = pasted.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let text = prose::without_margin(text, notes);
+    let text = prose::without_margin(characters::without_colours(text, notes), notes);
     let fenced = markdown::code(&text, kernel, notes);
     let mut has_prose = fenced.is_some();
     let text = fenced.unwrap_or(text);

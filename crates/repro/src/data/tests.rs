@@ -33,6 +33,8 @@ fn doubtful_text_is_refused_with_its_line() {
     for (file, cause) in [
         ("1,5;2,5", "line 1 has `1,5`"),
         ("x\n1\n\n\"1,234\"", "line 4 has `1,234`"),
+        ("x\n\"\"\n3", "line 2 has an empty cell"),
+        ("x\n1\n\"\"\n3", "line 3 has an empty cell"),
         ("1,,3", "line 1 has an empty cell"),
         ("1\n2\ntotal 3", "line 3 has `total`"),
         ("1\n#N/A\n3", "line 2 has `#N/A`"),

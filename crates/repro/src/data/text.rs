@@ -7,6 +7,10 @@ pub(super) fn read(text: &str) -> Result<Vec<Number>, String> {
     let lines: Vec<&str> = text.lines().flat_map(|line| line.split('\r')).map(without_comment).collect();
     let is_heading = |line: &str| !is_failed_value(line) && !words(line).any(|word| number(word).is_some());
     let first = lines.iter().position(|line| !is_heading(line)).ok_or("it holds no numbers")?;
+    // That is how a table of one column writes a missing value.
+    if let Some(index) = lines.iter().position(|&line| line == "\"\"") {
+        return Err(empty_cell(index + 1));
+    }
     let body = lines[first..].join("\n");
     // Beside semicolons or tabs, a comma is a decimal mark or groups digits, and must not split a value.
     let delimiter = [b';', b'\t'].into_iter().find(|&mark| separates(&body, mark.into())).unwrap_or(b',');
@@ -24,7 +28,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Number>, String> {
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         for cell in cells {
             if cell.is_empty() {
-                return Err(format!("line {} has an empty cell; fill it in, with nan if it has no value", line()));
+                return Err(empty_cell(line()));
             }
             for word in cell.split_whitespace() {
                 let mend =
@@ -35,6 +39,10 @@ pub(super) fn read(text: &str) -> Result<Vec<Number>, String> {
         }
     }
     Ok(numbers)
+}
+
+fn empty_cell(line: usize) -> String {
+    format!("line {line} has an empty cell; fill it in, with nan if it has no value")
 }
 
 /// Stands where a number should, and so must not pass for a heading.
