@@ -236,6 +236,21 @@ fn limits_can_be_changed_and_refuse_before_anything_is_allocated() {
 }
 
 #[test]
+fn a_spent_budget_skips_the_rest_and_marks_the_report_partial() {
+    let flags: Vec<String> = (0..1000).map(|build| format!("-DBUILD={build}")).collect();
+    let folder = write_repro(SCALE, &format!("{SCALE_FIELDS}flags = {flags:?}"));
+    let report = run(folder.path(), &["--engine", "emulator", "--limits", "cpu_seconds=1"]);
+    assert_eq!(report["partial"], true);
+    assert!(each(&report, "cells", "status").iter().all(|status| ["match", "skipped"].contains(status)));
+    assert!(each(&report, "cells", "error").iter().any(|error| error.contains("budget of 1 CPU seconds")));
+}
+
+#[test]
+fn an_empty_source_is_called_so() {
+    assert!(rejection("\n", "block = 1").contains("kernel.cu is empty"));
+}
+
+#[test]
 fn a_read_that_only_the_optimiser_makes_is_no_race() {
     let kernel = |reader: &str| {
         format!(

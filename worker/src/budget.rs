@@ -24,6 +24,8 @@ pub(crate) struct Budget<'a> {
 struct Spent {
     /// Compiling counts as the emulator's, since both take the CPU.
     time: HashMap<Engine, Duration>,
+    /// The part of that which the `reference` function took.
+    in_reference: Duration,
     timeouts: HashMap<(BuildKey, Vec<i64>, Engine), u32>,
     skipped_any: bool,
 }
@@ -43,7 +45,7 @@ impl<'a> Budget<'a> {
             Engine::Emulator => (self.options.cpu_budget, "CPU"),
         };
         if lock(&self.spent).time.get(&engine).is_some_and(|&time| time >= limit) {
-            return Err(format!("the run had used its budget of {} {unit} seconds", limit.as_secs_f64()));
+            return Err(used_up(limit, unit));
         }
         if self.start.elapsed() > self.options.time_limit {
             return Err(format!("the run had reached its limit of {} seconds", self.options.time_limit.as_secs()));
@@ -57,6 +59,20 @@ impl<'a> Budget<'a> {
         let began = Instant::now();
         let done = work();
         *lock(&self.spent).time.entry(engine).or_default() += began.elapsed();
+        Ok(done)
+    }
+
+    /// A cell that has run is still owed its reference, so this refuses only once references alone have used the budget.
+    pub fn spend_on_reference<T>(&self, work: impl FnOnce() -> T) -> Result<T, String> {
+        if lock(&self.spent).in_reference >= self.options.cpu_budget {
+            lock(&self.spent).skipped_any = true;
+            return Err(used_up(self.options.cpu_budget, "CPU"));
+        }
+        let began = Instant::now();
+        let done = work();
+        let (took, mut spent) = (began.elapsed(), lock(&self.spent));
+        spent.in_reference += took;
+        *spent.time.entry(Engine::Emulator).or_default() += took;
         Ok(done)
     }
 
@@ -84,5 +100,29 @@ impl<'a> Budget<'a> {
             *lock(&self.spent).timeouts.entry(key).or_default() += 1;
         }
         Ok(observation)
+    }
+}
+
+fn used_up(limit: Duration, unit: &str) -> String {
+    format!("the run had used its budget of {} {unit} seconds", limit.as_secs_f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_are_charged_and_outlast_the_cells_but_not_the_budget() {
+        let options = SweepOptions { cpu_budget: Duration::from_millis(1), ..SweepOptions::default() };
+        let overrun = || std::thread::sleep(options.cpu_budget * 2);
+
+        let budget = Budget::new(&options);
+        assert_eq!((budget.spend(Engine::Emulator, overrun), budget.spend_on_reference(overrun)), (Ok(()), Ok(())));
+        assert!(!budget.ran_out());
+        assert!(budget.spend_on_reference(overrun).unwrap_err().contains("0.001 CPU seconds") && budget.ran_out());
+
+        let budget = Budget::new(&options);
+        budget.spend_on_reference(overrun).unwrap();
+        assert!(budget.allows(Engine::Emulator).is_err() && budget.allows(Engine::Gpu).is_ok());
     }
 }

@@ -148,7 +148,8 @@ impl Machine {
                 // No cell is judged without it, and the judge asks for it only once one has run.
                 drop(lab.build_function());
                 for launch in launches.into_iter().take_while(|_| running()) {
-                    reporter.send(Seen::Function(launch.inputs_digest(), lab.run_function(&launch)));
+                    let buffers = budget.spend_on_reference(|| lab.run_function(&launch)).flatten();
+                    reporter.send(Seen::Function(launch.inputs_digest(), buffers));
                 }
             });
             let reporter = Reporter(results);

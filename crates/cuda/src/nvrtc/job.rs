@@ -239,6 +239,10 @@ impl<'a> Job<'a> {
 
     fn no_such_kernel(&self, entries: &[&str], reason: &str) -> CompileFailure {
         let source = &self.request.source;
+        // The first line is the tree's own directive.
+        if self.source.lines().skip(1).all(|line| line.trim().is_empty()) {
+            return CompileFailure::Kernel(format!("{source} is empty"));
+        }
         let problem = match &self.request.kernel {
             Some(kernel) => format!("`{kernel}` does not name one kernel in {source}{reason}"),
             None if entries.is_empty() => format!("no __global__ function was compiled from {source}"),
