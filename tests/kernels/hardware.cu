@@ -19,9 +19,52 @@ KERNEL(copies_land_by_group) {
 
 KERNEL(copy_never_waited_for) {
   __shared__ int tile[32];
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;" ::"r"(shared(tile + T)), "l"(data + T) : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;" ::"r"(shared(tile + T)), "l"(data + T) : "memory");  //~ Race
   __syncthreads();
-  fresh[T] = tile[T] + 1;  //~ Uninitialized
+  fresh[T] = tile[T];  //~ Race
+}
+
+#define COPY(to, from) asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;" ::"r"(shared(to)), "l"(from) : "memory")
+#define WAIT(pending) asm volatile("cp.async.wait_group " #pending ";" ::: "memory")
+
+KERNEL(two_stages) {  // block=64 grid=2
+  __shared__ int tiles[2][64];
+  if (blockIdx.x == 0) for (int at = T; at < 320; at += 64) data[at] = at;
+  const int* source = data + (blockIdx.x ? 320 : 0);
+  COPY(&tiles[0][T], source + T);
+  for (int stage = 0; stage < 4; stage++) {
+    COPY(&tiles[~stage & 1][T], source + 64 * (stage + 1) + T);
+    WAIT(1);
+    __syncthreads();
+    CHECK(blockIdx.x || tiles[stage & 1][63 - T] == 64 * stage + 63 - T);
+    __syncthreads();
+  }
+}
+
+KERNEL(one_group_too_few_waited_for) {
+  __shared__ int tiles[2][32];
+  tiles[0][T] = tiles[1][T] = 7;
+  COPY(&tiles[0][T], data + T);
+  COPY(&tiles[1][T], data + 32 + T);  //~ Race
+  WAIT(1);
+  fresh[T] = tiles[0][T];
+  fresh[32 + T] = tiles[1][T];  //~ Race
+}
+
+KERNEL(tile_reused_under_a_copy) {
+  __shared__ int tile[32];
+  COPY(tile + T, data + T);  //~ Race
+  __syncthreads();
+  tile[31 - T] = T + 1;  //~ Race
+  WAIT(0);
+}
+
+KERNEL(clamped_copies_agree) {  // block=64
+  __shared__ int tile[40];
+  COPY(tile + min(T, 39), data + min(T, 39));  //~ SameValueWrite
+  WAIT(0);
+  __syncthreads();
+  fresh[T] = tile[T % 40] + 1;
 }
 
 #if __CUDACC_VER_MAJOR__ >= 12
@@ -65,12 +108,11 @@ KERNEL(bulk_copy_never_waited_for) {
   __shared__ alignas(16) int tile[32];
   __shared__ unsigned long long barrier;
   if (T == 0) {
-    asm volatile("mbarrier.init.shared.b64 [%2], 1; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%2], 128;"
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 128, [%2];"
-                 ::"r"(shared(tile)), "l"(data), "r"(shared(&barrier)) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 128;" ::"r"(shared(&barrier)) : "memory");
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 128, [%2];" ::"r"(shared(tile)), "l"(data), "r"(shared(&barrier)) : "memory");  //~ Race
   }
   __syncthreads();
-  fresh[T] = tile[T] + 1;  //~ Uninitialized
+  fresh[T] = tile[T];  //~ Race
 }
 
 KERNEL(more_bytes_expected_than_copied) {  // block=64 stop=EndlessLoop

@@ -3,6 +3,7 @@
 pub(crate) mod barriers;
 mod bounds;
 pub(crate) mod findings;
+mod in_flight;
 pub(crate) mod knowledge;
 pub(crate) mod order;
 mod race;

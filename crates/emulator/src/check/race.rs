@@ -44,7 +44,7 @@ impl Machine<'_> {
 
     /// The running instruction's access, as lane 0 would make it.
     #[inline]
-    fn record(&self, access: &Access, writes: bool) -> Record {
+    pub(super) fn record(&self, access: &Access, writes: bool) -> Record {
         let block = &self.blocks[self.slot];
         Record::new(block.serial, self.thread(0), block.order.now, self.line(), access, writes)
     }
@@ -166,6 +166,9 @@ impl Machine<'_> {
     #[inline(always)]
     fn observe_word(&mut self, id: BufferId, word: usize, new: Record, lane: usize, touch: Touch) {
         self.surcharge += FUEL;
+        if let Some(copy) = self.copy_in_flight(id, word) {
+            self.conflict(id, word, copy, new, touch);
+        }
         let mut cell = *self.memory[id].shadow.cell(word);
         let (mut victim, mut least_worth) = (0, u32::MAX);
         let last_barrier = self.blocks[self.slot].order.last_barrier;
@@ -227,6 +230,9 @@ impl Machine<'_> {
         touch: Touch,
     ) -> Option<(FindingKind, &'static str, &'static str)> {
         use Strength::{Atomic, Volatile, Weak};
+        if touch == Touch::Landing {
+            return None;
+        }
         let distance = self.distance(old, new);
         let strengths = [old.strength(), new.strength()];
         let (both_write, lockstep) = (old.writes() && new.writes(), self.module.is_lockstep());
@@ -263,6 +269,10 @@ impl Machine<'_> {
         if both_write && !strengths.contains(&Atomic) && touch == (Touch::Write { same_value: true }) {
             return Some((FindingKind::SameValueWrite, "both with the same value", "let one thread write it"));
         }
+        if old.is_in_flight() {
+            let mend = "wait for the copy's group or barrier first, and sync after that if the threads differ";
+            return Some((FindingKind::Race, "before the copy has been waited for", mend));
+        }
         let mend = match distance {
             Distance::Warp => "put __syncwarp() or __syncthreads() between them, or use atomics",
             Distance::Block => "put __syncthreads() between them, or use atomics",
@@ -281,10 +291,11 @@ impl Machine<'_> {
             return;
         }
         let mut pair = [new, old];
-        pair.sort_by_key(|record| !record.writes());
+        pair.sort_by_key(|record| (!record.is_in_flight(), !record.writes()));
         let sites = pair.map(|record| {
             let action = match record.strength() {
                 Strength::Atomic => "atomically updates",
+                _ if record.is_in_flight() => "asynchronously writes",
                 _ if record.writes() => "writes",
                 _ => "reads",
             };

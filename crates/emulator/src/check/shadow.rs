@@ -8,6 +8,7 @@ use crate::program::ir::{Access, Scope, Strength};
 
 const PAGE_WORDS: usize = 256;
 const THREAD_BITS: u32 = 10;
+const IN_FLIGHT: u32 = 1 << 9;
 /// A record tells this many blocks apart.
 pub(super) const MAX_BLOCKS: u64 = 1 << (32 - THREAD_BITS);
 
@@ -18,6 +19,8 @@ pub(crate) enum Touch {
     Write {
         same_value: bool,
     },
+    /// The end of an asynchronous copy. Its races were found when it started, and while it was in flight.
+    Landing,
 }
 
 /// One access to one word. The default is none.
@@ -26,7 +29,8 @@ pub(super) struct Record {
     /// The block's serial number, then the thread.
     who: u32,
     pub time: u32,
-    /// From the top: the line, a spare bit, two of scope, two of strength, whether it writes, and one for each byte.
+    /// From the top: the line, whether it is in flight, two bits of scope, two of strength, whether it writes, and a bit
+    /// for each byte.
     what: u32,
 }
 
@@ -73,6 +77,14 @@ impl Record {
         [Scope::Block, Scope::Cluster, Scope::Device, Scope::Device][self.what as usize >> 7 & 3]
     }
 
+    pub fn in_flight(self) -> Self {
+        Self { what: self.what | IN_FLIGHT, ..self }
+    }
+
+    pub fn is_in_flight(self) -> bool {
+        self.what & IN_FLIGHT != 0
+    }
+
     pub fn is_plain_read(self) -> bool {
         self.bytes() != 0 && !self.writes() && self.strength() == Strength::Weak
     }
@@ -84,12 +96,22 @@ impl Record {
 
 pub(super) type Cell = [Record; 4];
 
+/// How many asynchronous copies to a word have yet to land, and the latest of them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct InFlight {
+    pub copies: u32,
+    pub start: Record,
+    pub bits: u32,
+}
+
 #[derive(Default)]
 pub(crate) struct Shadow {
     /// Each is empty until it is touched.
     pages: Vec<Vec<Cell>>,
     /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero.
     pub(crate) settled: Vec<u32>,
+    /// By word; empty until a copy to this buffer starts.
+    pub(super) in_flight: Vec<InFlight>,
     /// What strong writes have released, by offset and by the instance of a scope that may acquire it.
     published: BTreeMap<(usize, (Scope, u64)), Knowledge>,
 }
@@ -128,6 +150,7 @@ impl Shadow {
     pub fn clear(&mut self) {
         self.pages.iter_mut().for_each(|page| page.fill(Cell::default()));
         self.settled.fill(0);
+        self.in_flight.fill(InFlight::default());
         self.published.clear();
     }
 

@@ -128,7 +128,7 @@ impl Machine<'_> {
 
     /// Reads without the checkers' knowing.
     #[inline]
-    pub(super) fn peek(&self, place: Place, size: usize, lane: usize) -> Value {
+    pub fn peek(&self, place: Place, size: usize, lane: usize) -> Value {
         match place.buffer {
             Some(id) => self.memory[id].load(place.offset, size),
             None => self.warp.registers.load(place.offset, size, lane),
@@ -152,11 +152,24 @@ impl Machine<'_> {
 
     #[inline]
     pub(super) fn write(&mut self, place: Place, access: &Access, lane: usize, value: Value) -> Flow {
+        self.write_as(place, access, lane, value, |same_value| Touch::Write { same_value })
+    }
+
+    /// `touch` says what the write is to the checkers, given whether it leaves the bytes as they were.
+    #[inline]
+    pub(super) fn write_as(
+        &mut self,
+        place: Place,
+        access: &Access,
+        lane: usize,
+        value: Value,
+        touch: impl FnOnce(bool) -> Touch,
+    ) -> Flow {
         let mut value = value.extended(8 * access.size as u32, false);
         let old = self.peek(place, access.size, lane);
         self.changes += u64::from(old.bits != value.bits && place.buffer.is_some());
         if self.launch.checks {
-            self.observe(place, access, lane, Touch::Write { same_value: old.bits == value.bits })?;
+            self.observe(place, access, lane, touch(old.bits == value.bits))?;
             if access.strength != Strength::Weak {
                 self.release_to(place, access, lane);
             }

@@ -126,29 +126,25 @@ impl Machine<'_> {
                 size => self.read(from.after(offset), &Access { size, ..WORD }, lane)?,
             };
             if self.launch.checks {
-                // It may land at any time from now on.
-                let same_value = self.peek(to.after(offset), 4, lane).bits == value.bits;
-                self.observe(to.after(offset), &WORD, lane, Touch::Write { same_value })?;
+                self.observe_copy(to.after(offset), &WORD, lane, value.bits)?;
             }
             let queue = self.warp.copies.of(lane);
             queue.in_flight.push_back((to.after(offset), value, queue.committed));
             if let Some((place, value, _)) =
                 (queue.in_flight.len() > MAX_IN_FLIGHT).then(|| queue.in_flight.pop_front()).flatten()
             {
-                self.write(place, &WORD, lane, value)?;
+                self.finish_copy(place, lane, value)?;
             }
         }
         self.surcharge += size as u64;
         Ok(())
     }
 
-    /// The checkers see it now, since it may land at any time from now on.
     fn start_bulk_load(&mut self, lane: usize, barrier: u64, to: Place, from: Place, bytes: usize) -> Flow {
         let barrier = self.locate(Space::SharedCluster, barrier, (8, 8), lane, true)?;
         for offset in (0..bytes / 4).map(|word| 4 * word).take(if self.launch.checks { usize::MAX } else { 0 }) {
-            let same_value =
-                self.read(from.after(offset), &WORD, lane)?.bits == self.peek(to.after(offset), 4, lane).bits;
-            self.observe(to.after(offset), &WORD, lane, Touch::Write { same_value })?;
+            let value = self.read(from.after(offset), &WORD, lane)?;
+            self.observe_copy(to.after(offset), &WORD, lane, value.bits)?;
         }
         let Some(BufferId::Shared(variable)) = barrier.buffer else { return Ok(()) };
         let slot = variable / self.program.shared.len();
@@ -162,7 +158,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn finish_bulk_loads(&mut self, slot: usize, barrier: Place) {
-        for load in self.blocks[slot].bulk_loads.extract_if(.., |load| load.barrier == barrier) {
+        let due: Vec<_> = self.blocks[slot].bulk_loads.extract_if(.., |load| load.barrier == barrier).collect();
+        for load in due {
+            (0..load.bytes / 4).for_each(|word| self.note_landed(load.to.after(4 * word)));
             let (Some(to), Some(from)) = (load.to.buffer, load.from.buffer) else { continue };
             // The source is empty if it has been freed since.
             for offset in (0..load.bytes.min(self.memory[from].bytes.len()) / 4).map(|word| 4 * word) {
@@ -178,9 +176,14 @@ impl Machine<'_> {
         while let Some((place, value, _)) =
             self.warp.copies.of(lane).in_flight.pop_front_if(|(_, _, group)| *group < due)
         {
-            self.write(place, &WORD, lane, value)?;
+            self.finish_copy(place, lane, value)?;
         }
         Ok(())
+    }
+
+    fn finish_copy(&mut self, place: Place, lane: usize, value: Value) -> Flow {
+        self.note_landed(place);
+        self.write_as(place, &WORD, lane, value, |_| Touch::Landing)
     }
 
     fn land(&mut self, place: Place, size: usize, lane: usize, value: Value, update: Option<&Atomic>) -> Flow {
