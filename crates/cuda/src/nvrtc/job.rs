@@ -226,7 +226,7 @@ impl<'a> Job<'a> {
         // The header is at fault if it fails alone, whatever the user's code and flags.
         let mut includes = self.source.lines().filter_map(|line| {
             let header = line.trim().strip_prefix("#include")?.trim().get(1..)?.split(['>', '"']).next()?;
-            self.toolkit.includes.iter().any(|folder| folder.join(header).is_file()).then_some(header)
+            self.toolkit.has_header(header).then_some(header)
         });
         let bare = CompileRequest { flags: Vec::new(), ..self.request.clone() };
         let fails_alone = |header: &&str| {

@@ -10,18 +10,13 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::installer::{Pip, Progress, conda_install};
-use super::layout::{self, NVCC_FOLDER, NVDISASM_FOLDER};
+use super::layout::{self, CURAND_FOLDER, NVCC_FOLDER, NVDISASM_FOLDER};
 use super::{Spec, Toolkit, ToolkitError, Toolkits, Version, packages, stored};
 
 const OLDEST: [u32; 2] = [11, 7];
 const UNFINISHED: &str = ".unfinished-";
 
-pub(super) fn fetch(
-    store: &Path,
-    text: &str,
-    with_programs: bool,
-    progress: Progress,
-) -> Result<Toolkit, ToolkitError> {
+pub(super) fn fetch(store: &Path, text: &str, with_extras: bool, progress: Progress) -> Result<Toolkit, ToolkitError> {
     let spec = Spec::parse(text).ok_or_else(|| ToolkitError::BadVersion(text.into()))?;
     if spec.0[..] < OLDEST[..spec.0.len().min(OLDEST.len())] {
         return Err(ToolkitError::TooOld(text.into()));
@@ -32,8 +27,8 @@ pub(super) fn fetch(
         None => store.add_nvrtc(&spec, text, progress)?,
     };
     // A registered folder is someone else's, and is left as it is.
-    if with_programs && toolkit.root.starts_with(&store.folder) {
-        store.add_programs(&toolkit, progress);
+    if with_extras && toolkit.root.starts_with(&store.folder) {
+        store.add_extras(&toolkit, progress);
     }
     Ok(store.find(&toolkit.version.to_string()).unwrap_or(toolkit))
 }
@@ -102,7 +97,7 @@ impl Store {
     }
 
     /// A toolkit is of use without these, so a failure is only reported.
-    fn add_programs(&self, toolkit: &Toolkit, progress: Progress) {
+    fn add_extras(&self, toolkit: &Toolkit, progress: Progress) {
         let version = toolkit.version;
         if toolkit.nvcc().is_none() && version.major >= 12 {
             progress(&format!("Fetching nvcc {}.{}", version.major, version.minor));
@@ -116,6 +111,24 @@ impl Store {
                 progress(&format!("Toolkit {version} has no nvdisasm, so it shows no SASS: {why}"));
             }
         }
+        if !toolkit.has_header("curand_kernel.h") {
+            progress("Fetching cuRAND's headers");
+            if let Err(why) = self.add_curand(toolkit, progress) {
+                progress(&format!("Toolkit {version} has no cuRAND, so it skips the sources that use it: {why}"));
+            }
+        }
+    }
+
+    /// Its library is left behind: it is fifty times the size, and only the host API needs it.
+    fn add_curand(&self, toolkit: &Toolkit, progress: Progress) -> Result<(), String> {
+        let pip = Pip::find().map_err(|error| error.to_string())?;
+        let choices = [vec![packages::curand(toolkit.version.major)]];
+        self.install_first(&toolkit.root.join(CURAND_FOLDER), &choices, |headers, requirements| {
+            let whole = headers.with_extension("whole");
+            pip.install(&whole, requirements, progress)?;
+            let part = layout::entries(&whole.join("nvidia"), "cu").pop().ok_or("its wheel is empty")?;
+            fs::rename(part.join("include"), headers).map_err(|error| format!("its wheel has no headers: {error}"))
+        })
     }
 
     /// CUDA 12's wheels have no nvcc, and nobody publishes CUDA 11's as a package that we may use.

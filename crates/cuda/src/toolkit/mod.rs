@@ -76,8 +76,11 @@ impl Toolkit {
 
     /// Whether it has the CUDA runtime's headers, CUB and libcu++.
     pub fn has_headers(&self) -> bool {
-        let has = |header: &&str| self.includes.iter().any(|folder| folder.join(header).exists());
-        ["cuda_fp16.h", "crt/mma.h", "cub/version.cuh", "cuda/std/cstdint"].iter().all(has)
+        ["cuda_fp16.h", "crt/mma.h", "cub/version.cuh", "cuda/std/cstdint"].iter().all(|header| self.has_header(header))
+    }
+
+    pub(crate) fn has_header(&self, header: &str) -> bool {
+        self.includes.iter().any(|folder| folder.join(header).is_file())
     }
 }
 
@@ -115,8 +118,8 @@ impl Toolkits {
         self.0.iter().rfind(|toolkit| spec.matches(toolkit.version))
     }
 
-    /// Fetches the newest match into our store, or completes the one that is there. If its nvcc or nvdisasm cannot be
-    /// had, `progress`, which gets a line per step, says so and the rest is kept.
+    /// Fetches the newest match into our store, or completes the one that is there. If its nvcc, nvdisasm or cuRAND
+    /// cannot be had, `progress`, which gets a line per step, says so and the rest is kept.
     pub fn fetch(spec: &str, progress: &mut dyn FnMut(&str)) -> Result<Toolkit, ToolkitError> {
         fetch::fetch(&store()?, spec, true, progress)
     }

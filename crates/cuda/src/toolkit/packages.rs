@@ -10,6 +10,11 @@ pub(super) fn package(part: &str, major: u32) -> String {
     if major < 13 { format!("nvidia-cuda-{part}-cu{major}") } else { format!("nvidia-cuda-{part}") }
 }
 
+/// cuRAND is numbered on its own, so a toolkit gets the newest that was made for its major version.
+pub(super) fn curand(major: u32) -> String {
+    package("curand", major).replace("-cuda-", "-")
+}
+
 pub(super) fn nvrtc_requirement(spec: &Spec) -> String {
     let name = package("nvrtc", spec.0.first().copied().unwrap_or(u32::MAX));
     let numbers: Vec<_> = spec.0.iter().map(u32::to_string).collect();

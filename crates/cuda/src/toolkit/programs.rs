@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Toolkit;
+use super::layout::CURAND_FOLDER;
 
 /// How to run a toolkit's nvcc. It also needs a shell and GCC on its `PATH`.
 #[derive(Clone, Debug)]
@@ -36,11 +37,18 @@ impl Toolkit {
         // Installs and conda prefixes have headers of their own, which suit their nvcc best. Wheels have only ours.
         let own: Vec<_> =
             super::layout::targets(home).filter(|own| own.join("include/cuda_runtime.h").is_file()).collect();
-        let includes = if own.is_empty() { &self.includes[..] } else { &[] };
+        let is_needed = |folder: &&PathBuf| own.is_empty() || folder.ends_with(CURAND_FOLDER);
+        let includes: Vec<_> = self.includes.iter().filter(is_needed).collect();
         let folders = own.iter().chain(&self.prefixes).flat_map(|prefix| ["lib64", "lib"].map(|lib| prefix.join(lib)));
         let libraries: Vec<_> = folders.filter(|folder| folder.join("libcudart_static.a").is_file()).take(1).collect();
         let parts = ["bin", "nvvm", "include", "lib", "lib64", "targets"].map(|part| home.join(part));
-        let read = parts.iter().chain(includes).chain(&libraries).filter(|folder| folder.exists()).cloned().collect();
+        let read = parts
+            .iter()
+            .chain(includes.iter().copied())
+            .chain(&libraries)
+            .filter(|folder| folder.exists())
+            .cloned()
+            .collect();
 
         let mut args = vec!["-allow-unsupported-compiler".into()];
         args.extend(includes.iter().map(|folder| flag("-I", folder)));
