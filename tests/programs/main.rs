@@ -174,3 +174,11 @@ fn a_call_that_our_runtime_lacks_is_named_and_a_toolkit_without_nvcc_is_skipped(
     let errors = each(&report, "cells", "error");
     assert!(errors[0].contains("cudaCreateChannelDesc") && errors[1].contains("nvcc"), "{errors:?}");
 }
+
+/// From sm_100 CUB scans with bulk copies, in blocks that take over each other's tiles.
+#[test]
+fn the_newest_scan_is_right_and_raises_no_alarm() {
+    let report = run(program("scan", "toolkit = '13.5'\narch = 'sm_120'").path(), EMULATED);
+    assert_verdict(&report, "not_reproduced");
+    assert_eq!(stdout(&report), "0 wrong between 2 and 2\n");
+}

@@ -1,6 +1,7 @@
 //! What the race checker remembers of a buffer: a few past accesses to each word, as ThreadSanitizer does.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::knowledge::Knowledge;
 use crate::lines::Line;
@@ -144,6 +145,14 @@ impl Shadow {
 
     pub fn held_bytes(&self) -> usize {
         4 * self.settled.len() + self.pages.iter().map(|page| size_of_val(&page[..])).sum::<usize>()
+    }
+
+    pub fn forget(&mut self, words: Range<usize>) {
+        for word in words {
+            if let Some(cell) = self.pages.get_mut(word / PAGE_WORDS).and_then(|page| page.get_mut(word % PAGE_WORDS)) {
+                *cell = Cell::default();
+            }
+        }
     }
 
     /// Forgets everything, but keeps the room.

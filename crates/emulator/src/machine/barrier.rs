@@ -152,6 +152,10 @@ impl Machine<'_> {
             return;
         }
         (cluster.has_arrivals, cluster.completed) = (false, std::mem::take(&mut cluster.gathered));
+        // Even a relaxed barrier makes an mbarrier ready for use; CUB relies on it.
+        for (variable, word) in blocks.iter_mut().flat_map(|block| std::mem::take(&mut block.new_mbarriers)) {
+            self.memory.shared[variable].shadow.forget(word..word + 2);
+        }
         for warp in blocks.iter_mut().flat_map(|block| &mut block.warps) {
             warp.at_cluster_barrier = 0;
             for path in warp.paths.iter_mut().filter(|path| path.wait == Wait::Cluster) {

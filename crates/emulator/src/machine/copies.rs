@@ -1,7 +1,6 @@
-//! Asynchronous copies.
+//! `cp.async`, `st.async` and `red.async`.
 //!
 //! A `cp.async` lands only when it is waited for, the latest that is legal, so a missing wait shows as stale data.
-//! So does a bulk copy from global to shared memory. Other bulk copies land at once.
 
 use std::collections::VecDeque;
 
@@ -11,17 +10,12 @@ use super::access::Place;
 use super::mbarrier::Update;
 use super::{Flow, Machine};
 use crate::check::shadow::Touch;
-use crate::memory::BufferId;
-use crate::memory::address::SHARED_BITS;
 use crate::program::ir::{Access, AsyncCopy, Instruction, Space, Strength};
-use crate::value::{Lanes, Mask, Value, low_bits};
+use crate::value::{Lanes, Mask, Value};
 
 /// Words that one thread may have in flight; older ones land early.
 const MAX_IN_FLIGHT: usize = 2048;
-/// Likewise for a block's bulk copies.
-const MAX_BULK_IN_FLIGHT: usize = 256;
-const BULK_ALIGNMENT: usize = 16;
-const WORD: Access = Access::weak(Space::Generic, 4, 1);
+pub(super) const WORD: Access = Access::weak(Space::Generic, 4, 1);
 
 /// By lane; empty until the warp starts a copy.
 #[derive(Default)]
@@ -32,14 +26,6 @@ struct Queue {
     committed: u64,
     /// Each word with its destination and its group.
     in_flight: VecDeque<(Place, Value, u64)>,
-}
-
-/// A bulk copy whose barrier no thread has passed yet.
-pub(crate) struct BulkLoad {
-    barrier: Place,
-    to: Place,
-    from: Place,
-    bytes: usize,
 }
 
 impl Copies {
@@ -73,30 +59,7 @@ impl Machine<'_> {
                     self.finish_copies(lane, due)?;
                 }
                 AsyncCopy::WaitAll => self.finish_copies(lane, u64::MAX)?,
-                AsyncCopy::Bulk { to: to_space, from: from_space, ref reduce } => {
-                    let [to, from, bytes] = [0, 1, 2].map(|at| operand(self, at).unwrap_or(0));
-                    let (barrier, ranks, bytes) = (operand(self, 3), operand(self, 4), bytes as u32 as usize);
-                    let from = self.locate(from_space, from, (bytes, BULK_ALIGNMENT), lane, false)?;
-                    for rank in Lanes(ranks.unwrap_or(1) & low_bits(16)) {
-                        let sent = |address: u64| {
-                            ranks
-                                .map_or(address, |_| address & low_bits(SHARED_BITS) | (rank as u64 + 1) << SHARED_BITS)
-                        };
-                        let to = self.locate(to_space, sent(to), (bytes, BULK_ALIGNMENT), lane, true)?;
-                        let (update, size) =
-                            reduce.as_ref().map_or((None, 4), |(update, size)| (Some(&**update), *size));
-                        let is_load = matches!(from.buffer, Some(BufferId::Allocation(_))) && update.is_none();
-                        match barrier.filter(|_| is_load) {
-                            Some(barrier) => self.start_bulk_load(lane, sent(barrier), to, from, bytes)?,
-                            None => (0..bytes / size).map(|element| element * size).try_for_each(|offset| {
-                                let value = self.read(from.after(offset), &Access { size, ..WORD }, lane)?;
-                                self.land(to.after(offset), size, lane, value, update)
-                            })?,
-                        }
-                        self.surcharge += bytes as u64;
-                        barrier.map_or(Ok(()), |barrier| self.complete_bytes(sent(barrier), lane, bytes))?;
-                    }
-                }
+                AsyncCopy::Bulk(ref copy) => self.bulk_copy(instruction, copy, lane)?,
                 AsyncCopy::Remote { ref access, ref reduce } => {
                     let to = self.place_of(&instruction.sources[0], access, lane, true)?;
                     for (at, source) in instruction.sources[1..=access.count].iter().enumerate() {
@@ -140,37 +103,6 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn start_bulk_load(&mut self, lane: usize, barrier: u64, to: Place, from: Place, bytes: usize) -> Flow {
-        let barrier = self.locate(Space::SharedCluster, barrier, (8, 8), lane, true)?;
-        for offset in (0..bytes / 4).map(|word| 4 * word).take(if self.launch.checks { usize::MAX } else { 0 }) {
-            let value = self.read(from.after(offset), &WORD, lane)?;
-            self.observe_copy(to.after(offset), &WORD, lane, value.bits)?;
-        }
-        let Some(BufferId::Shared(variable)) = barrier.buffer else { return Ok(()) };
-        let slot = variable / self.program.shared.len();
-        let loads = &mut self.blocks[slot].bulk_loads;
-        loads.push(BulkLoad { barrier, to, from, bytes });
-        if loads.len() > MAX_BULK_IN_FLIGHT {
-            let oldest = loads[0].barrier;
-            self.finish_bulk_loads(slot, oldest);
-        }
-        Ok(())
-    }
-
-    pub(super) fn finish_bulk_loads(&mut self, slot: usize, barrier: Place) {
-        let due: Vec<_> = self.blocks[slot].bulk_loads.extract_if(.., |load| load.barrier == barrier).collect();
-        for load in due {
-            (0..load.bytes / 4).for_each(|word| self.note_landed(load.to.after(4 * word)));
-            let (Some(to), Some(from)) = (load.to.buffer, load.from.buffer) else { continue };
-            // The source is empty if it has been freed since.
-            for offset in (0..load.bytes.min(self.memory[from].bytes.len()) / 4).map(|word| 4 * word) {
-                let value = self.memory[from].load(load.from.offset + offset, 4);
-                self.memory[to].store(load.to.offset + offset, 4, value);
-            }
-            self.changes += 1;
-        }
-    }
-
     /// Lands a lane's copies of the groups before `due`.
     pub(super) fn finish_copies(&mut self, lane: usize, due: u64) -> Flow {
         while let Some((place, value, _)) =
@@ -186,14 +118,21 @@ impl Machine<'_> {
         self.write_as(place, &WORD, lane, value, |_| Touch::Landing)
     }
 
-    fn land(&mut self, place: Place, size: usize, lane: usize, value: Value, update: Option<&Atomic>) -> Flow {
+    pub(super) fn land(
+        &mut self,
+        place: Place,
+        size: usize,
+        lane: usize,
+        value: Value,
+        update: Option<&Atomic>,
+    ) -> Flow {
         let Some(update) = update else { return self.write(place, &Access { size, ..WORD }, lane, value) };
         let access = Access { size, strength: Strength::Atomic, ..WORD };
         let old = self.read(place, &access, lane)?;
         self.write(place, &access, lane, Value::computed_from(update.apply(old.bits, value.bits, 0), [old, value]))
     }
 
-    fn complete_bytes(&mut self, barrier: u64, lane: usize, bytes: usize) -> Flow {
+    pub(super) fn complete_bytes(&mut self, barrier: u64, lane: usize, bytes: usize) -> Flow {
         let place = self.locate(Space::SharedCluster, barrier, (8, 8), lane, true)?;
         self.update_mbarrier(place, lane, Update { completed_bytes: bytes as u64, releases: true, ..Update::default() })
             .map(drop)

@@ -1,7 +1,9 @@
 //! The shape of a launch, and the blocks of it that are resident.
 
+use std::collections::BTreeSet;
+
 use super::barrier::Barrier;
-use super::copies::BulkLoad;
+use super::bulk::BulkLoad;
 use super::warp::Warp;
 use crate::check::knowledge::Knowledge;
 use crate::check::order::BlockOrder;
@@ -85,6 +87,8 @@ pub(crate) struct Block {
     pub live_warps: usize,
     pub barriers: Vec<Barrier>,
     pub bulk_loads: Vec<BulkLoad>,
+    /// The shared variable and the word of each mbarrier initialised since the cluster's last barrier.
+    pub new_mbarriers: BTreeSet<(usize, usize)>,
     pub order: BlockOrder,
 }
 

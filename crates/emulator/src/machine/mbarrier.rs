@@ -2,6 +2,7 @@
 
 use super::access::{Digest, Place};
 use super::{Flow, Machine};
+use crate::memory::BufferId;
 use crate::program::ir::{Access, Instruction, Mbarrier, Space, Strength};
 use crate::value::{Mask, Value, low_bits};
 
@@ -55,6 +56,9 @@ impl Machine<'_> {
                 Mbarrier::Init => {
                     let state = State { expected: first, pending: first, bytes: 0, phase: 0 };
                     self.write(place, &Access::weak(space, 8, 1), lane, state.pack().into())?;
+                    if let Some(BufferId::Shared(variable)) = place.buffer {
+                        self.blocks[self.slot].new_mbarriers.insert((variable, place.offset / 4));
+                    }
                     continue;
                 }
                 Mbarrier::Test { parity } => {

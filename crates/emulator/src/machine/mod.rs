@@ -6,6 +6,8 @@
 pub(crate) mod access;
 mod barrier;
 mod builtins;
+mod bulk;
+mod cancel;
 mod collective;
 mod control;
 mod copies;

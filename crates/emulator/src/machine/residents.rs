@@ -76,7 +76,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn next_cluster(&mut self) -> u64 {
+    pub(super) fn next_cluster(&mut self) -> u64 {
         let residents = &mut self.residents;
         if residents.upcoming.is_empty() {
             let window = WINDOW.min(residents.capacity as u64).min(residents.total - residents.started);

@@ -91,6 +91,7 @@ impl Machine<'_> {
             Op::ClusterArrive { releases } => self.cluster_arrive(mask, *releases),
             Op::Mbarrier(kind, space) => self.mbarrier(instruction, *kind, *space, mask)?,
             Op::Copy(copy) => self.copy(instruction, copy, mask)?,
+            Op::TryCancel { tells_all } => self.try_cancel(instruction, *tells_all, mask)?,
             Op::Sleep => self.slept += self.get(&sources[0], first(mask)).bits & low_bits(20),
             Op::Trap => return self.stop(StopKind::Trap, format!("{} traps", self.site(first(mask), "").who())),
             Op::Unsupported(message) => return self.stop(StopKind::Unsupported, &**message),

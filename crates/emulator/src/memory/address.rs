@@ -48,3 +48,8 @@ pub(crate) fn to_function(address: u64) -> Option<usize> {
 pub(crate) fn split_shared(address: u64) -> (Option<u32>, u32) {
     ((address as u32 >> SHARED_BITS).checked_sub(1), address as u32 % (1 << SHARED_BITS))
 }
+
+/// The same place as a shared address, in the block of this rank.
+pub(crate) fn in_rank(address: u64, rank: usize) -> u64 {
+    u64::from(split_shared(address).1) | (rank as u64 + 1) << SHARED_BITS
+}

@@ -3,14 +3,14 @@
 use warpdiff_isa::{Atomic, Type};
 
 use super::Lowered;
-use super::ir::{AsyncCopy, Instruction, Mbarrier, Op, Source, Space};
+use super::ir::{AsyncCopy, BulkCopy, Edges, Instruction, Mbarrier, Op, Source, Space};
 use super::lower::Lowering;
 use super::memory::{UPDATES, access, is_cache_hint};
 use super::opcode::Opcode;
 use super::operands::malformed;
 use crate::syntax::{Literal, Operand};
 
-const COMPLETES_BYTES: &str = "mbarrier::complete_tx::bytes";
+pub(super) const COMPLETES_BYTES: &str = "mbarrier::complete_tx::bytes";
 
 fn reduction(opcode: &mut Opcode, ty: Type, space: Space) -> Lowered<Box<Atomic>> {
     let atomic = opcode.one_of(&UPDATES).and_then(|update| Atomic::decode(update, ty, space == Space::Global));
@@ -53,13 +53,18 @@ impl<'a> Lowering<'a> {
 
     pub fn copy(&mut self, opcode: &mut Opcode, operands: &'a [Operand]) -> Lowered<Instruction> {
         let has_policy = opcode.flag("L2::cache_hint");
+        // The policy is last, unless a mask follows it.
+        let (operands, mask) = match operands {
+            [rest @ .., mask] if opcode.whole.contains(".cp_mask") => (rest, Some(mask)),
+            _ => (operands, None),
+        };
         let operands = &operands[..operands.len().saturating_sub(has_policy.into())];
         opcode.ignore(is_cache_hint);
         if opcode.flag("tensor") {
             return Err("tensor maps are not emulated".into());
         }
         if opcode.flag("bulk") {
-            return self.bulk_copy(opcode, operands);
+            return self.bulk_copy(opcode, operands, mask);
         }
         let space = opcode.space();
         let (copy, sources) = match (opcode.one_of(&["commit_group", "wait_group", "wait_all", "mbarrier"]), operands) {
@@ -87,7 +92,12 @@ impl<'a> Lowering<'a> {
         Ok(Instruction::new(Op::Copy(copy), vec![], sources))
     }
 
-    fn bulk_copy(&mut self, opcode: &mut Opcode, operands: &'a [Operand]) -> Lowered<Instruction> {
+    fn bulk_copy(
+        &mut self,
+        opcode: &mut Opcode,
+        operands: &'a [Operand],
+        mask: Option<&'a Operand>,
+    ) -> Lowered<Instruction> {
         // A bulk copy is over as soon as it starts, so there is nothing to wait for.
         if opcode.one_of(&["commit_group", "wait_group", "prefetch"]).is_some() {
             return self.hint(opcode, operands);
@@ -102,11 +112,18 @@ impl<'a> Lowering<'a> {
         };
         let [destination, source, bytes, rest @ ..] = operands else { return malformed() };
         let mut sources = vec![self.address(destination)?, self.address(source)?, self.source(bytes, Type::U32)?];
+        let (edges, edge_operands, rest) = match (opcode.one_of(&["ignore_oob", "cp_mask"]), mask) {
+            (None, _) => (Edges::Whole, &[][..], rest),
+            (Some("cp_mask"), Some(mask)) => (Edges::Masked, std::slice::from_ref(mask), rest),
+            (Some("ignore_oob"), None) if rest.len() == 3 => (Edges::Trimmed, &rest[..2], &rest[2..]),
+            _ => return malformed(),
+        };
+        sources.extend(self.scalars(edge_operands, Type::U32)?);
         if let [barrier, ranks @ ..] = rest {
             sources.push(self.address(barrier)?);
             sources.extend(self.scalars(ranks, Type::B16)?);
         }
-        Ok(Instruction::new(Op::Copy(AsyncCopy::Bulk { to, from, reduce }), vec![], sources))
+        Ok(Instruction::new(Op::Copy(AsyncCopy::Bulk(BulkCopy { to, from, edges, reduce })), vec![], sources))
     }
 
     pub fn remote_store(&mut self, opcode: &mut Opcode, operands: &'a [Operand]) -> Lowered<Instruction> {

@@ -104,6 +104,10 @@ pub(crate) enum Op {
     },
     Mbarrier(Mbarrier, Space),
     Copy(AsyncCopy),
+    /// Sources: where the response goes, and an mbarrier. With `tells_all`, it goes to each block of the cluster.
+    TryCancel {
+        tells_all: bool,
+    },
     Unsupported(Box<str>),
 }
 
@@ -293,17 +297,32 @@ pub(crate) enum AsyncCopy {
     /// Until at most this many groups are pending.
     Wait(usize),
     WaitAll,
-    /// Sources: to, from, bytes, perhaps an mbarrier, and perhaps the ranks to send to.
-    Bulk {
-        to: Space,
-        from: Space,
-        reduce: Option<(Box<Atomic>, usize)>,
-    },
+    Bulk(BulkCopy),
     /// `st.async` and `red.async`. Sources: to, the values, and an mbarrier.
     Remote {
         access: Access,
         reduce: Option<Box<Atomic>>,
     },
+}
+
+/// Sources: to, from, bytes, those of its edges, perhaps an mbarrier, and perhaps the ranks to send to.
+#[derive(Clone, Debug)]
+pub(crate) struct BulkCopy {
+    pub to: Space,
+    pub from: Space,
+    pub edges: Edges,
+    /// The update, and the size of its elements.
+    pub reduce: Option<(Box<Atomic>, usize)>,
+}
+
+/// How a bulk copy moves data that does not fill its 16-byte chunks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Edges {
+    Whole,
+    /// `.ignore_oob`. Sources: the bytes not to read at the start, and at the end.
+    Trimmed,
+    /// `.cp_mask`. Source: a bit for each byte of every chunk.
+    Masked,
 }
 
 impl Instruction {

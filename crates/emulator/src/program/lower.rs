@@ -258,6 +258,7 @@ impl<'a> Lowering<'a> {
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.collective(opcode, operands),
             "ldmatrix" | "stmatrix" | "movmatrix" | "mma" | "wmma" => self.matrix(opcode, operands),
             "mbarrier" => self.mbarrier(opcode, operands),
+            "clusterlaunchcontrol" => self.launch_control(opcode, operands),
             "cp" => self.copy(opcode, operands),
             _ => self.compute(opcode, operands),
         }?;

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod asynchronous;
+mod cancel;
 mod control;
 pub(crate) mod ir;
 mod layout;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpdiff_emulator::{Group, Injection, Launch, Location, Model, Module, Schedule, StopKind};
 
-use crate::support::{compile, parse, run, toolkits};
+use crate::support::{compile, parse, read, run, toolkits};
 
 const SOURCE: &str = r#"#include "harness.h"
 KERNEL(mixed) {
@@ -98,4 +98,14 @@ fn a_million_threads_take_no_more_memory_than_their_buffers_need() {
     assert!(checked.outcome.memory_held <= 16 * checked.data.len() as u64);
     let stop = launched(4096, false, 100_000).outcome.stop.unwrap();
     assert!(stop.kind == StopKind::OutOfFuel && stop.message.contains(" of 4096 blocks finished"), "{stop:?}");
+}
+
+#[test]
+fn only_the_forward_schedule_lets_a_block_take_over_others() {
+    let module = parse(&compile(toolkits().last().unwrap(), &read("blackwell.cu"), 120, "-lineinfo").unwrap());
+    let stolen = |schedule| {
+        let data = run(&module, "blocks_steal_work", |launch| (launch.grid[0], launch.schedule) = (9, schedule)).data;
+        data[400..].iter().filter(|&&byte| byte == 1).count()
+    };
+    assert_eq!([Schedule::Forward, Schedule::Reverse, Schedule::Seeded(1)].map(stolen), [8, 0, 0]);
 }

@@ -128,4 +128,4 @@ macro_rules! files {
 }
 
 files!(races, lock_free, unset, faults, idioms, warp_sizes);
-files!(language, numbers, libraries, collectives, groups, objects, hardware, random);
+files!(language, numbers, libraries, collectives, groups, objects, hardware, random, blackwell);

@@ -1,0 +1,138 @@
+//! `cp.async.bulk`.
+//!
+//! A copy from global to shared memory lands only when its barrier is passed, the latest that is legal, so a missing wait
+//! shows as stale data. The others land at once.
+
+use super::access::Place;
+use super::copies::WORD;
+use super::{Flow, Machine};
+use crate::StopKind;
+use crate::memory::BufferId;
+use crate::memory::address::in_rank;
+use crate::program::ir::{Access, BulkCopy, Edges, Instruction, Space};
+use crate::value::{Lanes, low_bits};
+
+/// Copies that one block may have in flight; older ones land early.
+const MAX_IN_FLIGHT: usize = 256;
+/// The unit of a copy's addresses and size.
+const CHUNK: usize = 16;
+
+/// A copy whose barrier no thread has passed yet.
+pub(crate) struct BulkLoad {
+    barrier: Place,
+    to: Place,
+    from: Place,
+    extent: Extent,
+}
+
+/// The bytes that a copy moves: those from `start` to `end` that `mask` has a bit for in their chunk.
+#[derive(Clone, Copy)]
+struct Extent {
+    start: usize,
+    end: usize,
+    mask: u16,
+}
+
+impl Extent {
+    fn trimmed(bytes: usize, left: usize, right: usize) -> Self {
+        Self { start: left, end: bytes.saturating_sub(right), mask: u16::MAX }
+    }
+
+    fn masked(bytes: usize, mask: u16) -> Self {
+        Self { mask, ..Self::trimmed(bytes, 0, mask.leading_zeros() as usize) }
+    }
+
+    fn has(self, byte: usize) -> bool {
+        (self.start..self.end).contains(&byte) && self.mask >> (byte % CHUNK) & 1 != 0
+    }
+
+    /// Offsets and sizes: elements of `size` bytes, and single bytes where an element is not moved whole.
+    fn pieces(self, size: usize) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.end).step_by(size).flat_map(move |element| {
+            let bytes = element..element + size;
+            let size = if bytes.clone().all(|byte| self.has(byte)) { size } else { 1 };
+            bytes.step_by(size).filter(move |&byte| self.has(byte)).map(move |byte| (byte, size))
+        })
+    }
+
+    fn whole_words(self) -> impl Iterator<Item = usize> {
+        self.pieces(4).filter_map(|(offset, size)| (size == 4).then_some(offset))
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn bulk_copy(&mut self, instruction: &Instruction, copy: &BulkCopy, lane: usize) -> Flow {
+        let operands: Vec<_> = instruction.sources.iter().map(|it| self.used(it, lane, "an address")).collect();
+        let [to, from, bytes, ref rest @ ..] = operands[..] else { return Ok(()) };
+        let bytes = bytes as u32 as usize;
+        let (extent, rest) = match (copy.edges, rest) {
+            (Edges::Trimmed, &[left, right, ref rest @ ..]) => {
+                let [left, right] = [left, right].map(|count| count as u32 as usize);
+                if left.max(right) >= CHUNK {
+                    let message = format!("a bulk copy ignores {left} and {right} bytes; each must be under {CHUNK}");
+                    return self.stop(StopKind::IllegalInstruction, message);
+                }
+                (Extent::trimmed(bytes, left, right), rest)
+            }
+            (Edges::Masked, &[mask, ref rest @ ..]) => (Extent::masked(bytes, mask as u16), rest),
+            _ => (Extent::trimmed(bytes, 0, 0), rest),
+        };
+        let (barrier, ranks) = (rest.first().copied(), rest.get(1));
+        let from = self.locate(copy.from, from, (extent.end, CHUNK), lane, false)?;
+        // A card may write anything to the bytes that a load ignores.
+        let written = if copy.edges == Edges::Trimmed { bytes } else { extent.end };
+        let (update, size) = copy.reduce.as_ref().map_or((None, 4), |(update, size)| (Some(&**update), *size));
+        let is_load = matches!(from.buffer, Some(BufferId::Allocation(_))) && update.is_none();
+        for rank in Lanes(ranks.unwrap_or(&1) & low_bits(16)) {
+            let sent = |address: u64| ranks.map_or(address, |_| in_rank(address, rank));
+            let to = self.locate(copy.to, sent(to), (written, CHUNK), lane, true)?;
+            match barrier.filter(|_| is_load) {
+                Some(barrier) => {
+                    let barrier = self.locate(Space::SharedCluster, sent(barrier), (8, 8), lane, true)?;
+                    self.start_bulk_load(BulkLoad { barrier, to, from, extent }, lane)?;
+                }
+                None => extent.pieces(size).try_for_each(|(offset, size)| {
+                    let value = self.read(from.after(offset), &Access { size, ..WORD }, lane)?;
+                    self.land(to.after(offset), size, lane, value, update)
+                })?,
+            }
+            self.surcharge += bytes as u64;
+            barrier.map_or(Ok(()), |barrier| self.complete_bytes(sent(barrier), lane, bytes))?;
+        }
+        Ok(())
+    }
+
+    fn start_bulk_load(&mut self, load: BulkLoad, lane: usize) -> Flow {
+        if self.launch.checks {
+            for offset in load.extent.whole_words() {
+                let value = self.read(load.from.after(offset), &WORD, lane)?;
+                self.observe_copy(load.to.after(offset), &WORD, lane, value.bits)?;
+            }
+        }
+        let Some(BufferId::Shared(variable)) = load.barrier.buffer else { return Ok(()) };
+        let slot = variable / self.program.shared.len();
+        let loads = &mut self.blocks[slot].bulk_loads;
+        loads.push(load);
+        if loads.len() > MAX_IN_FLIGHT {
+            let oldest = loads[0].barrier;
+            self.finish_bulk_loads(slot, oldest);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_bulk_loads(&mut self, slot: usize, barrier: Place) {
+        let due: Vec<_> = self.blocks[slot].bulk_loads.extract_if(.., |load| load.barrier == barrier).collect();
+        for load in due {
+            load.extent.whole_words().for_each(|offset| self.note_landed(load.to.after(offset)));
+            let (Some(to), Some(from)) = (load.to.buffer, load.from.buffer) else { continue };
+            // The source is empty if it has been freed since.
+            if !self.memory[from].bytes.is_empty() {
+                for (offset, size) in load.extent.pieces(4) {
+                    let value = self.memory[from].load(load.from.offset + offset, size);
+                    self.memory[to].store(load.to.offset + offset, size, value);
+                }
+            }
+            self.changes += 1;
+        }
+    }
+}
