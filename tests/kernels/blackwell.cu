@@ -1,15 +1,11 @@
 // targets: 120
 #include "harness.h"
 
-__device__ unsigned shared(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
 __device__ void expect_bytes(unsigned long long* barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared(barrier)), "r"(bytes) : "memory");
 }
 
 #define INIT(barrier) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared(barrier)) : "memory")
-#define WAIT(barrier, parity) \
-  asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(shared(barrier)), "r"(parity) : "memory")
 #define RELAXED_SYNC() asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory")
 
 KERNEL(relaxed_barrier_readies_an_mbarrier) {  // block=64
@@ -17,7 +13,7 @@ KERNEL(relaxed_barrier_readies_an_mbarrier) {  // block=64
   if (T == 0) INIT(&barrier);
   RELAXED_SYNC();
   if (T == 63) data[0] = 5, expect_bytes(&barrier, 0);
-  WAIT(&barrier, 0);
+  wait_for_phase(shared(&barrier), 0);
   CHECK(data[0] == 5);
 }
 
@@ -68,7 +64,7 @@ __device__ void steal_work(int* data) {
       if (work != B) data[100 + work] = 1;
       if (atomicAdd(data, 1) == gridDim.x - 1) printf("all done");
     }
-    WAIT(&barrier, parity);
+    wait_for_phase(shared(&barrier), parity);
     uint4 block;
     if (!stolen(response, block)) return;
     work = block.x + rank;
@@ -110,7 +106,7 @@ KERNEL(trimmed_load_stays_in_bounds) {  // block=1
   INIT(&barrier);
   expect_bytes(&barrier, 32);
   LOAD_TRIMMED(3, 5);
-  WAIT(&barrier, 0);
+  wait_for_phase(shared(&barrier), 0);
   for (int at = 3; at < 27; at++) CHECK(tile[at] == at + 1);
 }
 

@@ -4,8 +4,6 @@
 
 using namespace nvcuda;
 
-__device__ unsigned shared(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
 KERNEL(copies_land_by_group) {
   __shared__ int4 tile[2][32];
   ((int4*)data)[T] = make_int4(T, 1, 2, 3);
@@ -72,10 +70,6 @@ __device__ bool elected() {
   int chosen;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(chosen));
   return chosen;
-}
-
-__device__ void wait_for_phase(unsigned barrier, int parity) {
-  asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(barrier), "r"(parity) : "memory");
 }
 
 __device__ void bulk_load(int* tile, const int* data, unsigned long long* barrier, int announced) {

@@ -16,3 +16,9 @@ __device__ int checks_passed;
 #define B ((int)blockIdx.x)
 #define I (B * (int)blockDim.x + T)
 #define ALL 0xffffffffu
+
+__device__ inline unsigned shared(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+__device__ inline void wait_for_phase(unsigned barrier, int parity) {
+  asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(barrier), "r"(parity) : "memory");
+}

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::{Flow, Machine};
 use crate::check::shadow::Touch;
-use crate::memory::address::{self, LOCAL_WINDOW, SHARED_BITS, SHARED_WINDOW, STACK_START};
+use crate::memory::address::{self, LOCAL_WINDOW, SHARED_WINDOW, STACK_START};
 use crate::memory::{BufferId, Kind};
 use crate::program::ir::{Access, Instruction, Op, Source, Space, Strength};
-use crate::value::{Lanes, Mask, Value, low_bits};
+use crate::value::{Lanes, Mask, Value};
 
 /// Where an address leads, once it is known to be valid.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -288,8 +288,8 @@ impl Machine<'_> {
             let bits = match (&instruction.op, self.target(Space::Generic, pointer.bits)) {
                 (Op::RankOf, _) => rank.into(),
                 (Op::MapToRank, _) => {
-                    let rank = self.used(&instruction.sources[1], lane, "an address").min(254) + 1;
-                    pointer.bits & !(low_bits(32) ^ low_bits(SHARED_BITS)) | rank << SHARED_BITS
+                    let rank = self.used(&instruction.sources[1], lane, "an address").min(254);
+                    address::in_rank(pointer.bits, rank as usize)
                 }
                 (Op::IsSpace(Space::Shared), _) => (is_shared && rank == own_rank).into(),
                 (Op::IsSpace(Space::SharedCluster), _) => is_shared.into(),

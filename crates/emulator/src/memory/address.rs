@@ -49,7 +49,7 @@ pub(crate) fn split_shared(address: u64) -> (Option<u32>, u32) {
     ((address as u32 >> SHARED_BITS).checked_sub(1), address as u32 % (1 << SHARED_BITS))
 }
 
-/// The same place as a shared address, in the block of this rank.
+/// The same place in the block of this rank. A generic address stays generic.
 pub(crate) fn in_rank(address: u64, rank: usize) -> u64 {
-    u64::from(split_shared(address).1) | (rank as u64 + 1) << SHARED_BITS
+    address & !(0xff << SHARED_BITS) | (rank as u64 + 1) << SHARED_BITS
 }
