@@ -211,6 +211,24 @@ fn pow_takes_an_integer_exponent() {
 }
 
 #[test]
+fn dot_products_are_defined() {
+    let source =
+        "__global__ void k(float* f, int* i) { *i = __dp4a(*i, i[1], 1) + __dp2a_hi(*i, i[1], 2); *f = pow(*f, *i); }";
+    each_toolkit(|toolkit| {
+        for arch in ["sm_80", "compute_80"] {
+            let ptx = compiled(toolkit, &CompileRequest::of_text(source, arch)).ptx;
+            assert!(ptx.contains("dp4a.s32.s32") && ptx.contains("dp2a.hi") && !ptx.contains(".extern"), "{ptx}");
+        }
+    });
+}
+
+#[test]
+fn type_traits_need_no_include() {
+    let source = "__global__ void k(int* i) { *i = std::is_pointer<int*>::value + 41; }";
+    each_toolkit(|toolkit| assert!(compiled(toolkit, &request(source)).ptx.contains(", 42;")));
+}
+
+#[test]
 fn flags_and_resources_reach_the_assembler() {
     let source = "__global__ void k(float* p) { __shared__ float s[100]; float a[60];\n\
         for (int i = 0; i < 60; i++) a[i] = ((volatile float*)p)[i];\n s[threadIdx.x] = *p; __syncthreads();\n\

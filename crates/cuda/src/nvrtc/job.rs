@@ -24,6 +24,12 @@ pub(super) struct Job<'a> {
 /// What was built, or the log of a source that does not compile.
 type Attempt = Result<Built, String>;
 
+/// Headers that define what an old NVRTC only declares, each with how those functions' mangled names start.
+const DEFINITIONS: [(&str, &[&str]); 2] = [
+    ("warpdiff/integer_power.h", &["_Z5powiffi", "_Z4powidi"]),
+    ("sm_61_intrinsics.hpp", &["_Z6__dp4a", "_Z9__dp2a_"]),
+];
+
 impl<'a> Job<'a> {
     pub(super) fn new(
         toolkit: &'a Toolkit,
@@ -125,13 +131,12 @@ impl<'a> Job<'a> {
 
     /// Builds as nvcc would. The job keeps whatever allowances that took.
     fn build_leniently(&mut self, names: &[String]) -> Result<Attempt, CompileFailure> {
-        match self.build_with_host_code(names)? {
-            Err(log) if log::lacks_integer_power(&log) => {
-                self.flags.set("pre-include", Some("warpdiff/integer_power.h"));
-                self.build(names)
-            }
-            settled => Ok(settled),
+        let (mut attempt, mut unused) = (self.build_with_host_code(names)?, DEFINITIONS.to_vec());
+        while let Some(at) = unused.iter().position(|(_, functions)| functions.iter().any(|it| lacks(&attempt, it))) {
+            self.flags.set("pre-include", Some(unused.remove(at).0));
+            attempt = self.build(names)?;
         }
+        Ok(attempt)
     }
 
     /// Tries the source as it is; then with host functions allowed; then also with nvcc's implicit headers; then also
@@ -253,6 +258,14 @@ impl<'a> Job<'a> {
             true => format!("{problem}; name a template with its arguments, as in kernel = \"sum<float>\""),
             false => format!("{problem}; set `kernel` to one of {}", candidates.join(", ")),
         })
+    }
+}
+
+/// A virtual target is not assembled, so there only the PTX shows that a function has no body.
+fn lacks(attempt: &Attempt, function: &str) -> bool {
+    match attempt {
+        Ok(built) => built.ptx.lines().any(|line| line.starts_with(".extern .func") && line.contains(function)),
+        Err(log) => log::lacks_function(log, function),
     }
 }
 

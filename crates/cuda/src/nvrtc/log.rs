@@ -42,8 +42,9 @@ pub(super) fn refuses_host_code(log: &str) -> bool {
     log.contains("JIT mode")
 }
 
-pub(super) fn lacks_integer_power(log: &str) -> bool {
-    ["_Z5powiffi", "_Z4powidi"].iter().any(|name| log.contains(&format!("Unresolved extern function '{name}'")))
+/// Whether ptxas found no body for a function whose mangled name starts so.
+pub(super) fn lacks_function(log: &str, name: &str) -> bool {
+    log.contains(&format!("Unresolved extern function '{name}"))
 }
 
 /// Whether ptxas stopped at its own options, before it read the code.
