@@ -2,7 +2,6 @@
 
 use warpdiff_isa::Operation;
 
-use super::warp::Frame;
 use super::{Flow, Machine};
 use crate::check::unset::Spread;
 use crate::memory::address::STACK_START;
@@ -39,9 +38,8 @@ impl Machine<'_> {
         let instruction = &self.program.code[self.path.frame.pc as usize];
         let mask = self.guarded(instruction);
         self.outcome.instructions += 1;
-        let (Frame { pc, caller, .. }, threads) = (self.path.frame, mask.count_ones());
-        self.tally.count(pc, caller, threads);
-        self.tally.add_weights(caller, u64::from(threads) * self.program.fast.weight(pc));
+        let (pc, threads) = (self.path.frame.pc, mask.count_ones());
+        self.count(pc..pc + 1, threads);
         self.surcharge += u64::from(threads) * (instruction.sources.len() + instruction.results.len()) as u64 / 2;
         let doubtful = self.check_guard(instruction);
         let goes_on = match &instruction.op {

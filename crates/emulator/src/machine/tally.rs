@@ -1,6 +1,7 @@
 //! Counts thread instructions. It costs so little that it is always on.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::Machine;
 use crate::Counts;
@@ -8,42 +9,64 @@ use crate::lines::{Line, Lines};
 use crate::program::ir::Instruction;
 
 pub(crate) struct Tally {
-    /// For each instruction, the threads that ran it with no caller's line, then those with one.
-    by_instruction: Vec<[u64; 2]>,
+    /// For each instruction, how many more threads ran it than the one before: with no caller's line, then with one.
+    steps: Vec<[i64; 2]>,
     /// What headers' functions ran, by the line that called them.
     by_caller: Vec<u64>,
     pub injectable: u64,
 }
 
-/// What one thread's run of an instruction adds: to `injectable` in the upper half, and to its caller's line in the lower.
-pub(crate) fn weight(instruction: &Instruction, lines: &Lines) -> u64 {
-    let (injectable, is_foreign) = (!instruction.destinations().is_empty(), !lines.is_users(instruction.line));
-    if instruction.opcode.is_empty() { 0 } else { u64::from(injectable) << 32 | u64::from(is_foreign) }
+/// Of the instructions before some place, how many can be injected into, and how many come from no line of the user's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Before {
+    injectable: u32,
+    foreign: u32,
+}
+
+impl Before {
+    /// For each instruction, and for the end.
+    pub fn each(code: &[Instruction], lines: &Lines) -> Vec<Self> {
+        let after = code.iter().scan(Self::default(), |before, instruction| {
+            if !instruction.opcode.is_empty() {
+                before.injectable += u32::from(!instruction.destinations().is_empty());
+                before.foreign += u32::from(!lines.is_users(instruction.line));
+            }
+            Some(*before)
+        });
+        std::iter::once(Self::default()).chain(after).collect()
+    }
 }
 
 impl Tally {
     pub fn new(instructions: usize) -> Self {
-        Self { by_instruction: vec![[0; 2]; instructions], by_caller: Vec::new(), injectable: 0 }
+        Self { steps: vec![[0; 2]; instructions + 1], by_caller: Vec::new(), injectable: 0 }
     }
 
-    #[inline(always)]
-    pub fn count(&mut self, pc: u32, caller: Line, threads: u32) {
-        self.by_instruction[pc as usize][usize::from(caller != Line::default())] += u64::from(threads);
-    }
-
-    /// `sum` adds up the [`weight`] of each thread instruction counted in one frame.
-    #[inline(always)]
-    pub fn add_weights(&mut self, caller: Line, sum: u64) {
-        self.injectable += sum >> 32;
-        if caller != Line::default() {
-            let at = caller.0 as usize;
-            self.by_caller.resize(self.by_caller.len().max(at + 1), 0);
-            self.by_caller[at] += u64::from(sum as u32);
-        }
+    fn by_instruction(&self) -> impl Iterator<Item = [u64; 2]> {
+        self.steps.iter().scan([0; 2], |threads, step| {
+            *threads = [threads[0] + step[0], threads[1] + step[1]];
+            Some(threads.map(i64::cast_unsigned))
+        })
     }
 }
 
 impl Machine<'_> {
+    /// So many threads of the running path have run these instructions.
+    #[inline(always)]
+    pub fn count(&mut self, ran: Range<u32>, threads: u32) {
+        let (start, end, tally) = (ran.start as usize, ran.end as usize, &mut self.tally);
+        let (caller, first, last) = (self.path.frame.caller, self.program.before[start], self.program.before[end]);
+        let is_called = caller != Line::default();
+        tally.steps[start][usize::from(is_called)] += i64::from(threads);
+        tally.steps[end][usize::from(is_called)] -= i64::from(threads);
+        tally.injectable += u64::from(threads) * u64::from(last.injectable - first.injectable);
+        if is_called {
+            let at = caller.0 as usize;
+            tally.by_caller.resize(tally.by_caller.len().max(at + 1), 0);
+            tally.by_caller[at] += u64::from(threads) * u64::from(last.foreign - first.foreign);
+        }
+    }
+
     pub(super) fn counts(&self) -> Counts {
         let lines = &self.module.lines;
         let (mut by_group, mut by_line) = (BTreeMap::new(), BTreeMap::new());
@@ -52,7 +75,7 @@ impl Machine<'_> {
                 *by_line.entry(location).or_default() += threads;
             }
         };
-        for (instruction, &[uncalled, called]) in self.program.code.iter().zip(&self.tally.by_instruction) {
+        for (instruction, [uncalled, called]) in self.program.code.iter().zip(self.tally.by_instruction()) {
             if uncalled + called > 0 && !instruction.opcode.is_empty() {
                 *by_group.entry(instruction.group()).or_default() += uncalled + called;
                 add_to_line(instruction.line, uncalled + if lines.is_users(instruction.line) { called } else { 0 });

@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::ir::Instruction;
+use crate::machine::tally::Before;
 use crate::memory::address::SHARED_BITS;
 use crate::module::Symbol;
 use crate::simd::FastCode;
@@ -33,6 +34,7 @@ pub(crate) const RESERVED_SHARED: &str = "%reserved_smem_offset";
 pub(crate) struct Program {
     pub code: Vec<Instruction>,
     pub fast: FastCode,
+    pub before: Vec<Before>,
     /// By index in the module; those that the kernel cannot reach are left empty.
     pub functions: Vec<Function>,
     pub kernel: usize,
@@ -92,9 +94,9 @@ impl Program {
             }));
             functions[at] = function;
         }
-        let (fast, has_compare_and_swap) =
-            (FastCode::new(&code, &module.lines), code.iter().any(Instruction::is_compare_and_swap));
-        Ok(Self { fast, has_compare_and_swap, code, functions, kernel: index, shared: shared.variables })
+        let (fast, before) = (FastCode::new(&code), Before::each(&code, &module.lines));
+        let has_compare_and_swap = code.iter().any(Instruction::is_compare_and_swap);
+        Ok(Self { fast, before, has_compare_and_swap, code, functions, kernel: index, shared: shared.variables })
     }
 
     pub fn callee(&self, index: usize) -> Option<&Function> {

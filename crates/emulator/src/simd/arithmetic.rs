@@ -1,41 +1,10 @@
-//! Arithmetic over rows. A 64-bit value is two rows, its low and high words.
+//! Integer arithmetic and moves over rows.
 
-use super::float::{Float, double, single};
-use super::rows::Wide;
-use super::{Operands, lanes_where};
+use super::Routine;
+use super::operands::Operands;
 use crate::machine::registers::Row;
 
 pub(super) const SIGN: u32 = 1 << 31;
-
-/// The outcomes of a comparison for which it holds.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Relation(u8);
-
-impl Relation {
-    pub fn named(name: &str) -> Option<Self> {
-        let (ordered, unordered) = name.strip_suffix('u').map_or((name, 0), |ordered| (ordered, 8));
-        let outcomes = match ordered {
-            "lt" | "lo" => 1,
-            "eq" => 2,
-            "le" | "ls" => 3,
-            "gt" | "hi" => 4,
-            "ne" => 5,
-            "ge" | "hs" => 6,
-            "num" => 7,
-            "nan" => 8,
-            _ => return None,
-        };
-        Some(Self(outcomes | unordered))
-    }
-
-    #[inline(always)]
-    pub(super) fn holds<T: PartialOrd>(self, a: T, b: T) -> u32 {
-        let (less, equal, greater) = (u32::from(a < b), u32::from(a == b), u32::from(a > b));
-        let outcomes = u32::from(self.0);
-        (less & outcomes | equal & outcomes >> 1 | greater & outcomes >> 2 | !(less | equal | greater) & outcomes >> 3)
-            & 1
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Function {
@@ -46,9 +15,9 @@ pub(super) enum Function {
     MultiplyHigh {
         signed: bool,
     },
+    /// The third source is added.
     MultiplyWide {
         signed: bool,
-        adds: bool,
     },
     Divide {
         signed: bool,
@@ -73,11 +42,12 @@ pub(super) enum Function {
     },
     CountOnes,
     Select,
-    /// Flipping the sign bit makes a signed comparison an unsigned one.
-    Compare {
-        relation: Relation,
-        flip: u32,
+    /// A comparison's third source is one to invert it.
+    Equal,
+    Less {
+        signed: bool,
     },
+    LessSigned16,
     /// The second source is how many top bits to drop, and the third masks the result.
     Resize {
         signed: bool,
@@ -102,74 +72,138 @@ pub(super) enum Function {
         signed: bool,
     },
     Select64,
-    Compare64 {
-        relation: Relation,
+    Equal64,
+    Less64 {
         signed: bool,
     },
-    FromInteger {
-        signed: bool,
-    },
-    DoubleFromInteger,
-    ToDouble,
-    ToSingle,
-    Single {
-        operation: Float,
-        flush: bool,
-    },
-    Double(Float),
 }
 
-/// Reads the named sources as 32-bit words, and writes the expression's value.
-macro_rules! narrow {
-    ($operands:ident: $($name:ident = $at:literal),* => $value:expr) => {{
-        $(let $name = $operands.low($at);)*
-        $operands.put(lanewise!($($name),* => $value))
-    }};
+/// The routine that applies a bitwise operator to both halves.
+macro_rules! bitwise_64 {
+    ($operator:tt) => {
+        routine!(o => {
+            let ([a, b], [c, d]) = (o.lows(), o.highs());
+            o.put_halves(lanewise!(a, b => a $operator b), lanewise!(c, d => c $operator d))
+        })
+    };
 }
 
-impl Operands<'_> {
-    #[inline(always)]
-    pub(super) fn wide(&self, at: usize) -> Wide {
-        let (low, high) = (self.low(at), self.high(at));
-        widely!(low, high => u64::from(low) | u64::from(high) << 32)
-    }
-
-    #[inline(always)]
-    fn put_64(&mut self, wide: Wide) {
-        self.put_wide(lanewise!(wide => wide as u32), lanewise!(wide => (wide >> 32) as u32));
-    }
-
-    #[inline(always)]
-    fn bitwise_64(&mut self, combine: impl Fn(u32, u32) -> u32) {
-        let (a, b, c, d) = (self.low(0), self.low(1), self.high(0), self.high(1));
-        self.put_wide(lanewise!(a, b => combine(a, b)), lanewise!(c, d => combine(c, d)));
-    }
-
-    /// Declines a NaN, whose payload the slow path knows.
-    #[inline(always)]
-    pub(super) fn put_double(&mut self, wide: Wide) -> bool {
-        let has_nan = lanes_where(|lane| f64::from_bits(wide.0[lane]).is_nan()) & self.mask != 0;
-        if !has_nan {
-            self.put_64(wide);
+vectorised! {
+    pub(super) fn routine(function: Function) -> Routine {
+        use Function::*;
+        match function {
+            Move => narrow!(a => a),
+            Add => narrow!(a, b => a.wrapping_add(b)),
+            Subtract => narrow!(a, b => a.wrapping_sub(b)),
+            MultiplyAdd => narrow!(a, b, c => a.wrapping_mul(b).wrapping_add(c)),
+            MultiplyHigh { signed } => specialised!(signed as SIGNED => narrow!(a, b => multiply_high(a, b, SIGNED))),
+            MultiplyWide { signed } => specialised!(signed as SIGNED => routine!(o => multiply_wide(o, SIGNED))),
+            Divide { signed, remainder } => specialised!(signed as SIGNED => {
+                specialised!(remainder as REMAINDER => routine!(o => divide(o, SIGNED, REMAINDER)))
+            }),
+            Least { signed: false } => narrow!(a, b => a.min(b)),
+            Least { signed: true } => narrow!(a, b => (a as i32).min(b as i32) as u32),
+            Greatest { signed: false } => narrow!(a, b => a.max(b)),
+            Greatest { signed: true } => narrow!(a, b => (a as i32).max(b as i32) as u32),
+            Magnitude => narrow!(a => (a as i32).unsigned_abs()),
+            And => narrow!(a, b => a & b),
+            Or => narrow!(a, b => a | b),
+            Xor => narrow!(a, b => a ^ b),
+            ShiftLeft => narrow!(a, b => a.unbounded_shl(b)),
+            ShiftRight { signed: false } => narrow!(a, b => a.unbounded_shr(b)),
+            ShiftRight { signed: true } => narrow!(a, b => (a as i32 >> b.min(31)) as u32),
+            Funnel { left: true } => narrow!(a, b, c => b.wrapping_shl(c) | (a >> 1).wrapping_shr(!c)),
+            Funnel { left: false } => narrow!(a, b, c => a.wrapping_shr(c) | (b << 1).wrapping_shl(!c)),
+            CountOnes => narrow!(a => a.count_ones()),
+            Select => narrow!(a, b, c => select(a, b, c)),
+            Equal => narrow!(a, b, c => u32::from(a == b) ^ c),
+            Less { signed } => specialised!(signed as SIGNED => narrow!(a, b, c => u32::from(is_less(a, b, SIGNED)) ^ c)),
+            LessSigned16 => narrow!(a, b, c => u32::from(is_less(a << 16, b << 16, true)) ^ c),
+            Resize { signed } => specialised!(signed as SIGNED => narrow!(a, spare, kept => trim(a, spare, SIGNED) & kept)),
+            Widen { signed } => specialised!(signed as SIGNED => routine!(o => widen(o, SIGNED))),
+            Pack32 => narrow!(a, b => a | b << 16),
+            Unpack32 => routine!(o => {
+                let a = o.low(0);
+                let (low, high) = (lanewise!(a => a & 0xFFFF), lanewise!(a => a >> 16));
+                o.put(low) && o.put_in(o.low(1).0[0], high)
+            }),
+            Pack64 => routine!(o => o.put_halves(*o.low(0), *o.low(1))),
+            Unpack64 => routine!(o => {
+                let high = *o.high(0);
+                o.put(*o.low(0)) && o.put_in(o.low(1).0[0], high)
+            }),
+            Move64 => routine!(o => o.put_halves(*o.low(0), *o.high(0))),
+            Add64 => routine!(o => {
+                let (low, high) = add_64(o.lows(), o.highs());
+                o.put_halves(low, high)
+            }),
+            Subtract64 => routine!(o => {
+                let ([a, b], [c, d]) = (o.lows(), o.highs());
+                let high = lanewise!(a, b, c, d => c.wrapping_sub(d).wrapping_sub((a < b).into()));
+                o.put_halves(lanewise!(a, b => a.wrapping_sub(b)), high)
+            }),
+            MultiplyAdd64 => routine!(o => {
+                let (a, b, c) = (o.wide(0), o.wide(1), o.wide(2));
+                o.put_wide(widely!(a, b, c => a.wrapping_mul(b).wrapping_add(c)))
+            }),
+            And64 => bitwise_64!(&),
+            Or64 => bitwise_64!(|),
+            Xor64 => bitwise_64!(^),
+            ShiftLeft64 => routine!(o => {
+                let (a, by) = (o.wide(0), o.low(1));
+                o.put_wide(widely!(a, by => a.unbounded_shl(by)))
+            }),
+            ShiftRight64 { signed } => specialised!(signed as SIGNED => routine!(o => {
+                let (a, by) = (o.wide(0), o.low(1));
+                o.put_wide(widely!(a, by => if SIGNED { (a as i64 >> by.min(63)) as u64 } else { a.unbounded_shr(by) }))
+            })),
+            Select64 => routine!(o => {
+                let ([a, b, p], [c, d]) = (o.lows(), o.highs());
+                o.put_halves(lanewise!(a, b, p => select(a, b, p)), lanewise!(c, d, p => select(c, d, p)))
+            }),
+            Equal64 => routine!(o => {
+                let ([a, b, inverted], [c, d]) = (o.lows(), o.highs());
+                o.put(lanewise!(a, b, c, d, inverted => u32::from((a ^ b) | (c ^ d) == 0) ^ inverted))
+            }),
+            Less64 { signed } => specialised!(signed as SIGNED => routine!(o => {
+                let ([a, b, inverted], [c, d]) = (o.lows(), o.highs());
+                o.put(lanewise!(a, b, c, d, inverted => u32::from(is_less(c, d, SIGNED) | (c == d) & (a < b)) ^ inverted))
+            })),
         }
-        !has_nan
     }
 }
 
 #[inline(always)]
-fn multiply_high(a: &Row, b: &Row, signed: bool) -> Row {
-    match signed {
-        true => lanewise!(a, b => ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32),
-        false => lanewise!(a, b => ((u64::from(a) * u64::from(b)) >> 32) as u32),
-    }
+fn multiply_high(a: u32, b: u32, signed: bool) -> u32 {
+    let unsigned = ((u64::from(a) * u64::from(b)) >> 32) as u32;
+    // AVX2 vectorises this, and not a signed product.
+    let excess = |of: u32, other: u32| if signed { (of as i32 >> 31) as u32 & other } else { 0 };
+    unsigned.wrapping_sub(excess(a, b)).wrapping_sub(excess(b, a))
 }
 
 #[inline(always)]
-fn add_64([a, c]: [&Row; 2], [b, d]: [&Row; 2]) -> (Row, Row) {
-    (
-        lanewise!(a, b => a.wrapping_add(b)),
-        lanewise!(a, b, c, d => c.wrapping_add(d).wrapping_add((a.wrapping_add(b) < a).into())),
-    )
+fn multiply_wide(o: &mut Operands, signed: bool) -> bool {
+    let ([a, b, low_addend], high_addend) = (o.lows(), o.high(2));
+    let (low, high) = (lanewise!(a, b => a.wrapping_mul(b)), lanewise!(a, b => multiply_high(a, b, signed)));
+    let (low, high) = add_64([&low, low_addend], [&high, high_addend]);
+    o.put_halves(low, high)
+}
+
+#[inline(always)]
+fn add_64([a, b]: [&Row; 2], [c, d]: [&Row; 2]) -> (Row, Row) {
+    let low = lanewise!(a, b => a.wrapping_add(b));
+    (low, lanewise!(a, low, c, d => c.wrapping_add(d).wrapping_add((low < a).into())))
+}
+
+#[inline(always)]
+fn is_less(a: u32, b: u32, signed: bool) -> bool {
+    if signed { (a as i32) < b as i32 } else { a < b }
+}
+
+/// Without an `if`, which the compiler would turn into a choice of address for each lane.
+#[inline(always)]
+fn select(a: u32, b: u32, predicate: u32) -> u32 {
+    b.wrapping_add(a.wrapping_sub(b) & (predicate & 1).wrapping_neg())
 }
 
 #[inline(always)]
@@ -181,120 +215,11 @@ fn trim(word: u32, spare: u32, signed: bool) -> u32 {
     }
 }
 
-/// False if it declines.
 #[inline(always)]
-pub(super) fn compute(function: Function, o: &mut Operands) -> bool {
-    use Function::*;
-    let flip = |signed: bool| if signed { SIGN } else { 0 };
-    match function {
-        Move => o.put(*o.low(0)),
-        Add => narrow!(o: a = 0, b = 1 => a.wrapping_add(b)),
-        Subtract => narrow!(o: a = 0, b = 1 => a.wrapping_sub(b)),
-        MultiplyAdd => narrow!(o: a = 0, b = 1, c = 2 => a.wrapping_mul(b).wrapping_add(c)),
-        MultiplyHigh { signed } => o.put(multiply_high(o.low(0), o.low(1), signed)),
-        MultiplyWide { signed, adds } => {
-            let (a, b) = (o.low(0), o.low(1));
-            let (low, high) = (lanewise!(a, b => a.wrapping_mul(b)), multiply_high(a, b, signed));
-            let (low, high) = if adds { add_64([&low, &high], [o.low(2), o.high(2)]) } else { (low, high) };
-            o.put_wide(low, high);
-        }
-        Divide { signed, remainder } => return divide(o, signed, remainder),
-        Least { signed } => narrow!(o: a = 0, b = 1 => (a ^ flip(signed)).min(b ^ flip(signed)) ^ flip(signed)),
-        Greatest { signed } => narrow!(o: a = 0, b = 1 => (a ^ flip(signed)).max(b ^ flip(signed)) ^ flip(signed)),
-        Magnitude => narrow!(o: a = 0 => (a as i32).unsigned_abs()),
-        And => narrow!(o: a = 0, b = 1 => a & b),
-        Or => narrow!(o: a = 0, b = 1 => a | b),
-        Xor => narrow!(o: a = 0, b = 1 => a ^ b),
-        ShiftLeft => narrow!(o: a = 0, b = 1 => a.unbounded_shl(b)),
-        ShiftRight { signed: false } => narrow!(o: a = 0, b = 1 => a.unbounded_shr(b)),
-        ShiftRight { signed: true } => narrow!(o: a = 0, b = 1 => (a as i32 >> b.min(31)) as u32),
-        Funnel { left: true } => narrow!(o: a = 0, b = 1, c = 2 => b.wrapping_shl(c) | (a >> 1).wrapping_shr(!c)),
-        Funnel { left: false } => narrow!(o: a = 0, b = 1, c = 2 => a.wrapping_shr(c) | (b << 1).wrapping_shl(!c)),
-        CountOnes => narrow!(o: a = 0 => a.count_ones()),
-        Select => narrow!(o: a = 0, b = 1, c = 2 => if c != 0 { a } else { b }),
-        Compare { relation, flip } => narrow!(o: a = 0, b = 1 => relation.holds(a ^ flip, b ^ flip)),
-        Resize { signed } => narrow!(o: a = 0, spare = 1, kept = 2 => trim(a, spare, signed) & kept),
-        Widen { signed } => {
-            let (a, spare) = (o.low(0), o.low(1));
-            let low = lanewise!(a, spare => trim(a, spare, signed));
-            o.put_wide(low, lanewise!(low => ((low & flip(signed)) as i32 >> 31) as u32));
-        }
-        Pack32 => narrow!(o: a = 0, b = 1 => a | b << 16),
-        Unpack32 => {
-            let a = o.low(0);
-            let high = lanewise!(a => a >> 16);
-            o.put(lanewise!(a => a & 0xFFFF));
-            o.write(o.low(1).0[0], high);
-        }
-        Pack64 => o.put_wide(*o.low(0), *o.low(1)),
-        Unpack64 => {
-            let high = *o.high(0);
-            o.put(*o.low(0));
-            o.write(o.low(1).0[0], high);
-        }
-        Move64 => o.put_wide(*o.low(0), *o.high(0)),
-        Add64 => {
-            let (low, high) = add_64([o.low(0), o.high(0)], [o.low(1), o.high(1)]);
-            o.put_wide(low, high);
-        }
-        Subtract64 => {
-            let (a, b, c, d) = (o.low(0), o.low(1), o.high(0), o.high(1));
-            o.put_wide(
-                lanewise!(a, b => a.wrapping_sub(b)),
-                lanewise!(a, b, c, d => c.wrapping_sub(d).wrapping_sub((a < b).into())),
-            );
-        }
-        MultiplyAdd64 => {
-            let (a, b, c) = (o.wide(0), o.wide(1), o.wide(2));
-            o.put_64(widely!(a, b, c => a.wrapping_mul(b).wrapping_add(c)));
-        }
-        And64 => o.bitwise_64(|a, b| a & b),
-        Or64 => o.bitwise_64(|a, b| a | b),
-        Xor64 => o.bitwise_64(|a, b| a ^ b),
-        ShiftLeft64 => {
-            let (low, high, by) = (o.low(0), o.high(0), o.low(1));
-            let carried = lanewise!(low, by => low.unbounded_shr(32u32.wrapping_sub(by)) | low.unbounded_shl(by.wrapping_sub(32)));
-            o.put_wide(
-                lanewise!(low, by => low.unbounded_shl(by)),
-                lanewise!(high, by, carried => high.unbounded_shl(by) | carried),
-            );
-        }
-        ShiftRight64 { signed } => {
-            let (a, by) = (o.wide(0), o.low(1));
-            o.put_64(widely!(a, by => if signed { (a as i64 >> by.min(63)) as u64 } else { a.unbounded_shr(by) }));
-        }
-        Select64 => {
-            let (a, b, c, d, p) = (o.low(0), o.low(1), o.high(0), o.high(1), o.low(2));
-            o.put_wide(
-                lanewise!(a, b, p => if p != 0 { a } else { b }),
-                lanewise!(c, d, p => if p != 0 { c } else { d }),
-            );
-        }
-        Compare64 { relation, signed } => {
-            let (a, b, c, d) = (o.low(0), o.low(1), o.high(0), o.high(1));
-            o.put(lanewise!(a, b, c, d => if c == d { relation.holds(a, b) } else { relation.holds(c ^ flip(signed), d ^ flip(signed)) }));
-        }
-        FromInteger { signed: true } => narrow!(o: a = 0 => (a as i32 as f32).to_bits()),
-        FromInteger { signed: false } => narrow!(o: a = 0 => (a as f32).to_bits()),
-        DoubleFromInteger => {
-            let a = o.low(0);
-            o.put_64(widely!(a => f64::from(a as i32).to_bits()));
-        }
-        ToDouble => {
-            let a = o.low(0);
-            return o.put_double(widely!(a => f64::from(f32::from_bits(a)).to_bits()));
-        }
-        ToSingle => {
-            let a = o.wide(0);
-            if lanes_where(|lane| f64::from_bits(a.0[lane]).is_nan()) & o.mask != 0 {
-                return false;
-            }
-            o.put(lanewise!(a => (f64::from_bits(a) as f32).to_bits()));
-        }
-        Single { operation, flush } => return single(o, operation, flush),
-        Double(operation) => return double(o, operation),
-    }
-    true
+fn widen(o: &mut Operands, signed: bool) -> bool {
+    let [a, spare] = o.lows();
+    let low = lanewise!(a, spare => trim(a, spare, signed));
+    o.put_halves(low, lanewise!(low => if signed { (low as i32 >> 31) as u32 } else { 0 }))
 }
 
 /// The whole part of a value below 2^52, by way of the bits of a sum: a checked cast does not vectorise.
@@ -306,14 +231,13 @@ pub(super) fn whole(value: f64) -> u32 {
 /// In doubles, where the quotient of two words is close enough to truncate exactly.
 #[inline(always)]
 fn divide(o: &mut Operands, signed: bool, remainder: bool) -> bool {
-    let (a, b) = (o.low(0), o.low(1));
-    if lanes_where(|lane| b.0[lane] == 0) & o.mask != 0 {
+    let [a, b] = o.lows();
+    if in_any_lane!(o.active, b => b == 0) {
         return false;
     }
     let size = |word: u32| f64::from(if signed { (word as i32).unsigned_abs() } else { word });
     let quotient = lanewise!(a, b => whole(size(a) / size(b)));
     let quotient =
         lanewise!(a, b, quotient => if signed && (a ^ b) & SIGN != 0 { quotient.wrapping_neg() } else { quotient });
-    o.put(if remainder { lanewise!(a, b, quotient => a.wrapping_sub(quotient.wrapping_mul(b))) } else { quotient });
-    true
+    o.put(if remainder { lanewise!(a, b, quotient => a.wrapping_sub(quotient.wrapping_mul(b))) } else { quotient })
 }

@@ -1,10 +1,47 @@
 //! f32 and f64 arithmetic over rows.
 
-use super::arithmetic::{Relation, SIGN, whole};
-use super::{Operands, lanes_where};
-use crate::machine::registers::Row;
+use super::Routine;
+use super::arithmetic::{SIGN, whole};
+use super::operands::Operands;
+use super::rows::{Wide, filled};
+use crate::machine::registers::{ROW, Row};
 
 const CANONICAL_NAN: u32 = 0x7FFF_FFFF;
+
+/// The outcomes of a comparison for which it holds. It reaches its routine as a third source.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Relation(pub u32);
+
+impl Relation {
+    pub fn named(name: &str) -> Option<Self> {
+        let (ordered, unordered) = name.strip_suffix('u').map_or((name, 0), |ordered| (ordered, 8));
+        let outcomes = match ordered {
+            "lt" => 1,
+            "eq" => 2,
+            "le" => 3,
+            "gt" => 4,
+            "ne" => 5,
+            "ge" => 6,
+            "num" => 7,
+            "nan" => 8,
+            _ => return None,
+        };
+        Some(Self(outcomes | unordered))
+    }
+
+    #[inline(always)]
+    fn of(operands: &Operands) -> Self {
+        Self(operands.low(2).0[0])
+    }
+
+    #[inline(always)]
+    fn holds<T: PartialOrd>(self, a: T, b: T) -> u32 {
+        let (less, equal, greater) = (u32::from(a < b), u32::from(a == b), u32::from(a > b));
+        let outcomes = self.0;
+        (less & outcomes | equal & outcomes >> 1 | greater & outcomes >> 2 | !(less | equal | greater) & outcomes >> 3)
+            & 1
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Float {
@@ -27,17 +64,171 @@ pub(super) enum Float {
     ToInteger {
         nearest: bool,
     },
-    Compare(Relation),
+    Compare,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Conversion {
+    SingleFromInteger { signed: bool },
+    DoubleFromInteger,
+    ToDouble,
+    ToSingle,
+}
+
+/// Reads the named sources of an operation on f32.
+macro_rules! singles {
+    ($operands:ident, $flush:expr; $($source:ident),*) => {
+        let [$($source),*] = $operands.lows();
+        $(let $source = Singles::new($source, $flush);)*
+    };
+}
+
+/// The routine for an expression of f32 sources.
+macro_rules! single {
+    ($flush:ident; $($source:ident),* => $value:expr) => {
+        specialised!($flush as FLUSH => routine!(o => {
+            singles!(o, FLUSH; $($source),*);
+            put_single(o, lanewise!($($source),* => f32::to_bits($value)), FLUSH)
+        }))
+    };
+}
+
+/// The routine for an expression of f64 sources.
+macro_rules! double {
+    ($($source:ident = $at:literal),* => $value:expr) => {
+        routine!(o => {
+            $(let $source = o.wide($at);)*
+            put_double(o, widely!($($source),* => { $(let $source = f64::from_bits($source);)* f64::to_bits($value) }))
+        })
+    };
+}
+
+vectorised! {
+    pub(super) fn single(operation: Float, flush: bool) -> Routine {
+        match operation {
+            Float::Add => single!(flush; a, b => a + b),
+            Float::Subtract => single!(flush; a, b => a - b),
+            Float::Multiply => single!(flush; a, b => a * b),
+            Float::MultiplyAdd => single!(flush; a, b, c => a.mul_add(b, c)),
+            Float::MultiplyAddDown => specialised!(flush as FLUSH => routine!(o => {
+                singles!(o, FLUSH; a, b, c);
+                let result = lanewise!(a, b, c => multiply_add_down(a, b, c));
+                !in_any_lane!(o.active, result => result == 0) && put_single(o, result, FLUSH)
+            })),
+            Float::Divide => single!(flush; a, b => a / b),
+            Float::SquareRoot => single!(flush; a => a.sqrt()),
+            Float::Negate => single!(flush; a => -a),
+            Float::Magnitude => single!(flush; a => a.abs()),
+            Float::Least => single!(flush; a, b => if a.is_nan() | !b.is_nan() & (rank(b) < rank(a)) { b } else { a }),
+            Float::Greatest => single!(flush; a, b => if a.is_nan() | !b.is_nan() & (rank(b) > rank(a)) { b } else { a }),
+            Float::Round => single!(flush; a => a.round_ties_even()),
+            Float::Truncate => single!(flush; a => a.trunc()),
+            Float::Floor => single!(flush; a => a.floor()),
+            Float::Saturate => single!(flush; a => f32::from_bits(if a > 0.0 { a.to_bits().min(1f32.to_bits()) } else { 0 })),
+            // A subnormal number rounds to zero, flushed or not.
+            Float::ToInteger { nearest } => specialised!(nearest as NEAREST => routine!(o => to_integer(o, NEAREST))),
+            Float::Compare => specialised!(flush as FLUSH => routine!(o => {
+                let relation = Relation::of(o);
+                singles!(o, FLUSH; a, b);
+                o.put(lanewise!(a, b => relation.holds(a, b)))
+            })),
+        }
+    }
+}
+
+vectorised! {
+    pub(super) fn double(operation: Float) -> Option<Routine> {
+        Some(match operation {
+            Float::Add => double!(a = 0, b = 1 => a + b),
+            Float::Subtract => double!(a = 0, b = 1 => a - b),
+            Float::Multiply => double!(a = 0, b = 1 => a * b),
+            Float::MultiplyAdd => double!(a = 0, b = 1, c = 2 => a.mul_add(b, c)),
+            Float::Divide => double!(a = 0, b = 1 => a / b),
+            Float::SquareRoot => double!(a = 0 => a.sqrt()),
+            Float::Negate => double!(a = 0 => -a),
+            Float::Magnitude => double!(a = 0 => a.abs()),
+            Float::Round => double!(a = 0 => a.round_ties_even()),
+            Float::Truncate => double!(a = 0 => a.trunc()),
+            Float::Floor => double!(a = 0 => a.floor()),
+            Float::Compare => routine!(o => {
+                let (a, b, relation) = (o.wide(0), o.wide(1), Relation::of(o));
+                o.put(lanewise!(a, b => relation.holds(f64::from_bits(a), f64::from_bits(b))))
+            }),
+            Float::MultiplyAddDown | Float::Least | Float::Greatest | Float::Saturate | Float::ToInteger { .. } => {
+                return None;
+            }
+        })
+    }
+}
+
+vectorised! {
+    pub(super) fn conversion(conversion: Conversion) -> Routine {
+        match conversion {
+            Conversion::SingleFromInteger { signed: true } => narrow!(a => (a as i32 as f32).to_bits()),
+            Conversion::SingleFromInteger { signed: false } => narrow!(a => (a as f32).to_bits()),
+            Conversion::DoubleFromInteger => routine!(o => {
+                let a = o.low(0);
+                o.put_wide(widely!(a => f64::from(a as i32).to_bits()))
+            }),
+            Conversion::ToDouble => routine!(o => {
+                let a = o.low(0);
+                put_double(o, widely!(a => f64::from(f32::from_bits(a)).to_bits()))
+            }),
+            Conversion::ToSingle => routine!(o => {
+                let a = o.wide(0);
+                let single = lanewise!(a => (f64::from_bits(a) as f32).to_bits());
+                !in_any_lane!(o.active, single => f32::from_bits(single).is_nan()) && o.put(single)
+            }),
+        }
+    }
+}
+
+struct Singles([f32; ROW]);
+
+impl Singles {
+    #[inline(always)]
+    fn new(row: &Row, flush: bool) -> Self {
+        Self(filled(
+            #[inline(always)]
+            |lane| f32::from_bits(flushed(row.0[lane], flush)),
+        ))
+    }
 }
 
 #[inline(always)]
-fn flushed(row: &Row) -> Row {
-    lanewise!(row => if row & 0x7F80_0000 == 0 { row & SIGN } else { row })
+fn flushed(bits: u32, flush: bool) -> u32 {
+    if flush && bits & 0x7F80_0000 == 0 { bits & SIGN } else { bits }
+}
+
+#[inline(always)]
+fn put_single(o: &mut Operands, result: Row, flush: bool) -> bool {
+    // Whether a result just below the least normal number is flushed depends on how it was rounded.
+    if flush && in_any_lane!(o.active, result => result & !SIGN == f32::MIN_POSITIVE.to_bits()) {
+        return false;
+    }
+    o.put(lanewise!(result => if f32::from_bits(result).is_nan() { CANONICAL_NAN } else { flushed(result, flush) }))
+}
+
+/// Declines a NaN, whose payload the slow path knows.
+#[inline(always)]
+fn put_double(o: &mut Operands, result: Wide) -> bool {
+    !in_any_lane!(o.active, result => f64::from_bits(result).is_nan()) && o.put_wide(result)
+}
+
+#[inline(always)]
+fn to_integer(o: &mut Operands, nearest: bool) -> bool {
+    let (a, f) = (o.low(0), f32::from_bits);
+    if in_any_lane!(o.active, a => a & !SIGN >= 2_147_483_648f32.to_bits()) {
+        return false;
+    }
+    let size = lanewise!(a => whole(if nearest { f(a).round_ties_even() } else { f(a) }.abs().into()));
+    o.put(lanewise!(a, size => if a & SIGN != 0 { size.wrapping_neg() } else { size }))
 }
 
 /// Orders floats that are not NaN as integers, with -0 below +0.
 #[inline(always)]
-fn rank(bits: u32) -> i32 {
+fn rank(value: f32) -> i32 {
+    let bits = value.to_bits();
     (bits ^ ((bits as i32 >> 31) as u32 >> 1)) as i32
 }
 
@@ -52,88 +243,4 @@ fn multiply_add_down(a: f32, b: f32, c: f32) -> u32 {
     let step = if nearest < 0.0 { 1 } else { u32::MAX };
     let bits = nearest.to_bits().wrapping_add(if is_above { step } else { 0 });
     if nearest.is_normal() { bits } else { 0 }
-}
-
-#[inline(always)]
-pub(super) fn single(o: &mut Operands, operation: Float, flush: bool) -> bool {
-    let (mut a, mut b, mut c) = (o.low(0), o.low(1), o.low(2));
-    let normal;
-    if flush {
-        normal = [flushed(a), flushed(b), flushed(c)];
-        [a, b, c] = normal.each_ref();
-    }
-    let f = f32::from_bits;
-    let result = match operation {
-        Float::Add => lanewise!(a, b => (f(a) + f(b)).to_bits()),
-        Float::Subtract => lanewise!(a, b => (f(a) - f(b)).to_bits()),
-        Float::Multiply => lanewise!(a, b => (f(a) * f(b)).to_bits()),
-        Float::MultiplyAdd => lanewise!(a, b, c => f(a).mul_add(f(b), f(c)).to_bits()),
-        Float::MultiplyAddDown => {
-            let result = lanewise!(a, b, c => multiply_add_down(f(a), f(b), f(c)));
-            if lanes_where(|lane| result.0[lane] == 0) & o.mask != 0 {
-                return false;
-            }
-            result
-        }
-        Float::Divide => lanewise!(a, b => (f(a) / f(b)).to_bits()),
-        Float::SquareRoot => lanewise!(a => f(a).sqrt().to_bits()),
-        Float::Negate => lanewise!(a => a ^ SIGN),
-        Float::Magnitude => lanewise!(a => a & !SIGN),
-        Float::Least => lanewise!(a, b => if f(a).is_nan() || !f(b).is_nan() && rank(b) < rank(a) { b } else { a }),
-        Float::Greatest => lanewise!(a, b => if f(a).is_nan() || !f(b).is_nan() && rank(b) > rank(a) { b } else { a }),
-        Float::Round => lanewise!(a => f(a).round_ties_even().to_bits()),
-        Float::Truncate => lanewise!(a => f(a).trunc().to_bits()),
-        Float::Floor => lanewise!(a => f(a).floor().to_bits()),
-        Float::Saturate => lanewise!(a => if f(a) > 0.0 { a.min(1f32.to_bits()) } else { 0 }),
-        Float::ToInteger { nearest } => {
-            let rounded = lanewise!(a => if nearest { f(a).round_ties_even() } else { f(a) }.to_bits());
-            if lanes_where(|lane| a.0[lane] & !SIGN >= 2_147_483_648f32.to_bits()) & o.mask != 0 {
-                return false;
-            }
-            let size = lanewise!(rounded => whole(f(rounded).abs().into()));
-            o.put(lanewise!(a, size => if a & SIGN != 0 { size.wrapping_neg() } else { size }));
-            return true;
-        }
-        Float::Compare(relation) => {
-            o.put(lanewise!(a, b => relation.holds(f(a), f(b))));
-            return true;
-        }
-    };
-    // Whether a result just below the least normal number is flushed depends on how it was rounded.
-    if flush && lanes_where(|lane| result.0[lane] & !SIGN == f32::MIN_POSITIVE.to_bits()) & o.mask != 0 {
-        return false;
-    }
-    let result = if flush { flushed(&result) } else { result };
-    o.put(lanewise!(result => if f(result).is_nan() { CANONICAL_NAN } else { result }));
-    true
-}
-
-#[inline(always)]
-pub(super) fn double(o: &mut Operands, operation: Float) -> bool {
-    let (a, b) = (o.wide(0), o.wide(1));
-    let f = f64::from_bits;
-    let result = match operation {
-        Float::Add => widely!(a, b => (f(a) + f(b)).to_bits()),
-        Float::Subtract => widely!(a, b => (f(a) - f(b)).to_bits()),
-        Float::Multiply => widely!(a, b => (f(a) * f(b)).to_bits()),
-        Float::MultiplyAdd => {
-            let c = o.wide(2);
-            widely!(a, b, c => f(a).mul_add(f(b), f(c)).to_bits())
-        }
-        Float::Divide => widely!(a, b => (f(a) / f(b)).to_bits()),
-        Float::SquareRoot => widely!(a => f(a).sqrt().to_bits()),
-        Float::Negate => widely!(a => (-f(a)).to_bits()),
-        Float::Magnitude => widely!(a => f(a).abs().to_bits()),
-        Float::Round => widely!(a => f(a).round_ties_even().to_bits()),
-        Float::Truncate => widely!(a => f(a).trunc().to_bits()),
-        Float::Floor => widely!(a => f(a).floor().to_bits()),
-        Float::Compare(relation) => {
-            o.put(lanewise!(a, b => relation.holds(f(a), f(b))));
-            return true;
-        }
-        Float::MultiplyAddDown | Float::Least | Float::Greatest | Float::Saturate | Float::ToInteger { .. } => {
-            return false;
-        }
-    };
-    o.put_double(result)
 }

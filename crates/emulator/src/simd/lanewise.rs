@@ -1,13 +1,14 @@
 //! Arithmetic that has no vector form. It goes lane by lane, but need not follow unset marks.
 
+use super::code::Fast;
+use super::rows::Active;
 use crate::machine::Machine;
 use crate::machine::registers::ROW;
 use crate::program::ir::Op;
 use crate::value::{Lanes, Value, low_bits};
 
-#[inline(never)]
-pub(super) fn compute(machine: &mut Machine, mask: u32, pc: u32) -> bool {
-    let instruction = &machine.program.code[pc as usize];
+pub(super) fn compute(machine: &mut Machine, fast: &Fast, active: &Active) -> bool {
+    let (instruction, mask) = (&machine.program.code[fast.pc as usize], active.mask);
     let Op::Compute(operation, _) = &instruction.op else { return false };
     if operation.reads_carry() || operation.writes_carry() {
         return false;

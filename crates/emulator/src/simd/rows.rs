@@ -1,8 +1,18 @@
-//! Loops over the lanes of a row: plain Rust, compiled with and without AVX2 and chosen at run time.
-
-use multiversion::multiversion;
+//! Loops over the lanes of a row: plain Rust, which the compiler vectorises for the function that it is inlined into.
 
 use crate::machine::registers::{ROW, Row};
+
+/// Compiles a function, with the closures in it, for AVX-512, for AVX2 and for any processor. One is chosen at run time.
+macro_rules! vectorised {
+    ($function:item) => {
+        #[multiversion::multiversion(targets(
+                            // VBMI2 leaves out the first processors with AVX-512, which slow their clocks to run it.
+                            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
+                            "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
+                        ))]
+        $function
+    };
+}
 
 /// Evaluates an expression in each lane of some rows, which it knows by their own names.
 macro_rules! lanewise {
@@ -18,19 +28,15 @@ macro_rules! widely {
     };
 }
 
-/// Keeps each loop in a function of its own. Inlined into the interpreter, rows are split into 32 scalars and never
-/// vectorised again.
-#[inline(never)]
-pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
-    #[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
-    fn dispatch<T, F: FnOnce() -> T>(work: F) -> T {
-        work()
-    }
-    dispatch(work)
+/// Whether a condition holds in any active lane.
+macro_rules! in_any_lane {
+    ($active:expr, $($row:ident),* => $test:expr) => {
+        $active.any(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $test })
+    };
 }
 
 #[inline(always)]
-fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] {
+pub(super) fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] {
     let mut lanes = [T::default(); ROW];
     for (lane, slot) in lanes.iter_mut().enumerate() {
         *slot = value(lane);
@@ -40,10 +46,7 @@ fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] {
 
 #[inline(always)]
 pub(super) fn each(value: impl Fn(usize) -> u32) -> Row {
-    vectorised(
-        #[inline(always)]
-        move || Row(filled(value)),
-    )
+    Row(filled(value))
 }
 
 /// A 64-bit value in each lane.
@@ -52,26 +55,18 @@ pub(super) struct Wide(pub [u64; ROW]);
 impl Wide {
     #[inline(always)]
     pub fn new(value: impl Fn(usize) -> u64) -> Self {
-        vectorised(
-            #[inline(always)]
-            move || Self(filled(value)),
-        )
+        Self(filled(value))
     }
 }
 
 /// The bits that are set in any lane.
 #[inline(always)]
 pub(super) fn all_bits(value: impl Fn(usize) -> u32) -> u32 {
-    vectorised(
-        #[inline(always)]
-        move || {
-            let mut all = 0;
-            for lane in 0..ROW {
-                all |= value(lane);
-            }
-            all
-        },
-    )
+    let mut all = 0;
+    for lane in 0..ROW {
+        all |= value(lane);
+    }
+    all
 }
 
 #[inline(always)]
@@ -79,34 +74,73 @@ fn spread(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
-/// Each lane's bit of a mask, from memory, where the compiler cannot tell the lanes apart.
-pub(super) static LANE_BITS: Row = {
+pub(super) static LANE_NUMBERS: Row = numbered(false);
+static LANE_BITS: Row = numbered(true);
+
+const fn numbered(as_bits: bool) -> Row {
     let (mut row, mut lane) = (Row([0; ROW]), 0);
     while lane < ROW {
-        row.0[lane] = 1 << lane;
+        row.0[lane] = if as_bits { 1 << lane } else { lane as u32 };
         lane += 1;
     }
     row
-};
+}
+
+/// Each lane's bit of a mask, from memory, where the compiler cannot tell the lanes apart.
+#[inline(always)]
+fn lane_bits() -> &'static Row {
+    std::hint::black_box(&LANE_BITS)
+}
 
 /// The lanes for which `test` holds.
 #[inline(always)]
 pub(super) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
-    let bits = std::hint::black_box(&LANE_BITS);
+    let bits = lane_bits();
     all_bits(
         #[inline(always)]
         move |lane| spread(test(lane)) & bits.0[lane],
     )
 }
 
-/// The lanes in which a predicate holds.
-#[inline(always)]
-pub(crate) fn odd_lanes(row: &Row) -> u32 {
-    lanes_where(|lane| row.0[lane] & 1 != 0)
+/// The lanes that run an instruction.
+pub(super) struct Active {
+    pub mask: u32,
+    /// All ones in each of them.
+    pub row: Row,
 }
 
-#[inline(always)]
-pub(crate) fn blend(into: &mut Row, from: &Row, mask: u32) {
-    let (bits, old) = (std::hint::black_box(&LANE_BITS), &*into);
-    *into = each(move |lane| old.0[lane] ^ (old.0[lane] ^ from.0[lane]) & spread(mask & bits.0[lane] != 0));
+impl Active {
+    #[inline(always)]
+    pub fn new(mask: u32) -> Self {
+        let bits = lane_bits();
+        Self { mask, row: lanewise!(bits => spread(mask & bits != 0)) }
+    }
+
+    #[inline(always)]
+    pub fn any(&self, test: impl Fn(usize) -> bool) -> bool {
+        0 != all_bits(
+            #[inline(always)]
+            move |lane| spread(test(lane)) & self.row.0[lane],
+        )
+    }
+
+    /// Leaves the other lanes as they are.
+    #[inline(always)]
+    pub fn write(&self, into: &mut Row, new: &Row) {
+        let (old, taken) = (&*into, &self.row);
+        *into = lanewise!(old, new, taken => old ^ (old ^ new) & taken);
+    }
+}
+
+vectorised! {
+    /// The lanes in which a predicate holds.
+    pub(crate) fn odd_lanes(row: &Row) -> u32 {
+        lanes_where(|lane| row.0[lane] & 1 != 0)
+    }
+}
+
+vectorised! {
+    pub(crate) fn blend(into: &mut Row, from: &Row, mask: u32) {
+        Active::new(mask).write(into, from);
+    }
 }

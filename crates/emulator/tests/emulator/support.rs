@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpdiff_cuda::{CompileRequest, Toolkit, Toolkits};
 use warpdiff_emulator::{Device, Launch, Module, Outcome};
 
-const DATA_BYTES: usize = 4 << 16;
+pub const DATA_BYTES: usize = 4 << 16;
 
 pub fn read(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels").join(name)).unwrap()
