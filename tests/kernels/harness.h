@@ -3,6 +3,7 @@
 // A file's first line lists its targets. A comment after KERNEL(...) gives the launch, and any way in which it must stop.
 // `//~ Kind` marks each line that a checker must name, and no other line may be named. `lockstep:` or `independent:`
 // before a word limits it to targets before sm_70, or from it. A kernel with no marks must pass at least one CHECK.
+// `forward=only` is for a race that an order of the threads can hide: the forward schedule alone tries a second one.
 #pragma once
 #include <cassert>
 

@@ -241,6 +241,48 @@ KERNEL(count_reset_by_a_block_that_may_not_be_last) {  // grid=5 block=1
   if (B == 2) data[0] = 0;  //~ Race
 }
 
+KERNEL(count_reset_by_the_highest_block) {  // grid=5 block=1
+  __threadfence();
+  atomicAdd(data, 1);  //~ Race
+  __threadfence();
+  if (B == 4) data[0] = 0;  //~ Race
+}
+
+KERNEL(count_reset_by_two_blocks) {  // grid=5 block=1
+  __threadfence();
+  atomicAdd(data, 1);  //~ Race
+  if (B >= 3) data[0] = 0;  //~ Race
+}
+
+KERNEL(highest_block_sums_whatever_its_ticket) {  // grid=4 block=1 forward=only
+  data[100 + B] = 1;  //~ Race
+  __threadfence();
+  data[200 + B] = atomicAdd(data, 1);
+  if (B == 3) data[1] = data[100];  //~ Race
+}
+
+KERNEL(first_block_prepares_outside_the_lock) {  // grid=3 block=1 forward=only
+  if (B == 0) data[1] = 7;  //~ Race
+  lock(data);
+  data[2] += data[1];  //~ Race
+  __threadfence();
+  atomicExch(data, 0);
+}
+
+KERNEL(first_holder_prepares_inside_the_lock) {  // grid=3 block=1
+  lock(data);
+  if (data[2] == 0) data[1] = 7;
+  data[2] += data[1];
+  CHECK(data[2] % 7 == 0);
+  __threadfence();
+  atomicExch(data, 0);
+}
+
+KERNEL(winner_is_taken_for_thread_zero) {  // block=64 forward=only
+  if (atomicAdd(data, 1) == 0) data[1] = 1 + T;  //~ Race
+  if (T == 0) data[2] = ((volatile int*)data)[1];  //~ Race
+}
+
 KERNEL(fence_between_lanes) {
   __shared__ int tile[32];
   tile[T] = T;  //~ independent:Race

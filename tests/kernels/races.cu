@@ -144,3 +144,38 @@ KERNEL(member_that_a_vector_load_uses) {  // block=64
   float4 other = ((float4*)data)[63 - T];  //~ Race
   ((float4*)data)[T].w = other.x + other.y + other.z + other.w + 1;  //~ Race
 }
+
+KERNEL(flag_cleared_with_no_barrier) {  // block=64
+  __shared__ int found;
+  if (T == 0) found = 0;  //~ Race
+  __syncwarp();
+  if (data[T] == 0) found = 1;  //~ Race
+  __syncthreads();
+  data[T] = found;
+}
+
+KERNEL(flag_cleared_before_a_barrier) {  // block=64
+  __shared__ int found;
+  if (T == 0) found = 0;
+  __syncthreads();
+  if (data[T] == 0) found = 1;  //~ SameValueWrite
+  __syncthreads();
+  data[T] = found;
+}
+
+KERNEL(flag_read_by_one_of_its_writers) {  // grid=2 block=1
+  if (B == 0) data[1] = data[0];  //~ Race
+  data[0] = 1;  //~ Race
+}
+
+KERNEL(one_reader_among_the_bytes_of_a_word) {  // block=64
+  __shared__ char cells[64];
+  cells[T] = T;
+  __syncthreads();
+  int next = T == 31 ? cells[32] : 0;  //~ Race
+  __syncwarp();
+  if (T > 32) next = cells[T | 1] + cells[T];
+  __syncwarp();
+  if (T == 32) cells[32] = 1;  //~ Race
+  data[T] = next;
+}

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::check::opposite;
 use crate::check::unset::{Source, unset_outputs};
 use crate::machine::Machine;
 use crate::memory::{Buffer, Kind, Memory, address};
@@ -206,15 +207,10 @@ impl Device {
                 Err(reason) => return stopped(Stop::new(StopKind::Unsupported, reason)),
             };
         }
-        match Machine::new(
-            &loaded.module,
-            kernel,
-            &self.programs[&key],
-            launch,
-            &mut self.memory,
-            &mut self.unset_sources,
-        ) {
-            Ok(machine) => machine.run(),
+        let program = &self.programs[&key];
+        let snapshot = opposite::snapshot(program, launch, &self.memory);
+        match Machine::new(&loaded.module, kernel, program, launch, &mut self.memory, &mut self.unset_sources) {
+            Ok(machine) => machine.run(snapshot),
             Err(reason) => stopped(Stop::new(StopKind::InvalidLaunch, reason)),
         }
     }

@@ -11,7 +11,7 @@ pub(crate) struct Line(pub u32);
 
 impl Line {
     /// The race checker packs a line into this many bits. Lines past that lose their location.
-    pub const BITS: u32 = 22;
+    pub const BITS: u32 = 21;
 }
 
 #[derive(Debug)]

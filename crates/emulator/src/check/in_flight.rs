@@ -3,7 +3,7 @@
 //! Such a copy may land at any time, so no barrier orders it: every access to its destination races with it, even one by
 //! the thread that started it.
 
-use super::shadow::{InFlight, Record, Touch};
+use super::shadow::{InFlight, Record, Standing, Touch};
 use crate::machine::access::Place;
 use crate::machine::{Flow, Machine};
 use crate::memory::BufferId;
@@ -21,7 +21,7 @@ impl Machine<'_> {
         let earlier = self.memory[id].shadow.in_flight[word];
         let latest = if earlier.copies > 0 { earlier.bits.into() } else { self.peek(to, 4, lane).bits };
         self.observe(to, access, lane, Touch::Write { same_value: latest == bits })?;
-        let start = self.record(access, true).by(lane, 15).in_flight();
+        let start = self.record(access, true).by(lane, 15).now(Standing::InFlight);
         self.memory[id].shadow.in_flight[word] = InFlight { start, bits: bits as u32, copies: earlier.copies + 1 };
         Ok(())
     }

@@ -2,9 +2,12 @@
 
 pub(crate) mod barriers;
 mod bounds;
+mod cell;
+mod conflict;
 pub(crate) mod findings;
 mod in_flight;
 pub(crate) mod knowledge;
+pub(crate) mod opposite;
 pub(crate) mod order;
 mod race;
 pub(crate) mod shadow;

@@ -12,7 +12,7 @@ use crate::machine::Machine;
 use crate::machine::access::Place;
 use crate::machine::warp::Warp;
 use crate::memory::BufferId;
-use crate::program::ir::{Access, Scope, Strength};
+use crate::program::ir::{Access, Fate, Scope, Strength};
 use crate::value::{Lanes, Mask};
 
 const SCOPES: [Scope; 3] = [Scope::Block, Scope::Cluster, Scope::Device];
@@ -250,7 +250,20 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether nothing uses what the running instruction reads.
+    fn is_dropped(&self) -> bool {
+        let outward = std::iter::once(&self.path.frame).chain(self.path.callers.iter().rev());
+        let mut fates = outward.map(|frame| self.program.code[frame.pc as usize].fate);
+        fates.find(|&fate| fate != Fate::Returned) == Some(Fate::Dropped)
+    }
+
+    /// A strong read.
     pub fn acquire_from(&mut self, place: Place, access: &Access, lane: usize) {
+        if self.is_dropped() {
+            return;
+        }
+        // The toolkit's own kernels are spared a second look.
+        self.has_listened |= self.line() == Line::default() || self.module.lines.is_users(self.line());
         let Some(id) = place.buffer.filter(|&id| self.memory[id].shadow.has_published(place.offset)) else { return };
         for scope in SCOPES {
             let instance = self.instance(scope);

@@ -1,34 +1,23 @@
 //! The race checker: two accesses to a byte, one a write, that happens-before does not order.
 //!
-//! A word's cell keeps four past accesses. A new one replaces those that it makes redundant; failing that, the one most
-//! like itself, so that accesses from other warps and blocks survive. Forgetting can only hide a race, never invent one.
-//! Strong accesses (atomic, volatile, relaxed) do not race while each is within the other's scope.
-//!
-//! One race is excused, since the CUDA programming guide teaches it: a plain read among atomics that only gives a
-//! compare-and-swap its first guess. The swap checks what was read.
+//! Each word has a cell, which keeps four past accesses. A word whose bytes are used apart is split, and has one for each.
 
-use super::findings::Key;
-use super::shadow::{MAX_BLOCKS, Record, Touch};
+use super::cell::{Distance, is_crowded};
+use super::shadow::{Cell, MAX_BLOCKS, Record, Touch};
 use crate::lines::Line;
 use crate::machine::access::Place;
 use crate::machine::registers::Row;
 use crate::machine::{Flow, Machine};
 use crate::memory::{BufferId, Kind};
-use crate::program::ir::{Access, Scope, Strength};
+use crate::program::ir::Access;
 use crate::value::{Lanes, Mask, has};
-use crate::{Finding, FindingKind, Stop, StopKind};
-
-/// How far apart two threads are.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Distance {
-    Warp,
-    Block,
-    Grid,
-}
+use crate::{Stop, StopKind};
 
 /// Stamps a word of global memory that two blocks have read and none has written.
 const READ_BY_BLOCKS: u32 = u32::MAX;
 const FUEL: u64 = 2;
+/// In global memory, and again in shared memory.
+const MAX_SPLIT_WORDS: usize = 1 << 15;
 const RECENT_READS: usize = 4;
 
 impl Machine<'_> {
@@ -153,165 +142,33 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn distance(&self, old: Record, new: Record) -> Distance {
-        if old.block() != new.block() {
-            Distance::Grid
-        } else if old.thread().wrapping_sub(self.thread(0)) < self.shape.width {
-            Distance::Warp
-        } else {
-            Distance::Block
-        }
-    }
-
-    #[inline(always)]
     fn observe_word(&mut self, id: BufferId, word: usize, new: Record, lane: usize, touch: Touch) {
         self.surcharge += FUEL;
         if let Some(copy) = self.copy_in_flight(id, word) {
             self.conflict(id, word, copy, new, touch);
         }
         let mut cell = *self.memory[id].shadow.cell(word);
-        let (mut victim, mut least_worth) = (0, u32::MAX);
-        let last_barrier = self.blocks[self.slot].order.last_barrier;
-        let (mut has_far_reader, mut writes_are_past) = (false, true);
-        for (at, old) in cell.iter_mut().enumerate() {
-            let mut worth = 0;
-            if old.bytes() != 0 {
-                let distance = self.distance(*old, new);
-                let ordered = self.is_ordered(*old, lane);
-                if !ordered && old.bytes() & new.bytes() != 0 && (old.writes() || new.writes()) {
-                    self.conflict(id, word, *old, new, touch);
-                }
-                // Whatever would race with the old access races with the new one too.
-                let is_weak = new.strength() == Strength::Weak;
-                let as_exposed = is_weak || old.strength() == new.strength() && new.scope() <= old.scope();
-                let overwritten = is_weak && old.writes() && touch == Touch::Write { same_value: false };
-                if (ordered || overwritten)
-                    && as_exposed
-                    && old.bytes() & !new.bytes() == 0
-                    && (new.writes() || !old.writes())
-                {
-                    *old = Record::default();
-                } else {
-                    let is_alike = old.writes() == new.writes() && old.strength() == new.strength();
-                    worth = 1
-                        + distance as u32
-                        + if is_alike {
-                            0
-                        } else if old.writes() {
-                            8
-                        } else {
-                            4
-                        };
-                    let (far, past) = match id {
-                        BufferId::Allocation(_) => (distance == Distance::Grid, false),
-                        BufferId::Shared(_) => (distance == Distance::Block && !ordered, old.time < last_barrier),
-                    };
-                    has_far_reader |= far && !old.writes() && old.strength() == Strength::Weak && old.bytes() == 15;
-                    writes_are_past &= past || !old.writes();
-                }
-            }
-            if worth <= least_worth {
-                (victim, least_worth) = (at, worth);
-            }
+        if (cell[0].is_split() || is_crowded(&cell, new)) && self.observe_each_byte(id, word, new, lane, touch) {
+            return;
         }
-        cell[victim] = new;
-        let is_settled = has_far_reader && writes_are_past && !new.writes() && new.bytes() == 15;
+        let is_settled = self.enter(&mut cell, (id, word), new, lane, touch);
         let stamp = self.settled_stamp(id).filter(|_| is_settled).unwrap_or(0);
         let shadow = &mut self.memory[id].shadow;
         (*shadow.cell(word), shadow.settled[word]) = (cell, stamp);
     }
 
-    /// What two unordered accesses to the same bytes amount to, and how to mend it.
-    fn classify(
-        &self,
-        id: BufferId,
-        old: Record,
-        new: Record,
-        touch: Touch,
-    ) -> Option<(FindingKind, &'static str, &'static str)> {
-        use Strength::{Atomic, Volatile, Weak};
-        if touch == Touch::Landing {
-            return None;
-        }
-        let distance = self.distance(old, new);
-        let strengths = [old.strength(), new.strength()];
-        let (both_write, lockstep) = (old.writes() && new.writes(), self.module.is_lockstep());
-        let is_volatile =
-            strengths == [Volatile; 2] || lockstep && strengths.contains(&Volatile) && strengths.contains(&Weak);
-        if distance == Distance::Warp && is_volatile && !both_write {
-            let mend = "put __syncwarp() between the write and the read, or use a shuffle";
-            return Some((FindingKind::WarpSynchronous, "which is right only while the warp runs in lockstep", mend));
-        }
-        if !strengths.contains(&Weak) {
-            let in_cluster = old.block() / self.shape.ranks as u64 == new.block() / self.shape.ranks as u64;
-            let needed = if distance < Distance::Grid {
-                Scope::Block
-            } else if in_cluster {
-                Scope::Cluster
-            } else {
-                Scope::Device
-            };
-            if old.scope().min(new.scope()) < needed && matches!(id, BufferId::Allocation(_)) {
-                return Some((
-                    FindingKind::Race,
-                    "and the scope of one does not include the other",
-                    "use atomics of device scope",
-                ));
-            }
-            let store_among_atomics = both_write && strengths.contains(&Atomic) && strengths != [Atomic; 2];
-            let why = "and before sm_70 a shared atomic is not atomic against a store";
-            return (lockstep && store_among_atomics && matches!(id, BufferId::Shared(_))).then_some((
-                FindingKind::Race,
-                why,
-                "store with atomicExch",
-            ));
-        }
-        if both_write && !strengths.contains(&Atomic) && touch == (Touch::Write { same_value: true }) {
-            return Some((FindingKind::SameValueWrite, "both with the same value", "let one thread write it"));
-        }
-        if old.is_in_flight() {
-            let mend = "wait for the copy's group or barrier first, and sync after that if the threads differ";
-            return Some((FindingKind::Race, "before the copy has been waited for", mend));
-        }
-        let mend = match distance {
-            Distance::Warp => "put __syncwarp() or __syncthreads() between them, or use atomics",
-            Distance::Block => "put __syncthreads() between them, or use atomics",
-            Distance::Grid => "use atomics, give each block its own part, or publish with __threadfence() and a flag",
-        };
-        Some((FindingKind::Race, "with nothing to order them", mend))
-    }
-
+    /// False if there is no room to give each byte of the word a cell.
     #[inline(never)]
-    fn conflict(&mut self, id: BufferId, word: usize, old: Record, new: Record, touch: Touch) {
-        let Some((kind, why, mend)) = self.classify(id, old, new, touch) else { return };
-        let is_guess = |(read, other): &(Record, Record)| read.is_plain_read() && other.strength() == Strength::Atomic;
-        let guess = [(old, new), (new, old)].into_iter().find(is_guess).filter(|_| self.program.has_compare_and_swap);
-        let key = Key::new(kind, old.line(), new.line()).unless_excused(guess.map(|(read, _)| read.line()));
-        if self.memory[id].kind == Kind::Reserved || self.findings.repeats(key) {
-            return;
+    fn observe_each_byte(&mut self, id: BufferId, word: usize, new: Record, lane: usize, touch: Touch) -> bool {
+        let made = &mut self.split_words[usize::from(matches!(id, BufferId::Shared(_)))];
+        let Some((at, is_new)) = self.memory[id].shadow.split(word, *made < MAX_SPLIT_WORDS) else { return false };
+        *made += usize::from(is_new);
+        self.held_bytes += usize::from(is_new) * size_of::<[Cell; 4]>();
+        for byte in Lanes(new.bytes().into()) {
+            let mut cell = self.memory[id].shadow.by_byte[at][byte];
+            self.enter(&mut cell, (id, word), new.of_byte(byte), lane, touch);
+            self.memory[id].shadow.by_byte[at][byte] = cell;
         }
-        let mut pair = [new, old];
-        pair.sort_by_key(|record| (!record.is_in_flight(), !record.writes()));
-        let sites = pair.map(|record| {
-            let action = match record.strength() {
-                Strength::Atomic => "atomically updates",
-                _ if record.is_in_flight() => "asynchronously writes",
-                _ if record.writes() => "writes",
-                _ => "reads",
-            };
-            self.site_of(record.block(), record.thread(), record.line(), action)
-        });
-        let variable = self.variable_at(id, 4 * word as i64 + i64::from((old.bytes() & new.bytes()).trailing_zeros()));
-        let [one, other] = &sites;
-        let message = format!(
-            "{} {} byte {} of `{}` and {} {} it, {why}",
-            one.who(),
-            one.action,
-            variable.1,
-            variable.0,
-            other.who(),
-            other.action
-        );
-        self.findings.add(key, Finding::new(kind, message, mend, sites.into()).in_variable(Some(variable)));
+        true
     }
 }

@@ -9,7 +9,8 @@ use crate::program::ir::{Access, Scope, Strength};
 
 const PAGE_WORDS: usize = 256;
 const THREAD_BITS: u32 = 10;
-const IN_FLIGHT: u32 = 1 << 9;
+const STANDING_SHIFT: u32 = 9;
+const SPLIT: u32 = !15;
 /// A record tells this many blocks apart.
 pub(super) const MAX_BLOCKS: u64 = 1 << (32 - THREAD_BITS);
 
@@ -24,14 +25,24 @@ pub(crate) enum Touch {
     Landing,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Current,
+    /// The start of an asynchronous copy.
+    InFlight,
+    /// A write whose value is no longer there.
+    Overwritten,
+    /// A later write stands for it, except against a rival that writes the same value as that one.
+    Covered,
+}
+
 /// One access to one word. The default is none.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Record {
     /// The block's serial number, then the thread.
     who: u32,
     pub time: u32,
-    /// From the top: the line, whether it is in flight, two bits of scope, two of strength, whether it writes, and a bit
-    /// for each byte.
+    /// From the top: the line, two bits each of standing, scope and strength, whether it writes, and a bit for each byte.
     what: u32,
 }
 
@@ -46,6 +57,28 @@ impl Record {
     #[inline(always)]
     pub fn by(self, threads_later: usize, bytes: u32) -> Self {
         Self { who: self.who + threads_later as u32, what: self.what | bytes, ..self }
+    }
+
+    /// Its part in one byte of the word, or no access.
+    pub fn of_byte(self, byte: usize) -> Self {
+        Self { what: self.what & (!15 | 1 << byte), ..self }
+    }
+
+    /// Whether it is no access, but stands first in the cell of a split word. Its `time` is then an index.
+    #[inline(always)]
+    pub fn is_split(self) -> bool {
+        self.what == SPLIT
+    }
+
+    /// Whether it has the same bytes, direction, strength and scope.
+    #[inline(always)]
+    pub fn is_like(self, other: Self) -> bool {
+        (self.what ^ other.what) % (1 << STANDING_SHIFT) == 0
+    }
+
+    #[inline(always)]
+    pub fn is_within(self, other: Self) -> bool {
+        self.bytes() & !other.bytes() == 0
     }
 
     #[inline(always)]
@@ -78,14 +111,27 @@ impl Record {
         [Scope::Block, Scope::Cluster, Scope::Device, Scope::Device][self.what as usize >> 7 & 3]
     }
 
-    pub fn in_flight(self) -> Self {
-        Self { what: self.what | IN_FLIGHT, ..self }
+    #[inline(always)]
+    pub fn standing(self) -> Standing {
+        use Standing::*;
+        [Current, InFlight, Overwritten, Covered][(self.what >> STANDING_SHIFT) as usize & 3]
+    }
+
+    #[inline(always)]
+    pub fn now(self, standing: Standing) -> Self {
+        Self { what: self.what & !(3 << STANDING_SHIFT) | (standing as u32) << STANDING_SHIFT, ..self }
     }
 
     pub fn is_in_flight(self) -> bool {
-        self.what & IN_FLIGHT != 0
+        self.standing() == Standing::InFlight
     }
 
+    #[inline(always)]
+    pub fn is_current_store(self) -> bool {
+        self.writes() && self.strength() != Strength::Atomic && self.standing() == Standing::Current
+    }
+
+    #[inline(always)]
     pub fn is_plain_read(self) -> bool {
         self.bytes() != 0 && !self.writes() && self.strength() == Strength::Weak
     }
@@ -95,7 +141,8 @@ impl Record {
     }
 }
 
-pub(super) type Cell = [Record; 4];
+pub(super) const CELL: usize = 4;
+pub(super) type Cell = [Record; CELL];
 
 /// How many asynchronous copies to a word have yet to land, and the latest of them.
 #[derive(Clone, Copy, Default)]
@@ -109,6 +156,9 @@ pub(super) struct InFlight {
 pub(crate) struct Shadow {
     /// Each is empty until it is touched.
     pages: Vec<Vec<Cell>>,
+    /// The cells of the split words. Those from `split_words` on are spare.
+    pub(super) by_byte: Vec<[Cell; 4]>,
+    split_words: usize,
     /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero.
     pub(crate) settled: Vec<u32>,
     /// By word; empty until a copy to this buffer starts.
@@ -139,12 +189,32 @@ impl Shadow {
         &mut self.pages[word / PAGE_WORDS][word % PAGE_WORDS]
     }
 
+    /// The index of a word's cells in `by_byte`, and whether that had to grow.
+    pub(super) fn split(&mut self, word: usize, may_grow: bool) -> Option<(usize, bool)> {
+        let (cell, at) = (*self.cell(word), self.split_words);
+        if cell[0].is_split() {
+            return Some((cell[0].time as usize, false));
+        }
+        let grows = at == self.by_byte.len();
+        self.by_byte.extend((grows && may_grow).then(<[Cell; 4]>::default));
+        *self.by_byte.get_mut(at)? = std::array::from_fn(|byte| cell.map(|record| record.of_byte(byte)));
+        *self.cell(word) = [Record { who: 0, time: at as u32, what: SPLIT }; CELL];
+        (self.split_words, self.settled[word]) = (at + 1, 0);
+        Some((at, grows))
+    }
+
+    /// The accesses to a word, or to its first byte if it is split.
     pub(super) fn recorded(&self, word: usize) -> Cell {
-        self.pages.get(word / PAGE_WORDS).and_then(|page| page.get(word % PAGE_WORDS)).copied().unwrap_or_default()
+        match self.pages.get(word / PAGE_WORDS).and_then(|page| page.get(word % PAGE_WORDS)) {
+            Some([first, ..]) if first.is_split() => self.by_byte[first.time as usize][0],
+            cell => cell.copied().unwrap_or_default(),
+        }
     }
 
     pub fn held_bytes(&self) -> usize {
-        4 * self.settled.len() + self.pages.iter().map(|page| size_of_val(&page[..])).sum::<usize>()
+        4 * self.settled.len()
+            + size_of_val(&self.by_byte[..])
+            + self.pages.iter().map(|page| size_of_val(&page[..])).sum::<usize>()
     }
 
     pub fn forget(&mut self, words: Range<usize>) {
@@ -159,6 +229,7 @@ impl Shadow {
     pub fn clear(&mut self) {
         self.pages.iter_mut().for_each(|page| page.fill(Cell::default()));
         self.settled.fill(0);
+        self.split_words = 0;
         self.in_flight.fill(InFlight::default());
         self.published.clear();
     }

@@ -84,6 +84,10 @@ pub(crate) struct Machine<'a> {
     pub unset: Tracker<'a>,
     /// Some thread has released its accesses, so blocks may be ordered with each other.
     pub any_release: bool,
+    /// The user's code has acted on a strong read, so another order of the threads may take other paths.
+    pub has_listened: bool,
+    /// How many the race checker has made room for, in global and in shared memory.
+    pub split_words: [usize; 2],
 }
 
 impl<'a> Machine<'a> {
@@ -136,6 +140,8 @@ impl<'a> Machine<'a> {
             probe: Probe::default(),
             findings: Findings::default(),
             any_release: false,
+            has_listened: false,
+            split_words: [0; 2],
             module,
             kernel,
             program,
@@ -146,7 +152,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    pub fn run(mut self) -> Outcome {
+    /// With a snapshot of the memory as it is now, it may look for races a second time.
+    pub fn run(mut self, snapshot: Option<Memory>) -> Outcome {
         self.outcome.stop = self.run_grid().err().map(|stop| *stop);
         if self.launch.checks {
             if !self.launch.defer_unset {
@@ -156,7 +163,11 @@ impl<'a> Machine<'a> {
         }
         self.memory.shared.clear();
         self.outcome.counts = self.launch.count.then(|| self.counts());
-        Outcome { memory_held: self.held_bytes as u64, findings: self.findings.into_sorted(), ..self.outcome }
+        let mut findings = std::mem::take(&mut self.findings).into_sorted();
+        if let Some(memory) = snapshot.filter(|_| self.has_listened && self.outcome.stop.is_none()) {
+            self.look_again(memory, &mut findings);
+        }
+        Outcome { memory_held: self.held_bytes as u64, findings, ..self.outcome }
     }
 
     #[inline(always)]

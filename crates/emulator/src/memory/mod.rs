@@ -55,6 +55,21 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// A copy of the allocations, with nothing marked as unset.
+    pub fn contents(&self) -> Self {
+        let copy = |Buffer { name, kind, bytes, .. }: &Buffer| Buffer {
+            name: name.clone(),
+            kind: *kind,
+            bytes: bytes.clone(),
+            ..Buffer::default()
+        };
+        Self {
+            allocations: self.allocations.iter().map(copy).collect(),
+            shared: Vec::new(),
+            heap_bytes: self.heap_bytes,
+        }
+    }
+
     pub fn allocate(&mut self, name: &str, kind: Kind, bytes: Vec<u8>) -> u64 {
         self.allocations.push(Buffer { name: name.into(), kind, bytes, ..Buffer::default() });
         address::of_allocation(self.allocations.len() - 1)

@@ -50,6 +50,16 @@ pub(crate) struct Instruction {
     /// Empty for an instruction that lowering added.
     pub opcode: Box<str>,
     pub line: Line,
+    pub fate: Fate,
+}
+
+/// What becomes of an instruction's results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Used,
+    /// Its function returns them, and does nothing else with them.
+    Returned,
+    Dropped,
 }
 
 #[derive(Clone, Debug)]
@@ -327,7 +337,7 @@ pub(crate) enum Edges {
 
 impl Instruction {
     pub fn new(op: Op, results: Vec<Register>, sources: Vec<Source>) -> Self {
-        Self { op, guard: None, results, sources, opcode: "".into(), line: Line::default() }
+        Self { op, guard: None, results, sources, opcode: "".into(), line: Line::default(), fate: Fate::Used }
     }
 
     /// Every register that it reads, the guard included.
@@ -345,6 +355,12 @@ impl Instruction {
 
     pub fn is_compare_and_swap(&self) -> bool {
         matches!(&self.op, Op::Atomic(access, _) | Op::WideAtomic(access) if self.sources.len() > 1 + access.count)
+    }
+
+    /// Whether its thread may act on what another has written meanwhile.
+    pub fn may_listen(&self) -> bool {
+        let is_strong = |access: &Access| access.strength != Strength::Weak && self.fate != Fate::Dropped;
+        matches!(&self.op, Op::Load(access) | Op::Atomic(access, _) | Op::WideAtomic(access) if is_strong(access))
     }
 
     pub fn ends_block(&self) -> bool {

@@ -7,7 +7,7 @@ use warpdiff_isa::Type;
 use super::ir::{Instruction, Op, Register};
 use super::opcode::Opcode;
 use super::slots::Virtual;
-use super::{Function, Lowered, SharedLayout, layout, slots};
+use super::{Function, Lowered, SharedLayout, fate, layout, slots};
 use crate::lines::Line;
 use crate::memory::address;
 use crate::syntax::{self, Statement, Storage, Variable};
@@ -101,6 +101,7 @@ pub(super) fn function<'a>(
     code.iter_mut().flat_map(Instruction::targets_mut).for_each(|target| *target = labels[*target as usize]);
     let mut code = layout::arrange(code);
     slots::mark_unused(&mut code, &registers);
+    fate::mark(&mut code, &registers, &function.return_slots);
     (function.lasting_slots, function.slots) = slots::assign(&mut code, &registers, frame_peak.div_ceil(4) as u32);
     Ok((function, code))
 }

@@ -120,7 +120,7 @@ impl<'a> Lowering<'a> {
             _ => (vec![], operands),
         };
         // Real code relies on what an atomic has read without a fence after it, and cards let it.
-        (access.strength, access.acquires) = (Strength::Atomic, !results.is_empty());
+        (access.strength, access.acquires) = (Strength::Atomic, true);
         let wanted = if update == "cas" { 2 } else { 1 };
         let Some([address, values @ ..]) = operands.get(..=wanted) else { return malformed() };
         let mut sources = vec![self.address_in(address, access.space)?];

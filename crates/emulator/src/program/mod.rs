@@ -4,6 +4,7 @@ mod arithmetic;
 mod asynchronous;
 mod cancel;
 mod control;
+mod fate;
 pub(crate) mod ir;
 mod layout;
 mod lower;
@@ -41,6 +42,7 @@ pub(crate) struct Program {
     /// In order of address.
     pub shared: Vec<SharedVariable>,
     pub has_compare_and_swap: bool,
+    pub may_listen: bool,
 }
 
 /// A frame holds local variables and call arguments, then registers. It is measured in 32-bit slots.
@@ -96,7 +98,17 @@ impl Program {
         }
         let (fast, before) = (FastCode::new(&code), Before::each(&code, &module.lines));
         let has_compare_and_swap = code.iter().any(Instruction::is_compare_and_swap);
-        Ok(Self { fast, before, has_compare_and_swap, code, functions, kernel: index, shared: shared.variables })
+        let may_listen = code.iter().any(Instruction::may_listen);
+        Ok(Self {
+            fast,
+            before,
+            may_listen,
+            has_compare_and_swap,
+            code,
+            functions,
+            kernel: index,
+            shared: shared.variables,
+        })
     }
 
     pub fn callee(&self, index: usize) -> Option<&Function> {

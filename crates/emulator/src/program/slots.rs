@@ -16,6 +16,13 @@ impl Virtual {
         self.count += 1;
         Register { slot: FIRST_VIRTUAL + self.count - 1, bits }
     }
+
+    /// Tells how many operands of `code` read a register, unless it is a part of the frame.
+    pub fn count_reads(&self, code: &[Instruction]) -> impl Fn(Register) -> Option<u32> + use<> {
+        let mut reads = vec![0; self.count as usize];
+        code.iter().flat_map(Instruction::reads).filter_map(index).for_each(|index| reads[index] += 1);
+        move |register| Some(reads[index(register)?])
+    }
 }
 
 fn index(register: Register) -> Option<usize> {
@@ -54,11 +61,10 @@ fn registers_mut(instruction: &mut Instruction) -> impl Iterator<Item = &mut Reg
 
 /// Tells each vector load which of its results no instruction reads.
 pub(super) fn mark_unused(code: &mut [Instruction], registers: &Virtual) {
-    let mut is_read = vec![false; registers.count as usize];
-    code.iter().flat_map(Instruction::reads).filter_map(index).for_each(|index| is_read[index] = true);
+    let reads = registers.count_reads(code);
     for instruction in code {
         if let (Op::Load(access), results @ [_, _, ..]) = (&mut instruction.op, &instruction.results[..]) {
-            let is_unused = |&register: &Register| index(register).is_some_and(|index| !is_read[index]);
+            let is_unused = |&register: &Register| reads(register) == Some(0);
             access.unused =
                 results.iter().rev().fold(0, |unused, register| unused << 1 | u8::from(is_unused(register)));
         }

@@ -1,6 +1,7 @@
 //! Loads and stores a row at a time against the same lane by lane, which a warp of 64 forces.
 
 use proptest::prelude::*;
+use warpdiff_emulator::StopKind;
 
 use crate::support::{DATA_BYTES, parse, run};
 
@@ -74,6 +75,14 @@ fn place() -> impl Strategy<Value = (&'static str, Addresses)> {
     prop::sample::select(&[".global", ".global", ".shared", ".local", ""][..]).prop_flat_map(|space| {
         (Just(space), addresses(if space == ".global" { DATA_BYTES as i64 } else { TILE_BYTES }))
     })
+}
+
+/// The lane's register is 4 GiB less 4 bytes past the first lane's, and neither is aligned until the constant is added.
+#[test]
+fn a_low_word_that_wraps_around_is_out_of_bounds() {
+    let at = Addresses { start: 3, stride: 0, period: 1, stray: (5, (1 << 32) - 4), constant: 13, mask: u32::MAX };
+    let stop = run(&parse(&ptx(".global", "u32", false, &at)), "k", |_| {}).outcome.stop;
+    assert_eq!(stop.map(|stop| stop.kind), Some(StopKind::IllegalAddress));
 }
 
 proptest! {

@@ -107,7 +107,9 @@ fn check_file(name: &str) {
             let build = format!("{} sm_{target} {flag}", toolkit.version());
             let module = parse(&compile(toolkit, &source, target, flag).unwrap_or_else(|why| panic!("{build}: {why}")));
             for case in cases(&source, target < 70).iter().filter(|case| module.kernel(case.name).is_some()) {
-                let mut schedules = [Schedule::Forward, Schedule::Reverse, Schedule::Seeded(ran)].into_iter();
+                let count = if case.settings.contains_key("forward") { 1 } else { 3 };
+                let mut schedules =
+                    [Schedule::Forward, Schedule::Reverse, Schedule::Seeded(ran)].into_iter().take(count);
                 let complaint = schedules.find_map(|schedule| case.complaint(&module, schedule));
                 complaints.extend(complaint.map(|it| format!("{build}: {it}")));
                 ran += 1;

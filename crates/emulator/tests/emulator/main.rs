@@ -1,4 +1,5 @@
 mod addresses;
+mod graphs;
 mod hostile;
 mod instruments;
 mod kernels;
