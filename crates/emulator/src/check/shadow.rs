@@ -73,7 +73,7 @@ impl Record {
     /// Whether it has the same bytes, direction, strength and scope.
     #[inline(always)]
     pub fn is_like(self, other: Self) -> bool {
-        (self.what ^ other.what) % (1 << STANDING_SHIFT) == 0
+        (self.what ^ other.what) & ((1 << STANDING_SHIFT) - 1) == 0
     }
 
     #[inline(always)]

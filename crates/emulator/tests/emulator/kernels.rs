@@ -105,7 +105,11 @@ fn check_file(name: &str) {
                 continue;
             }
             let build = format!("{} sm_{target} {flag}", toolkit.version());
-            let module = parse(&compile(toolkit, &source, target, flag).unwrap_or_else(|why| panic!("{build}: {why}")));
+            let module = match compile(toolkit, &source, target, flag) {
+                // NVRTC 12.6 fails by itself on libcu++'s atomics; see docs/toolkits.md.
+                Err(why) if build.starts_with("12.6") && flag == "-G" && why.contains("Broken module") => continue,
+                compiled => parse(&compiled.unwrap_or_else(|why| panic!("{build}: {why}"))),
+            };
             for case in cases(&source, target < 70).iter().filter(|case| module.kernel(case.name).is_some()) {
                 let count = if case.settings.contains_key("forward") { 1 } else { 3 };
                 let mut schedules =
