@@ -28,7 +28,7 @@ fn follow<'a>(
         if holders.iter().all(|&register| reads(register) == Some(0)) {
             return Fate::Dropped;
         }
-        if slots(holders).all(|slot| return_slots.contains(&slot)) && matches!(next.op, Op::Return) {
+        if matches!(next.op, Op::Return) && slots(holders).eq(return_slots.iter().copied()) {
             return Fate::Returned;
         }
         let moves_it = matches!(next.op, Op::Move(_)) && next.reads().flat_map(Register::slots).eq(slots(holders));
