@@ -64,7 +64,11 @@ impl Machine<'_> {
             return Some((FindingKind::SameValueWrite, "both with the same value", "let one thread write it"));
         }
         if old.is_in_flight() {
-            let mend = "wait for the copy's group or barrier first, and sync after that if the threads differ";
+            let mend = if matches!(id, BufferId::Allocation(_)) {
+                "wait for the copy's group first, without `.read`, and sync after that if the threads differ"
+            } else {
+                "wait for the copy's group or barrier first, and sync after that if the threads differ"
+            };
             return Some((FindingKind::Race, "before the copy has been waited for", mend));
         }
         let mend = match distance {
@@ -90,7 +94,8 @@ impl Machine<'_> {
         let sites = pair.map(|record| {
             let action = match record.strength() {
                 Strength::Atomic => "atomically updates",
-                _ if record.is_in_flight() => "asynchronously writes",
+                _ if record.is_in_flight() && record.writes() => "asynchronously writes",
+                _ if record.is_in_flight() => "asynchronously reads",
                 _ if record.writes() => "writes",
                 _ => "reads",
             };

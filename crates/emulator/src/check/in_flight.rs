@@ -1,4 +1,4 @@
-//! Asynchronous copies that have started and not been waited for.
+//! Asynchronous copies into shared memory that have started and not been waited for.
 //!
 //! Such a copy may land at any time, so no barrier orders it: every access to its destination races with it, even one by
 //! the thread that started it.

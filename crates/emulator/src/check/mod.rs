@@ -2,6 +2,7 @@
 
 pub(crate) mod barriers;
 mod bounds;
+pub(crate) mod bulk_stores;
 mod cell;
 mod conflict;
 pub(crate) mod findings;

@@ -116,7 +116,7 @@ impl Machine<'_> {
 
     /// `size` is a power of two that divides `offset`, or less than a word.
     #[inline(always)]
-    fn observe_bytes(
+    pub(super) fn observe_bytes(
         &mut self,
         id: BufferId,
         offset: usize,
@@ -146,6 +146,9 @@ impl Machine<'_> {
         self.surcharge += FUEL;
         if let Some(copy) = self.copy_in_flight(id, word) {
             self.conflict(id, word, copy, new, touch);
+        }
+        if !self.memory[id].shadow.claimed.is_empty() {
+            self.check_claims(id, word, new, touch);
         }
         let mut cell = *self.memory[id].shadow.cell(word);
         if (cell[0].is_split() || is_crowded(&cell, new)) && self.observe_each_byte(id, word, new, lane, touch) {

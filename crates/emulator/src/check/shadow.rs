@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::bulk_stores::Claimed;
 use super::knowledge::Knowledge;
 use crate::lines::Line;
 use crate::program::ir::{Access, Scope, Strength};
@@ -28,7 +29,7 @@ pub(crate) enum Touch {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
     Current,
-    /// The start of an asynchronous copy.
+    /// An access by an asynchronous copy.
     InFlight,
     /// A write whose value is no longer there.
     Overwritten,
@@ -163,6 +164,7 @@ pub(crate) struct Shadow {
     pub(crate) settled: Vec<u32>,
     /// By word; empty until a copy to this buffer starts.
     pub(super) in_flight: Vec<InFlight>,
+    pub(super) claimed: Claimed,
     /// What strong writes have released, by offset and by the instance of a scope that may acquire it.
     published: BTreeMap<(usize, (Scope, u64)), Knowledge>,
 }

@@ -1,21 +1,20 @@
 //! `cp.async.bulk`.
 //!
 //! A copy from global to shared memory lands only when its barrier is passed, the latest that is legal, so a missing wait
-//! shows as stale data. The others land at once.
+//! shows as stale data. The others land at once, and only the checkers know that they may not have.
 
 use super::access::Place;
 use super::copies::WORD;
+use super::extent::{CHUNK, Extent};
 use super::{Flow, Machine};
 use crate::StopKind;
 use crate::memory::BufferId;
 use crate::memory::address::in_rank;
-use crate::program::ir::{Access, BulkCopy, Edges, Instruction, Space};
+use crate::program::ir::{Access, BulkCopy, Edges, Instruction, Space, Strength};
 use crate::value::{Lanes, low_bits};
 
 /// Copies that one block may have in flight; older ones land early.
 const MAX_IN_FLIGHT: usize = 256;
-/// The unit of a copy's addresses and size.
-const CHUNK: usize = 16;
 
 /// A copy whose barrier no thread has passed yet.
 pub(crate) struct BulkLoad {
@@ -23,41 +22,6 @@ pub(crate) struct BulkLoad {
     to: Place,
     from: Place,
     extent: Extent,
-}
-
-/// The bytes that a copy moves: those from `start` to `end` that `mask` has a bit for in their chunk.
-#[derive(Clone, Copy)]
-struct Extent {
-    start: usize,
-    end: usize,
-    mask: u16,
-}
-
-impl Extent {
-    fn trimmed(bytes: usize, left: usize, right: usize) -> Self {
-        Self { start: left, end: bytes.saturating_sub(right), mask: u16::MAX }
-    }
-
-    fn masked(bytes: usize, mask: u16) -> Self {
-        Self { mask, ..Self::trimmed(bytes, 0, mask.leading_zeros() as usize) }
-    }
-
-    fn has(self, byte: usize) -> bool {
-        (self.start..self.end).contains(&byte) && self.mask >> (byte % CHUNK) & 1 != 0
-    }
-
-    /// Offsets and sizes: elements of `size` bytes, and single bytes where an element is not moved whole.
-    fn pieces(self, size: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.end).step_by(size).flat_map(move |element| {
-            let bytes = element..element + size;
-            let size = if bytes.clone().all(|byte| self.has(byte)) { size } else { 1 };
-            bytes.step_by(size).filter(move |&byte| self.has(byte)).map(move |byte| (byte, size))
-        })
-    }
-
-    fn whole_words(self) -> impl Iterator<Item = usize> {
-        self.pieces(4).filter_map(|(offset, size)| (size == 4).then_some(offset))
-    }
 }
 
 impl Machine<'_> {
@@ -97,7 +61,14 @@ impl Machine<'_> {
                 })?,
             }
             self.surcharge += bytes as u64;
-            barrier.map_or(Ok(()), |barrier| self.complete_bytes(sent(barrier), lane, bytes))?;
+            match barrier {
+                Some(barrier) => self.complete_bytes(sent(barrier), lane, bytes)?,
+                None => {
+                    let strength = if update.is_some() { Strength::Atomic } else { Strength::Weak };
+                    self.claim(from, extent, &WORD, lane, true)?;
+                    self.claim(to, extent, &Access { strength, ..WORD }, lane, false)?;
+                }
+            }
         }
         Ok(())
     }

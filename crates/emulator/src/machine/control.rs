@@ -54,6 +54,7 @@ impl Machine<'_> {
             }
             Op::Return if !self.path.callers.is_empty() => self.return_to_caller(),
             _ => {
+                self.end_claims_at_exit(mask)?;
                 self.warp.live &= !mask;
                 self.path.mask = 0;
                 self.blocks[self.slot].live_warps -= usize::from(self.warp.live == 0);

@@ -60,6 +60,8 @@ impl Machine<'_> {
                 }
                 AsyncCopy::WaitAll => self.finish_copies(lane, u64::MAX)?,
                 AsyncCopy::Bulk(ref copy) => self.bulk_copy(instruction, copy, lane)?,
+                AsyncCopy::BulkCommit => self.commit_bulk_group(lane),
+                AsyncCopy::BulkWait { pending, only_reads } => self.wait_for_bulk_groups(lane, pending, only_reads)?,
                 AsyncCopy::Remote { ref access, ref reduce } => {
                     let to = self.place_of(&instruction.sources[0], access, lane, true)?;
                     for (at, source) in instruction.sources[1..=access.count].iter().enumerate() {

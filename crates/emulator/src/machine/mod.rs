@@ -12,6 +12,7 @@ mod collective;
 mod control;
 mod copies;
 mod endless;
+pub(crate) mod extent;
 pub(crate) mod grid;
 mod inject;
 mod matrix;

@@ -6,6 +6,7 @@
 use super::copies::Copies;
 use super::endless::Watch;
 use super::registers::Registers;
+use crate::check::bulk_stores::Claim;
 use crate::check::order::WarpOrder;
 use crate::lines::Line;
 use crate::value::Mask;
@@ -88,6 +89,8 @@ pub(crate) struct Warp {
     pub unfair_run: u32,
     pub clock_reads: u64,
     pub copies: Copies,
+    /// Oldest first.
+    pub claims: Vec<Claim>,
     pub order: WarpOrder,
     pub watch: Option<Box<Watch>>,
 }

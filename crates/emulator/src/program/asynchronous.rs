@@ -55,7 +55,7 @@ impl<'a> Lowering<'a> {
         let has_policy = opcode.flag("L2::cache_hint");
         // The policy is last, unless a mask follows it.
         let (operands, mask) = match operands {
-            [rest @ .., mask] if opcode.whole.contains(".cp_mask") => (rest, Some(mask)),
+            [rest @ .., mask] if opcode.flag("cp_mask") => (rest, Some(mask)),
             _ => (operands, None),
         };
         let operands = &operands[..operands.len().saturating_sub(has_policy.into())];
@@ -98,9 +98,15 @@ impl<'a> Lowering<'a> {
         operands: &'a [Operand],
         mask: Option<&'a Operand>,
     ) -> Lowered<Instruction> {
-        // A bulk copy is over as soon as it starts, so there is nothing to wait for.
-        if opcode.one_of(&["commit_group", "wait_group", "prefetch"]).is_some() {
-            return self.hint(opcode, operands);
+        let alone = |copy| Ok(Instruction::new(Op::Copy(copy), vec![], vec![]));
+        match (opcode.one_of(&["commit_group", "wait_group", "prefetch"]), operands) {
+            (None, _) => {}
+            (Some("prefetch"), _) => return self.hint(opcode, operands),
+            (Some("commit_group"), []) => return alone(AsyncCopy::BulkCommit),
+            (Some("wait_group"), [Operand::Literal(Literal::Integer(groups))]) => {
+                return alone(AsyncCopy::BulkWait { pending: *groups as usize, only_reads: opcode.flag("read") });
+            }
+            _ => return malformed(),
         }
         let (to, from) = (opcode.space(), opcode.space());
         opcode.ignore(|part| matches!(part, COMPLETES_BYTES | "bulk_group" | "noftz" | "multicast::cluster"));
@@ -112,10 +118,10 @@ impl<'a> Lowering<'a> {
         };
         let [destination, source, bytes, rest @ ..] = operands else { return malformed() };
         let mut sources = vec![self.address(destination)?, self.address(source)?, self.source(bytes, Type::U32)?];
-        let (edges, edge_operands, rest) = match (opcode.one_of(&["ignore_oob", "cp_mask"]), mask) {
-            (None, _) => (Edges::Whole, &[][..], rest),
-            (Some("cp_mask"), Some(mask)) => (Edges::Masked, std::slice::from_ref(mask), rest),
-            (Some("ignore_oob"), None) if rest.len() == 3 => (Edges::Trimmed, &rest[..2], &rest[2..]),
+        let (edges, edge_operands, rest) = match (opcode.flag("ignore_oob"), mask) {
+            (false, None) => (Edges::Whole, &[][..], rest),
+            (false, Some(mask)) => (Edges::Masked, std::slice::from_ref(mask), rest),
+            (true, None) if rest.len() == 3 => (Edges::Trimmed, &rest[..2], &rest[2..]),
             _ => return malformed(),
         };
         sources.extend(self.scalars(edge_operands, Type::U32)?);

@@ -308,6 +308,11 @@ pub(crate) enum AsyncCopy {
     Wait(usize),
     WaitAll,
     Bulk(BulkCopy),
+    BulkCommit,
+    BulkWait {
+        pending: usize,
+        only_reads: bool,
+    },
     /// `st.async` and `red.async`. Sources: to, the values, and an mbarrier.
     Remote {
         access: Access,

@@ -133,5 +133,5 @@ macro_rules! files {
     };
 }
 
-files!(races, lock_free, unset, faults, idioms, warp_sizes);
+files!(races, lock_free, bulk_stores, unset, faults, idioms, warp_sizes);
 files!(language, numbers, libraries, collectives, groups, objects, hardware, random, blackwell);
