@@ -159,6 +159,26 @@ fn ptx_is_amended_for_each_assembler_and_says_so() {
 }
 
 #[test]
+fn a_ptx_kernel_is_found_by_its_whole_name_and_one_of_several_overloads_is_a_guess() {
+    let verdict = |entries: [&str; 2]| {
+        let folder = write_repro(
+            "",
+            "source = 'k.ptx'\nkernel = 'sum'\nblock = 1\nargs = [{ type = 'i32', len = 1, expect = 1 }]",
+        );
+        let mut ptx = ".version 7.0\n.target sm_75\n.address_size 64\n".to_owned();
+        for (value, name) in entries.iter().enumerate() {
+            let body = format!(".reg .b64 %rd; ld.param.u64 %rd, [p]; st.global.u32 [%rd], {value}; ret;");
+            ptx += &format!(".visible .entry {name}(.param .u64 p) {{ {body} }}\n");
+        }
+        fs::write(folder.path().join("k.ptx"), ptx).unwrap();
+        run(folder.path(), &ONE_BUILD[..2])["verdict"].clone()
+    };
+    assert_eq!(verdict(["_Z13sum_of_powersPi", "_Z3sumPi"]), "not_reproduced");
+    assert_eq!(verdict(["_Z3sumPi", "_Z13sum_of_powersPi"]), "reproduced");
+    assert_eq!(verdict(["_Z3sumPf", "_Z3sumPi"]), "inconclusive");
+}
+
+#[test]
 fn bare_ptx_runs_and_malformed_ptx_gets_the_assemblers_log() {
     let bare = run(&sample("saxpy.ptx"), &ONE_BUILD[..2]);
     assert_verdict(&bare, "not_reproduced");

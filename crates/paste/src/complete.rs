@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Map, Value};
+use warpdiff_repro::entries_named;
 
 use crate::found::{self, Launch};
 use crate::guess::{self, Guess, ptx};
@@ -28,17 +29,14 @@ impl Survey {
     pub fn of_ptx(code: &str, wanted: Option<&str>) -> Self {
         let code = Code::new(code);
         let entries = ptx::entries(&code.tokens);
-        let named = |name: &str| {
-            let mangled = format!("{}{name}", name.len());
-            entries
-                .iter()
-                .find(|entry| entry.name.text == name)
-                .or(entries.iter().find(|entry| entry.name.text.contains(&mangled)))
+        let candidates = match wanted {
+            Some(wanted) => entries_named(&entries, |entry| entry.name.text, wanted),
+            None => entries.iter().collect(),
         };
-        let chosen = wanted.map_or(entries.first(), named);
+        let chosen = candidates.first().copied();
         let mut guess = Guess::default();
         if let Some(entry) = chosen {
-            guess.set("kernel", entry.name.text.into(), wanted.is_some() || entries.len() == 1);
+            guess.set("kernel", entry.name.text.into(), candidates.len() == 1);
             guess.extend(entry.guess());
         }
         let kernels =
@@ -102,7 +100,7 @@ impl Survey {
         let is_added = |key: &str| {
             let is_allowed = may_guess || self.guess.is_found(key);
             match key {
-                "kernel" => is_allowed || !has(&["args"]),
+                "kernel" => is_allowed || !has(&["args"]) || self.kind == Kind::Ptx && has(&["kernel"]),
                 "args" | "params" => may_guess,
                 "block" | "block_found" => !has(&["block"]) && (may_guess || self.guess.is_found("block")),
                 "threads" | "grid" => !has(&["threads", "grid"]) && is_allowed && (may_guess || !has(&["block"])),

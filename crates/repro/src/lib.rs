@@ -4,6 +4,7 @@ mod bytes;
 pub mod capture;
 mod data;
 mod element;
+mod entry;
 mod error;
 mod expression;
 mod format;
@@ -18,6 +19,7 @@ mod signature;
 
 pub use bytes::{Blob, Bytes, Digest};
 pub use element::Element;
+pub use entry::entries_named;
 pub use error::ReproError;
 pub use expression::mix;
 pub use format::{

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpdiff_cuda::{CompileFailure, Compiled, JitOptions};
 use warpdiff_repro::report::Mend;
-use warpdiff_repro::{Blob, Parameter, ParameterKind, Selection, Signature};
+use warpdiff_repro::{Blob, Parameter, ParameterKind, Selection, Signature, entries_named};
 
 use super::build::{BuildKey, Built};
 use super::{Halt, Lab, lock};
@@ -73,14 +73,12 @@ impl Lab<'_> {
     }
 }
 
-/// By its name in the PTX, or else by the name that C++ mangled into it.
 fn find_kernel<'a>(module: &'a ModuleInfo, wanted: Option<&str>) -> Result<&'a KernelInfo, CompileFailure> {
-    let only = |is_it: &dyn Fn(&str, &str) -> bool| {
-        let mut found = module.kernels.iter().filter(|kernel| wanted.is_none_or(|wanted| is_it(&kernel.name, wanted)));
-        found.next().filter(|_| found.next().is_none())
+    let candidates = match wanted {
+        Some(wanted) => entries_named(&module.kernels, |kernel| &kernel.name, wanted),
+        None => module.kernels.iter().collect(),
     };
-    let mangled = |name: &str, wanted: &str| name.contains(&format!("{}{wanted}", wanted.len()));
-    only(&|name, wanted| name == wanted).or_else(|| only(&mangled)).ok_or_else(|| {
+    candidates.first().copied().filter(|_| candidates.len() == 1).ok_or_else(|| {
         let names: Vec<&str> = module.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
         CompileFailure::Kernel(format!("name one of the PTX's kernels: [{}]", names.join(", ")))
     })
