@@ -74,7 +74,7 @@ pub(super) fn matrix(cells: &[Cell]) -> String {
     let excused = cells
         .iter()
         .any(|cell| cell.excused)
-        .then_some("In brackets: a failure at a shape that the repro did not ask for.\n");
+        .then_some("In brackets: a failure under a guess, such as a shape that the repro did not ask for.\n");
     table(&rows) + &card.unwrap_or_default() + excused.unwrap_or_default()
 }
 
