@@ -25,6 +25,12 @@ fn stdout(report: &Value) -> &str {
     first(report)["program"]["stdout"].as_str().unwrap_or_else(|| panic!("no output: {}", report["summary"]))
 }
 
+fn kinds_found_in(report: &Value, cell: usize) -> Vec<&str> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    let here = findings.filter(|found| found["cells"].as_array().unwrap().contains(&json!(cell)));
+    here.map(|found| found["kind"].as_str().unwrap()).collect()
+}
+
 macro_rules! on_both_engines {
     ($($check:ident),+) => {
         mod emulated {
@@ -88,6 +94,26 @@ fn thrust_and_cub_give_known_values(options: &[&str]) {
     assert_eq!(stdout(&report), want);
 }
 
+#[test]
+fn thrust_is_excused_its_own_liberties_but_its_caller_is_not() {
+    let fields = "params = { bug = [0, 1, 2, 3] }\nargv = ['{bug}']\nflags = ['', '-G']";
+    let report = run(program("in_place", fields).path(), EMULATED);
+    let cells = report["cells"].as_array().unwrap();
+    assert_eq!(cells.len(), 8);
+    for (index, cell) in cells.iter().enumerate() {
+        let kinds = kinds_found_in(&report, index);
+        match cell["params"]["bug"].as_u64().unwrap() {
+            0 => {
+                let want =
+                    format!("even 5000\ndistinct 10000\nboth 5000\nlast hundred {}\n", (9900..10_000).sum::<i32>());
+                assert_eq!((&cell["program"]["stdout"], kinds), (&json!(want), Vec::new()), "{}", cell["flags"]);
+            }
+            1 | 2 => assert!(kinds.contains(&"race"), "{kinds:?} in {cell}"),
+            _ => assert!(kinds.contains(&"uninitialized"), "{kinds:?} in {cell}"),
+        }
+    }
+}
+
 /// The mistake is a param, so that one build serves them all.
 fn mistakes_that_the_program_overlooks_are_found(options: &[&str]) {
     let cases = [
@@ -104,9 +130,7 @@ fn mistakes_that_the_program_overlooks_are_found(options: &[&str]) {
     for (bug, status, finding) in cases {
         let cells = report["cells"].as_array().unwrap().iter().enumerate();
         let (index, cell) = cells.rev().find(|(_, cell)| cell["params"]["bug"] == bug).unwrap();
-        let findings = report["findings"].as_array().unwrap().iter();
-        let here = findings.filter(|found| found["cells"].as_array().unwrap().contains(&json!(index)));
-        let kinds: Vec<&str> = here.map(|found| found["kind"].as_str().unwrap()).collect();
+        let kinds = kinds_found_in(&report, index);
         assert!(status.is_empty() || cell["status"] == status, "{bug}: {cell}");
         assert!(if finding.is_empty() { kinds.is_empty() } else { kinds.contains(&finding) }, "{bug}: {kinds:?}");
     }

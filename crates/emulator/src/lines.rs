@@ -14,11 +14,26 @@ impl Line {
     pub const BITS: u32 = 21;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Author {
+    User,
+    /// Thrust or CUB.
+    Library,
+    Other,
+}
+
+impl Author {
+    fn of_foreign(path: &str) -> Self {
+        let included = path.rsplit_once("/include/").map_or("", |(_, name)| name.trim_start_matches("cccl/"));
+        if included.starts_with("cub/") || included.starts_with("thrust/") { Self::Library } else { Self::Other }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Lines {
     files: Vec<String>,
-    /// File, line number, and whether it is the user's.
-    lines: Vec<(usize, u32, bool)>,
+    /// File, line number, and whose it is.
+    lines: Vec<(usize, u32, Author)>,
     of_position: Vec<Line>,
 }
 
@@ -29,19 +44,20 @@ impl Lines {
         let mut numbered = HashMap::new();
         for (number, name) in &unit.files {
             let user = is_user(name);
-            numbered.insert(*number, (files.len(), user));
+            numbered.insert(*number, (files.len(), if user { Author::User } else { Author::of_foreign(name) }));
             files.push(if user { relative(name) } else { name }.into());
         }
-        let mut table = Self { files, lines: vec![(0, 0, false)], of_position: Vec::new() };
+        let mut table = Self { files, lines: vec![(0, 0, Author::Other)], of_position: Vec::new() };
         let mut interned = HashMap::new();
         for position in &unit.positions {
-            let (file, user) = position.file.and_then(|file| numbered.get(&file).copied()).unwrap_or((0, false));
+            let (file, author) =
+                position.file.and_then(|file| numbered.get(&file).copied()).unwrap_or((0, Author::Other));
             let caller = position.inlined_at.map(|at| table.of_position[at]);
             let line = match caller {
-                Some(caller) if !user || position.line == 0 => caller,
+                Some(caller) if author != Author::User || position.line == 0 => caller,
                 _ if position.line == 0 || table.lines.len() >> Line::BITS != 0 => Line::default(),
                 _ => *interned.entry((file, position.line)).or_insert_with(|| {
-                    table.lines.push((file, position.line, user || unit.files.is_empty()));
+                    table.lines.push((file, position.line, if unit.files.is_empty() { Author::User } else { author }));
                     Line(table.lines.len() as u32 - 1)
                 }),
             };
@@ -60,7 +76,11 @@ impl Lines {
     }
 
     pub fn is_users(&self, line: Line) -> bool {
-        self.lines[line.0 as usize].2
+        self.lines[line.0 as usize].2 == Author::User
+    }
+
+    pub fn is_librarys(&self, line: Line) -> bool {
+        self.lines[line.0 as usize].2 == Author::Library
     }
 
     pub fn location(&self, line: Line) -> Option<Location> {

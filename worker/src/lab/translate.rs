@@ -3,7 +3,7 @@
 use warpdiff_emulator::{Counts, Group, Location, Outcome, StopKind};
 use warpdiff_repro::Repro;
 use warpdiff_repro::judge::Observation;
-use warpdiff_repro::report::{Cell, Finding, FindingKind, InstructionCounts, Level, LineCount, Site, Status};
+use warpdiff_repro::report::{Cell, Finding, FindingKind, InstructionCounts, LineCount, Site, Status};
 
 /// Of each log and each cell's `printf` output, since a report holds thousands of them.
 const MAX_TEXT: usize = 16 << 10;
@@ -84,14 +84,9 @@ pub(super) fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Fi
         Site { file, line, block: site.block, thread: site.thread, action: site.action.clone() }
     };
     let sites: Vec<Site> = finding.sites.iter().map(site).collect();
-    // Thrust's in-place algorithms let a block overwrite what an earlier one has read, on the word of an unfenced flag.
-    // That is a race by the letter of the memory model, but not the reporter's.
-    let is_the_toolkits = |site: &Site| site.file.as_ref().is_some_and(|file| !repro.files().contains_key(file));
-    let is_look_back = matches!(&sites[..], [write, read]
-        if kind == FindingKind::Race && read.action == "reads" && read.block < write.block && sites.iter().all(is_the_toolkits));
     Finding {
         kind,
-        level: if is_look_back && repro.is_program() { Level::Warning } else { kind.level() },
+        level: kind.level(),
         file: sites.first().and_then(|site| site.file.clone()),
         line: sites.first().and_then(|site| site.line),
         message: finding.message.clone(),

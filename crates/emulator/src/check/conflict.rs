@@ -22,7 +22,7 @@ impl Machine<'_> {
         touch: Touch,
     ) -> Option<(FindingKind, &'static str, &'static str)> {
         use Strength::{Atomic, Volatile, Weak};
-        if touch == Touch::Landing {
+        if touch == Touch::Landing || self.overwrites_after_look_back(old, new) {
             return None;
         }
         let distance = self.distance(old, new);

@@ -8,6 +8,7 @@ mod conflict;
 pub(crate) mod findings;
 mod in_flight;
 pub(crate) mod knowledge;
+mod library;
 pub(crate) mod opposite;
 pub(crate) mod order;
 mod race;

@@ -43,6 +43,7 @@ pub(crate) struct BlockOrder {
     pub last_barrier: u32,
     view: View,
     has_fenced: bool,
+    pub(super) has_looked_back: bool,
 }
 
 #[derive(Default)]
@@ -262,6 +263,7 @@ impl Machine<'_> {
         if self.is_dropped() {
             return;
         }
+        self.note_look_back(place.buffer);
         // The toolkit's own kernels are spared a second look.
         self.has_listened |= self.line() == Line::default() || self.module.lines.is_users(self.line());
         let Some(id) = place.buffer.filter(|&id| self.memory[id].shadow.has_published(place.offset)) else { return };

@@ -144,6 +144,9 @@ impl Machine<'_> {
     #[inline(always)]
     fn observe_word(&mut self, id: BufferId, word: usize, new: Record, lane: usize, touch: Touch) {
         self.surcharge += FUEL;
+        if self.rewrites_in_place(id, new, touch) {
+            return;
+        }
         if let Some(copy) = self.copy_in_flight(id, word) {
             self.conflict(id, word, copy, new, touch);
         }

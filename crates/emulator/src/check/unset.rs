@@ -219,6 +219,9 @@ impl Machine<'_> {
         let (Some(id), None, false) = (place.buffer, value.origin.index(), value.origin.is_computed()) else {
             return value;
         };
+        if self.may_use_unset(id) {
+            return value.bits.into();
+        }
         let origin = self.traced_to(value.origin, Role::Read(FindingKind::Uninitialized), |machine| {
             let (name, offset) =
                 machine.variable_at(id, place.offset as i64 + i64::from(value.unset.trailing_zeros() / 8));
@@ -287,7 +290,7 @@ impl Machine<'_> {
     #[cold]
     fn report_use(&mut self, origin: Origin, lane: usize, purpose: &str) {
         let key = self.unset.key(origin, self.line());
-        if !self.findings.repeats(key) {
+        if !self.may_use_unset_variable(origin) && !self.findings.repeats(key) {
             let site = self.site(lane, "uses");
             self.findings
                 .add(key, self.unset.source(origin).finding(format!("in {}, {purpose} depends on", site.who()), site));

@@ -70,6 +70,7 @@ pub(super) fn function<'a>(
     budget: &'a mut usize,
 ) -> Lowered<(Function, Vec<Instruction>)> {
     let mut registers = Virtual::default();
+    let line = body.position.map_or(Line::default(), |at| loaded.module.lines.of_position(at));
     let mut lowering = Lowering {
         loaded,
         shared,
@@ -81,7 +82,7 @@ pub(super) fn function<'a>(
         budget,
         code: Vec::new(),
         labels: Vec::new(),
-        function: Function { align_slots: FRAME_ALIGNMENT as usize / 4, ..Function::default() },
+        function: Function { line, align_slots: FRAME_ALIGNMENT as usize / 4, ..Function::default() },
         frame_end: 0,
         frame_peak: 0,
         user_line: Line::default(),
@@ -230,9 +231,10 @@ impl<'a> Lowering<'a> {
         let targets = instruction.targets_mut().len();
         self.spend(8 + instruction.sources.len() + instruction.results.len() + targets);
         // Under `-G` a header's inlined code does not say where it was inlined, but it follows that line in the text.
+        // In a header's own function it is the other way about: the user's line is a functor that was inlined there.
         let lines = &self.loaded.module.lines;
         let line = lines.seen_from(lines.of_position(written.position), self.user_line);
-        if lines.is_users(line) {
+        if lines.is_users(line) && (lines.is_users(self.function.line) || self.function.line == Line::default()) {
             self.user_line = line;
         }
         self.code.extend(self.preludes.drain(..).chain([instruction]).map(|it| Instruction { line, ..it }));

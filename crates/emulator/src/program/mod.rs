@@ -19,6 +19,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::ir::Instruction;
+use crate::lines::Line;
 use crate::machine::tally::Before;
 use crate::memory::address::SHARED_BITS;
 use crate::module::Symbol;
@@ -48,6 +49,8 @@ pub(crate) struct Program {
 /// A frame holds local variables and call arguments, then registers. It is measured in 32-bit slots.
 #[derive(Debug, Default)]
 pub(crate) struct Function {
+    /// Of its declaration.
+    pub line: Line,
     pub entry: u32,
     pub slots: usize,
     /// The slots below this may be read before they are written.

@@ -108,7 +108,9 @@ impl Parser<'_> {
             }
         }
         if !self.eat(";") {
+            let first = self.unit.positions.len();
             function.body = self.body()?;
+            function.position = (first < self.unit.positions.len()).then_some(first);
             self.unit.functions.push(function);
         }
         Ok(())

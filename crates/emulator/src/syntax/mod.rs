@@ -87,6 +87,8 @@ pub(crate) struct Function {
     pub required_threads: Option<[u32; 3]>,
     pub required_cluster: Option<[u32; 3]>,
     pub body: Vec<Statement>,
+    /// The first in its body, which is that of its declaration.
+    pub position: Option<usize>,
 }
 
 #[derive(Debug)]
