@@ -69,14 +69,16 @@ pub(super) async fn admit(
     check_limits(connection, submitter).await?;
 
     let id = Id::random()?;
-    // Its turn follows both the head of the queue and the submitter's own last job.
+    // Its turn follows both the head of the queue and the submitter's own last job. A job that nobody can take is the
+    // head only if all are such, or those that waited through an outage would lose their places.
     let inserted = sqlx::query(
         "WITH run AS (INSERT INTO runs (id, repro_id, kind, request, may_fetch)
                       SELECT $1, id, $3, $4::json, $5 FROM repros WHERE id = $2 RETURNING id),
               counted AS (INSERT INTO admissions (submitter) SELECT $6 WHERE $7)
          INSERT INTO jobs (run_id, kind, wants_card, toolkits, submitter, turn)
          SELECT run.id, $3, $8, toolkits, $6,
-                1 + greatest(0, (SELECT min(turn) FROM jobs WHERE state = 'queued' AND stranded_at IS NULL),
+                1 + greatest(0, coalesce((SELECT min(turn) FROM jobs WHERE state = 'queued' AND stranded_at IS NULL),
+                                         (SELECT min(turn) FROM jobs WHERE state = 'queued')),
                                 (SELECT max(turn) FROM jobs WHERE state = 'running'),
                                 (SELECT max(turn) FROM jobs WHERE state = 'queued' AND submitter = $6))
          FROM run, repros WHERE repros.id = $2",

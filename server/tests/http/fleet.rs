@@ -104,18 +104,28 @@ fn a_card_that_fails_is_set_aside_and_its_recent_sweeps_run_elsewhere() {
     assert_eq!(site.lease(&other)["repro"]["title"], "in hand");
 }
 
+fn submit_from(site: &Site, address: &str, title: &str) -> String {
+    let body = titled(title).to_string();
+    id_of(&site.send("POST", "/api/v1/repros", &[("x-forwarded-for", address)], body.as_bytes()).json())
+}
+
 #[test]
 fn a_flood_from_one_submitter_does_not_starve_another() {
     let site = Site::start();
-    let submit = |address, title| {
-        let body = titled(title).to_string();
-        id_of(&site.send("POST", "/api/v1/repros", &[("x-forwarded-for", address)], body.as_bytes()).json())
-    };
-    (0..10).for_each(|_| drop(submit("192.0.2.1", "flood")));
-    assert_eq!(site.status(&submit("192.0.2.2", "other"))["queue"]["ahead"], 2);
     let worker = site.join("sweep");
+    (0..10).for_each(|_| drop(submit_from(&site, "192.0.2.1", "flood")));
+    assert_eq!(site.status(&submit_from(&site, "192.0.2.2", "other"))["queue"]["ahead"], 2);
     let order: Vec<Value> = (0..4).map(|_| site.lease(&worker)["repro"]["title"].take()).collect();
     assert_eq!(order, ["flood", "flood", "other", "flood"]);
+}
+
+#[test]
+fn a_job_keeps_its_place_while_no_worker_is_connected() {
+    let site = Site::start();
+    submit_from(&site, "192.0.2.1", "early");
+    site.sql("UPDATE jobs SET turn = 500, stranded_at = now()");
+    assert_eq!(site.status(&submit_from(&site, "192.0.2.2", "late"))["queue"]["ahead"], 1);
+    assert_eq!(site.lease(&site.join("sweep"))["repro"]["title"], "early");
 }
 
 #[test]
