@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpdiff_emulator::Module;
 use warpdiff_isa::tensor_map::TensorMap;
 
-use crate::{ArrayShape, Error, HostAccess, MapRequest, Resource, Sampler};
+use crate::{ArrayShape, Error, HostAccess, MapRequest, Resource, Routine, Sampler};
 
 /// The handles of the two default streams are CUDA's own.
 pub const LEGACY_STREAM: u64 = 1;
@@ -24,7 +24,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The driver API keeps no last error.
+    /// The driver API keeps no last error, and each library has a runtime of its own.
     pub(crate) fn uses_driver(&self) -> bool {
         self.function.starts_with("cu") && !self.function.starts_with("cuda")
     }
@@ -84,6 +84,12 @@ pub enum Command<'a> {
         kernel: u64,
         configuration: Configuration,
         parameters: Vec<Vec<u8>>,
+        stream: u64,
+    },
+
+    /// A library's work.
+    Compute {
+        routine: Routine,
         stream: u64,
     },
 

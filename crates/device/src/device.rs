@@ -109,6 +109,8 @@ pub struct Observed {
     pub suppressed: BTreeSet<Suppression>,
     pub used_approximate: bool,
     pub used_unverified: bool,
+    /// A library's result was rounded, which a card may do otherwise.
+    pub library_rounded: bool,
     /// The checkers watched every launch.
     pub checked: bool,
 }
@@ -265,6 +267,7 @@ impl Device {
             Command::Launch { kernel, configuration, parameters, stream } => {
                 self.launch(kernel, configuration, parameters, stream, host)?.into()
             }
+            Command::Compute { routine, stream } => self.submit_routine(routine, stream, host)?.into(),
 
             Command::Allocate { space, size, name } => self.allocate(space, size, name, host)?.into(),
             Command::Free { space, address } => self.free(space, address, host)?.into(),

@@ -16,7 +16,7 @@ use crate::order::clock::{Clock, Lane, Stamp};
 use crate::order::history::Touch;
 use crate::order::{Effects, Issued};
 use crate::streams::StreamId;
-use crate::{Actor, Caller, Code, Device, Error, Failure, Halt, Host, Use, Workload};
+use crate::{Actor, Caller, Code, Device, Error, Failure, Halt, Host, Routine, Use, Workload};
 
 const MAX_PENDING: usize = 256;
 /// A host that asks this often about a kernel that hangs is waiting for it.
@@ -25,6 +25,7 @@ const MAX_QUERIES: u32 = 10_000;
 #[derive(Clone)]
 pub(crate) enum Work {
     Kernel(Rc<KernelWork>),
+    Routine(Routine, Caller),
     Copy(CopyWork),
     Fill(FillWork),
     HostFunction {
@@ -192,6 +193,7 @@ impl Device {
                 let footprint = self.run_kernel(kernel, issued.stamp, host)?;
                 return Ok(Effects::of_kernel(footprint, &self.allocations));
             }
+            Work::Routine(routine, caller) => self.run_routine(routine, caller, host)?,
             Work::Copy(copy) => self.run_copy(copy, host)?,
             Work::Fill(fill) => self.run_fill(fill, host)?,
             &Work::HostFunction { function, arguments } => {

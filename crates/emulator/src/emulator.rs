@@ -11,7 +11,7 @@ use crate::memory::{Buffer, Kind, Memory, address};
 use crate::nested::Run;
 use crate::program::Program;
 use crate::syntax::Storage;
-use crate::value::Value;
+use crate::value::{Origin, Value, low_bits};
 use crate::{Finding, Kernel, Launch, LoadedModule, Module, Outcome, TextureObject, second_look};
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
@@ -153,6 +153,24 @@ impl Emulator {
     pub fn unset_bits(&self, address: u64, len: usize) -> Option<Vec<u8>> {
         let (buffer, range) = self.find(address, len)?;
         buffer.unset.get(range).filter(|unset| unset.iter().any(|&bits| bits != 0)).map(<[u8]>::to_vec)
+    }
+
+    /// Notes that a library's function has read the unset byte at `address`. The answer is for [`Emulator::spread_unset`].
+    pub fn trace_unset(&mut self, address: u64, function: &str, stack: &[u64]) -> Option<u64> {
+        let (index, offset) = address::to_allocation(address).filter(|_| self.find(address, 1).is_some())?;
+        let buffer = &self.memory.allocations[index];
+        Some(self.checkers.sources.read_by_library(buffer, offset as usize, function, stack).into())
+    }
+
+    /// Marks what was computed from it: elements, each with its address and size.
+    pub fn spread_unset(&mut self, origin: u64, elements: &[(u64, usize)]) {
+        for &(address, len) in elements {
+            let Some((buffer, range)) = self.find_mut(address, len) else { continue };
+            for at in range.step_by(8) {
+                let (size, origin) = (len.min(8), Origin::from(origin).renamed(at as u64));
+                buffer.store(at, size, Value { unset: low_bits(8 * size as u32), origin, ..buffer.load(at, size) });
+            }
+        }
     }
 
     /// An allocation with exact bounds, aligned to more than 256 bytes. Findings call it `name`.

@@ -123,6 +123,9 @@ pub struct Finding {
     pub offset: Option<i64>,
     /// Where it shows first; then the other access of a race, or where an unset value came from.
     pub sites: Vec<Site>,
+    /// For a fault in a library's work, which has no site: the host's calls that led to it.
+    #[serde(default)]
+    pub stack: Vec<u64>,
     pub count: u64,
 }
 
@@ -130,14 +133,14 @@ impl Finding {
     pub(crate) const SAME_BARRIER: &str =
         "move the barrier out of the branch, so that every thread of the block reaches the same one";
 
-    pub(crate) fn new(kind: FindingKind, message: String, mend: &str, sites: Vec<Site>) -> Self {
-        Self { kind, message, mend: mend.into(), variable: None, offset: None, sites, count: 1 }
+    pub fn new(kind: FindingKind, message: String, mend: &str, sites: Vec<Site>) -> Self {
+        Self { kind, message, mend: mend.into(), variable: None, offset: None, sites, stack: Vec::new(), count: 1 }
     }
 
     /// Whether the two are of one kind, on the same lines.
     pub fn is_like(&self, other: &Self) -> bool {
         let lines = |finding: &Self| finding.sites.iter().map(|site| site.location.clone()).collect::<BTreeSet<_>>();
-        self.kind == other.kind && lines(self) == lines(other)
+        self.kind == other.kind && self.stack == other.stack && lines(self) == lines(other)
     }
 
     pub(crate) fn in_variable(self, variable: Option<(String, i64)>) -> Self {

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use object::{Object, ObjectSymbol};
 
+use crate::libraries::library_of;
+
 const MAX_IMPORTS: usize = 5000;
 
 /// The observer's own calls.
@@ -21,17 +23,6 @@ const ALWAYS_WRAPPED: &str = "main exit malloc calloc realloc aligned_alloc posi
 
 /// A wrapper returns an `int`, and these return pointers.
 const NEVER_WRAPPED: [&str; 3] = ["__cudaRegisterFatBinary", "cudaGetErrorName", "cudaGetErrorString"];
-
-/// How the functions of NVIDIA's other libraries start, and each library's name.
-const LIBRARIES: [(&str, &str); 7] = [
-    ("cublasLt", "cublasLt"),
-    ("cublas", "cublas"),
-    ("cufft", "cufft"),
-    ("curand", "curand"),
-    ("cusolver", "cusolver"),
-    ("cusparse", "cusparse"),
-    ("nvrtc", "nvrtc"),
-];
 
 /// The watches of `call.h`, each with its functions. Other functions are told by their names, or are `plain`.
 const WATCHES: [(&str, &str); 27] = [
@@ -136,13 +127,18 @@ impl Imports {
         })
     }
 
+    /// The functions of NVIDIA's libraries that it calls, each with its library.
+    pub fn of_libraries(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.0.iter().filter_map(|import| Some((library_of(import).filter(|&it| it != "cuda")?, import.as_str())))
+    }
+
     pub fn linkage(&self, runtime: Runtime) -> Linkage {
         let mut wrapped: BTreeSet<&str> = ALWAYS_WRAPPED.split_whitespace().collect();
         let (mut watches, mut libraries) = (String::from("#include \"call.h\"\n"), BTreeSet::new());
         match runtime {
             Runtime::Emulated => {
                 let imports: BTreeSet<&str> = self.of_cuda().chain(DEVICE_RUNTIMES_CALLS).collect();
-                watches.extend(imports.iter().map(|import| format!("WARPDIFF_FORWARD({import})\n")));
+                watches.extend(imports.into_iter().map(crate::libraries::forwarder));
             }
             Runtime::Nvidia => {
                 libraries.extend(self.of_cuda().filter_map(library_of));
@@ -169,13 +165,8 @@ impl Imports {
     }
 }
 
-fn starts_upper(text: &str) -> bool {
+pub(crate) fn starts_upper(text: &str) -> bool {
     text.starts_with(|letter: char| letter.is_ascii_uppercase())
-}
-
-fn library_of(import: &str) -> Option<&'static str> {
-    let mut known = LIBRARIES.into_iter().chain([("cu", "cuda")]);
-    known.find(|(prefix, _)| import.strip_prefix(prefix).is_some_and(starts_upper)).map(|(_, library)| library)
 }
 
 /// Without the suffixes of a per-thread twin and of a later version.

@@ -8,6 +8,7 @@ mod calls;
 mod emulated;
 mod imports;
 mod journal;
+mod libraries;
 mod snapshot;
 
 use std::sync::LazyLock;

@@ -31,6 +31,8 @@ struct Source {
     variable: Option<(String, i64)>,
     /// The store that put something computed from it in global memory, until that is reported.
     stored: Option<(Site, Line)>,
+    /// The host's calls, if a library read it.
+    stack: Vec<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +64,7 @@ impl<'a> Unset<'a> {
             line: Line::default(),
             variable: None,
             stored: None,
+            stack: Vec::new(),
         })
     }
 
@@ -75,7 +78,8 @@ impl<'a> Unset<'a> {
 
 impl Source {
     fn here(at: &Position, kind: FindingKind, lane: usize, account: String) -> Self {
-        Self { kind, account, variable: None, site: Some(at.site(lane, Action::Reads)), line: at.line(), stored: None }
+        let (site, line) = (Some(at.site(lane, Action::Reads)), at.line());
+        Self { kind, account, variable: None, site, line, stored: None, stack: Vec::new() }
     }
 
     fn in_output(&self, buffer: &Buffer, byte: usize) -> Option<Finding> {
@@ -112,7 +116,27 @@ impl Sources {
         let message = format!("the host is given, in byte {byte} of `{name}`, a value that {account}");
         let sites = source.and_then(|source| source.site.clone()).into_iter().collect();
         let variable = source.and_then(|source| source.variable.clone()).or(Some((name.to_string(), byte as i64)));
-        Finding::new(FindingKind::Uninitialized, message, WRITE_FIRST, sites).in_variable(variable)
+        let stack = source.map(|source| source.stack.clone()).unwrap_or_default();
+        Finding { stack, ..Finding::new(FindingKind::Uninitialized, message, WRITE_FIRST, sites).in_variable(variable) }
+    }
+
+    /// The origin of what a library's `function` computes from `byte`, which is unset.
+    pub fn read_by_library(&mut self, buffer: &Buffer, byte: usize, function: &str, stack: &[u64]) -> Origin {
+        let origin = buffer.load(byte, 1).origin;
+        if origin.index().is_some() || self.0.len() >= MAX_SOURCES {
+            return origin;
+        }
+        let name = demangle(&buffer.name).to_string();
+        self.0.push(Source {
+            kind: FindingKind::Uninitialized,
+            account: format!("{function} computed from byte {byte} of `{name}`, which nothing had written"),
+            site: None,
+            line: Line::default(),
+            variable: Some((name, byte as i64)),
+            stored: None,
+            stack: stack.to_vec(),
+        });
+        origin.with_index(self.0.len() - 1)
     }
 }
 

@@ -42,7 +42,9 @@ impl Log {
     /// True if the command launches, copies, fills or allocates.
     pub fn begin(&mut self, command: &Command, thread: u64) -> bool {
         match *command {
-            Command::Launch { stream, .. } | Command::Copy { transfer: Transfer { stream, .. }, .. } => {
+            Command::Launch { stream, .. }
+            | Command::Compute { stream, .. }
+            | Command::Copy { transfer: Transfer { stream, .. }, .. } => {
                 let stream = (stream, if stream == PER_THREAD_STREAM { thread } else { 0 });
                 self.calls.several_streams |= *self.first_stream.get_or_insert(stream) != stream;
             }
