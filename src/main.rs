@@ -4,6 +4,7 @@ mod capture;
 mod changes;
 mod completions;
 mod doctor;
+mod environment;
 mod folder;
 mod import;
 mod inject;
@@ -71,6 +72,8 @@ enum Command {
     Toolkit(toolkit::Args),
     /// List and fetch versions of CCCL and CUTLASS
     Library(library::Args),
+    /// List, fetch and register Python environments
+    Env(environment::Args),
     /// Show what this machine has, what it lacks, and how to get it
     Doctor,
     /// Print a completion script for a shell
@@ -98,6 +101,7 @@ fn main() -> ExitCode {
         Command::Inject(args) => inject::run(args),
         Command::Toolkit(args) => toolkit::run(args).map(|()| ExitCode::SUCCESS),
         Command::Library(args) => library::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Env(args) => environment::run(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run().map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions::run(shell, <Cli as clap::CommandFactory>::command()),
         Command::Child { kind } => Ok(warpdiff_worker::child_main(&kind)),

@@ -28,7 +28,7 @@ pub(crate) fn sweep(pasted: &Repro, may_fetch: bool, mut sweep_as_is: impl FnMut
     };
     let mut reading = warpdiff_paste::prepare(pasted)?;
     let mut swept = sweep(&reading);
-    if !is_refused(&swept) {
+    if !is_refused(&swept) || reading.repro.is_script() {
         return swept;
     }
     let mut others = Vec::new();

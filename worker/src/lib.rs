@@ -5,6 +5,7 @@ mod capacity;
 mod capture;
 mod card_lanes;
 pub mod child;
+mod environments;
 pub mod fleet;
 mod inject;
 mod intake;

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use warpdiff_cuda::{Toolkit, Toolkits};
-use warpdiff_repro::judge::{Plan, Point};
-use warpdiff_repro::report::Engine;
-use warpdiff_repro::{Libraries, Repro, ReproError, Selection, arch_number, reported_targets};
+use warpdiff_cuda::{DEFAULT_TOOLKIT, Environment, Toolkit, Toolkits};
+use warpdiff_repro::judge::{Observation, Plan, Point, Trial};
+use warpdiff_repro::report::{Engine, Status};
+use warpdiff_repro::{
+    Libraries, Packages, PinnedEnvironment, Repro, ReproError, Selection, arch_number, reported_targets,
+};
 use warpdiff_syntax::ptx;
 
 use crate::child::Card;
+use crate::environments::Environments;
 use crate::libraries::Chosen;
 use crate::machine::not_installed;
 use crate::needs::Needs;
@@ -26,6 +29,8 @@ pub(crate) struct Setup<'a> {
     toolkits: Vec<Result<Toolkit, String>>,
     /// Each of them with each set of header libraries.
     equipped: HashMap<(String, Libraries), Result<Toolkit, String>>,
+    /// A script's environment with each set of package versions, in the plan's order.
+    environments: Vec<(Packages, Result<Environment, String>)>,
     pub card: Result<&'a Card, String>,
 }
 
@@ -41,14 +46,17 @@ impl<'a> Setup<'a> {
             None if card.is_ok() => vec![Engine::Gpu, Engine::Emulator],
             None => vec![Engine::Emulator],
         };
+        let python = Environments::new(repro);
+        let major = python.base.as_ref().ok().and_then(Environment::cuda_major);
         let (names, toolkits): (Vec<String>, Vec<_>) =
-            choose_toolkits(machine, repro, options, card.as_ref().ok().copied()).into_iter().unzip();
+            choose_toolkits(machine, repro, options, card.as_ref().ok().copied(), major).into_iter().unzip();
         let native = card.as_ref().ok().map(|card| card.sm);
         let needs = Needs::of(repro);
         let libraries = Chosen::new(machine, repro, &needs, options.fetch_toolkits);
         let plan = Plan {
             archs: choose_archs(machine, repro, &needs, &toolkits, native)?,
             libraries: libraries.versions(),
+            packages: python.versions.clone(),
             toolkits: names,
             engines,
             native_arch: native.map(arch_name),
@@ -62,7 +70,47 @@ impl<'a> Setup<'a> {
                 equipped.insert((name.clone(), set), toolkit);
             }
         }
-        Ok(Self { plan, toolkits, equipped, card })
+        let environments = plan.package_sets().into_iter().map(|set| (set.clone(), python.with(&set))).collect();
+        Ok(Self { plan, toolkits, equipped, environments, card })
+    }
+
+    /// A script's environment, with the point's versions of its packages.
+    pub fn environment(&self, point: &Point) -> Result<&Environment, String> {
+        let found = self.environments.iter().find(|(set, _)| *set == point.packages);
+        let environment = found.ok_or("the sweep has no such versions")?.1.as_ref().map_err(String::clone)?;
+        let version = self.toolkit(&point.toolkit)?.version();
+        match environment.cuda_major() {
+            Some(major) if major != version.major => Err(format!(
+                "the packages of environment `{}` are built for CUDA {major}, and not for toolkit {version}",
+                environment.name
+            )),
+            _ => Ok(environment),
+        }
+    }
+
+    /// For the report.
+    pub fn pinned_environments(&self) -> Vec<PinnedEnvironment> {
+        self.environments.iter().filter_map(|(_, environment)| Some(environment.as_ref().ok()?.pinned())).collect()
+    }
+
+    /// The skipped cell of a script's trial that cannot be run here.
+    pub fn admit_script(&self, trial: &Trial) -> Result<(), Box<Observation>> {
+        let card = (trial.engine == Engine::Gpu).then_some(&self.card);
+        let why = match card {
+            Some(Err(why)) => format!("there is no GPU: {why}"),
+            Some(Ok(card)) if arch_number(&trial.point.arch) != Some(card.sm) => {
+                format!("a script's packages compile for the card that they find, which is sm_{}", card.sm)
+            }
+            _ => match self.environment(&trial.point) {
+                Ok(_) => return Ok(()),
+                Err(why) => why,
+            },
+        };
+        let mut skipped = Observation::ended(Status::Skipped, why);
+        if let Some(Ok(card)) = card {
+            (skipped.cell.device, skipped.cell.driver) = (Some(card.name.clone()), Some(card.driver.clone()));
+        }
+        Err(Box::new(skipped))
     }
 
     /// The point's toolkit, with its header libraries.
@@ -92,16 +140,22 @@ pub(crate) fn default_targets(known: &[Vec<u32>], native: Option<u32>) -> Vec<u3
     spread.filter(|sm| known.iter().all(|targets| targets.contains(sm))).collect()
 }
 
+/// `major` is the CUDA that a script's packages are built for.
 fn choose_toolkits(
     machine: &Machine,
     repro: &Repro,
     options: &SweepOptions,
     card: Option<&Card>,
+    major: Option<u32>,
 ) -> Vec<(String, Result<Toolkit, String>)> {
     let installed = Toolkits::discover();
     let version = |toolkit: &Toolkit| toolkit.version().to_string();
     let wanted: Vec<String> = match &repro.axes().toolkits {
         Selection::Listed(versions) => versions.clone(),
+        Selection::Default if let Some(major) = major.map(|major| major.to_string()) => {
+            let usual = Some(DEFAULT_TOOLKIT.to_owned()).filter(|usual| usual.starts_with(&major));
+            vec![installed.choose(&major, true, card).map(version).or(usual).unwrap_or(major)]
+        }
         // It stays for later runs, so it must suit the card even if this one asks for none.
         _ if installed.all().is_empty() => {
             installed.lacking(machine.card().ok()).into_iter().map(str::to_owned).collect()
@@ -158,6 +212,7 @@ fn choose_archs(
         Selection::Listed(archs) => return Ok(archs.clone()),
         Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),
         Selection::Default if repro.is_ptx() => return Ok(ptx_archs(ptx_target(repro)?, &known(), native)),
+        Selection::Default if repro.is_script() => return Ok(script_archs(repro, needs, native)),
         Selection::Default => {
             if let Some(only) = needs.specific_target() {
                 return Ok(vec![only]);
@@ -185,6 +240,17 @@ fn choose_archs(
         targets.push(DEFAULT_TARGETS[0]);
     }
     Ok(targets.into_iter().map(arch_name).collect())
+}
+
+/// The card's own, and those that the report names. Packages refuse much on targets that a script was not written
+/// for, and that would pass for its fault.
+fn script_archs(repro: &Repro, needs: &Needs, native: Option<u32>) -> Vec<String> {
+    let specific = needs.specific_target().and_then(|arch| arch_number(&arch));
+    let mut targets = vec![specific.or(native).unwrap_or(90)];
+    for sm in named_targets(repro).iter().filter_map(|arch| arch_number(arch)) {
+        targets.extend((!targets.contains(&sm)).then_some(sm));
+    }
+    targets.into_iter().map(arch_name).collect()
 }
 
 /// The PTX's own target, or the next that the toolkits still know, and the card's.

@@ -175,6 +175,7 @@ impl Machine {
             };
             let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
             finished.report.partial = budget.ran_out() || runner.cut_any_short();
+            finished.report.environments = setup.pinned_environments();
             finished.report.mends.extend(runner.amendments());
             runner.slip().map_or(Ok(finished), |slip| Err(slip.into()))
         })

@@ -3,6 +3,7 @@
 //! Everything here runs in the calling process. For code that a stranger wrote, that should be a sandboxed child.
 
 mod driver;
+mod environment;
 mod nvrtc;
 mod ptxas;
 mod sass;
@@ -11,6 +12,7 @@ mod toolkit;
 pub use driver::{
     Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
 };
+pub use environment::{Environment, EnvironmentError};
 pub use nvrtc::log::is_library_header;
 pub use nvrtc::{
     CompileFailure, CompileRequest, Compiled, JitOptions, SourceTree, demangle, split_list, without_parameters,

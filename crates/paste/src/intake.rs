@@ -169,7 +169,7 @@ fn rebuild(repro: &Repro, additions: Map<String, Value>, files: Files) -> Result
 
 fn read(repro: &Repro) -> Result<Option<Reading>, ReproError> {
     // A project is compiled as it is. What one file seems to lack may be in another, or come from its build file.
-    if repro.is_project() || repro.files()[repro.source_name()].len() > MAX_READ_BYTES {
+    if repro.is_project() || repro.is_script() || repro.files()[repro.source_name()].len() > MAX_READ_BYTES {
         return Ok(None);
     }
     let reading = Reading::new(repro.source_name(), repro.fields(), repro.files());

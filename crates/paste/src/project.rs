@@ -38,7 +38,7 @@ pub(crate) fn additions(repro: &Repro) -> Map<String, Value> {
             && repro.fields().get("stdin").is_none_or(|it| it != *name)
     };
     let data = lacks("data_files").then(|| repro.files().keys().filter(is_data).cloned().collect());
-    let units = (lacks("sources") && lacks("build") && repro.files().len() > 1)
+    let units = (lacks("sources") && lacks("build") && !repro.is_script() && repro.files().len() > 1)
         .then(|| other_units(repro.source_name(), repro.files()));
     let lists = [("sources", units), ("data_files", data)].into_iter();
     lists

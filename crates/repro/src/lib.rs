@@ -17,6 +17,7 @@ pub mod judge;
 mod libraries;
 mod limits;
 mod number;
+mod packages;
 pub mod report;
 mod reported;
 mod signature;
@@ -29,14 +30,18 @@ pub use entry::entries_named;
 pub use error::ReproError;
 pub use expression::mix;
 pub use format::{
-    Axes, Files, LaunchSpec, MAX_FILES_BYTES, MAX_UNITS, Overrides, Param, ProgramSpec, Repro, Selection, Subject,
-    arch_number, json_to_toml, toml_to_json,
+    Axes, Files, LaunchSpec, MAX_FILES_BYTES, MAX_UNITS, Overrides, Param, ProgramSpec, Repro, ScriptSpec, Selection,
+    Subject, arch_number, json_to_toml, toml_to_json,
 };
 pub use inputs::{Inputs, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};
 pub use libraries::{Libraries, Library};
 pub use limits::{Limits, Size};
 pub use number::Number;
+pub use packages::{
+    DEFAULT_ENVIRONMENT, Packages, PinnedEnvironment, is_environment_name, is_package_version, package_name,
+    version_matches, version_order,
+};
 pub use report::Report;
 pub use reported::reported_targets;
 pub use signature::{Parameter, ParameterKind, Signature};

@@ -32,11 +32,12 @@ impl Library {
     }
 }
 
-/// Every way to take one version of each. The last library's changes fastest.
-pub(crate) fn combinations(versions: &BTreeMap<Library, Vec<String>>) -> Vec<Libraries> {
-    versions.iter().fold(vec![Libraries::new()], |sets, (&library, versions)| {
-        let with =
-            |set: &Libraries, version: &String| set.clone().into_iter().chain([(library, version.clone())]).collect();
+/// Every way to take one version of each library or package. The last one's changes fastest.
+pub(crate) fn combinations<K: Clone + Ord>(versions: &BTreeMap<K, Vec<String>>) -> Vec<BTreeMap<K, String>> {
+    versions.iter().fold(vec![BTreeMap::new()], |sets, (name, versions)| {
+        let with = |set: &BTreeMap<K, String>, version: &String| {
+            set.clone().into_iter().chain([(name.clone(), version.clone())]).collect()
+        };
         sets.iter().flat_map(|set| versions.iter().map(move |version| with(set, version))).collect()
     })
 }

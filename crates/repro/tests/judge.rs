@@ -64,6 +64,7 @@ fn judge(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> Report {
     };
     let plan = Plan {
         libraries: repro.axes().libraries.clone(),
+        packages: repro.axes().packages.clone(),
         toolkits: listed(&repro.axes().toolkits, &["13.0"]),
         archs: listed(&repro.axes().archs, &["sm_80", "sm_90"]),
         engines: vec![Engine::Gpu, Engine::Emulator],

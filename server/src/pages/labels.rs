@@ -93,6 +93,7 @@ pub(super) fn cause(cause: &Cause) -> &'static str {
         Cause::FloatMode => "the floating-point mode",
         Cause::Optimizer => "the optimiser, or undefined behaviour",
         Cause::Assembler => "the assembler: ptxas or the driver's JIT",
+        Cause::Package => "a Python package's version",
         Cause::Unknown => "unknown",
     }
 }

@@ -52,6 +52,7 @@ pub(crate) fn execution(ran: &Ran, host: &Host, card: Option<&Card>, lines: &Hos
         suspects: suspects.take(MAX_SUSPECTS).map(suspect).collect(),
         obstacles: obstacles(journal),
         unset_given: Vec::new(),
+        comparable: true,
         launches: launches(journal),
         activity: Activity {
             calls: progress.calls,

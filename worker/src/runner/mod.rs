@@ -149,6 +149,7 @@ impl<'a> Runner<'a> {
         match self.repro.subject() {
             Subject::Kernel(_) | Subject::Ptx(_) => drop(self.ready(trial)),
             Subject::Program(_) => self.compile_program_ahead(trial),
+            Subject::Script(_) => {}
         }
     }
 
@@ -158,6 +159,10 @@ impl<'a> Runner<'a> {
             (Subject::Kernel(_) | Subject::Ptx(_), Some(gpu)) => gpu.launch_kernel(trial),
             (Subject::Kernel(_) | Subject::Ptx(_), None) => self.emulate_kernel(trial),
             (Subject::Program(_), _) => self.observe_program(trial),
+            (Subject::Script(_), _) => match self.setup.admit_script(trial) {
+                Ok(()) => Ok(Observation::ended(Status::Unsupported, "scripts cannot be run yet")),
+                Err(skipped) => Ok(*skipped),
+            },
         }
     }
 
@@ -165,7 +170,7 @@ impl<'a> Runner<'a> {
         match self.repro.subject() {
             // Equal launches share a run, and only that one is rationed.
             Subject::Kernel(_) | Subject::Ptx(_) => self.run(trial, None),
-            Subject::Program(_) => self.overruns.ration(trial, || self.run(trial, None)),
+            Subject::Program(_) | Subject::Script(_) => self.overruns.ration(trial, || self.run(trial, None)),
         }
     }
 

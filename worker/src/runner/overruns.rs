@@ -22,7 +22,7 @@ use super::lock;
 const SEVERAL_VALUES: usize = 3;
 const LEAST_SHARE: f64 = 0.05;
 const MARGIN: f64 = 4.0;
-const AXES: usize = 8;
+const AXES: usize = 9;
 
 pub(super) struct Overruns {
     /// The whole budget of a launch on the card.
@@ -61,9 +61,9 @@ fn history_of<'a>(histories: &'a mut Vec<(Trial, History)>, trial: &Trial) -> &'
 }
 
 fn values_of(trial: &Trial) -> [String; AXES] {
-    let Point { toolkit, libraries, arch, flags, block, params, warp_size, alternative: _ } = &trial.point;
+    let Point { toolkit, libraries, packages, arch, flags, block, params, warp_size, alternative: _ } = &trial.point;
     let values: [&dyn std::fmt::Debug; AXES] =
-        [toolkit, libraries, arch, flags, block, params, warp_size, &trial.interleaving];
+        [toolkit, libraries, packages, arch, flags, block, params, warp_size, &trial.interleaving];
     values.map(|value| format!("{value:?}"))
 }
 
@@ -184,10 +184,11 @@ mod tests {
     fn sweep(needs: impl Fn(u32, u32) -> f64) -> (Vec<(u32, u32, Cell)>, f64) {
         let (overruns, mut spent) = (Overruns::new(Duration::from_secs(10)), 0.0);
         let mut observe = |(arch, block): (u32, u32)| {
-            let (toolkit, libraries, flags, params, alternative) = Default::default();
+            let (toolkit, libraries, packages, flags, params, alternative) = Default::default();
             let point = Point {
                 toolkit,
                 libraries,
+                packages,
                 arch: format!("sm_{arch}"),
                 flags,
                 block: [block, 1, 1],

@@ -67,7 +67,7 @@ pub(crate) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     entries
 }
 
-pub(super) fn name(path: &Path) -> &str {
+pub(crate) fn name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 

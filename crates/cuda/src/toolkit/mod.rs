@@ -193,14 +193,14 @@ fn store() -> Result<PathBuf, ToolkitError> {
     Ok(home()?.join("toolkits"))
 }
 
-fn home() -> Result<PathBuf, ToolkitError> {
+pub(crate) fn home() -> Result<PathBuf, ToolkitError> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let data = variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")));
     variable("WARPDIFF_HOME").or_else(|| Some(data?.join("warpdiff"))).ok_or(ToolkitError::NoHome)
 }
 
 /// The store's finished toolkits and links. Unfinished ones have hidden names.
-fn stored(store: &Path) -> Vec<PathBuf> {
+pub(crate) fn stored(store: &Path) -> Vec<PathBuf> {
     let mut entries = layout::entries(store, "");
     entries.retain(|entry| !layout::name(entry).starts_with('.'));
     entries

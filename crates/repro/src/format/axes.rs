@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::field::{Field, Table};
-use crate::{Library, Limits, ReproError};
+use crate::{Library, Limits, ReproError, is_package_version, package_name};
 
 const MAX_SWEPT_PARAMS: usize = 6;
+const MAX_PACKAGES: usize = 4;
 
 const RESERVED: [&str; 13] =
     ["i", "value", "nan", "inf", "true", "false", "block", "grid", "arch", "toolkit", "flags", "device", "warp_size"];
@@ -33,6 +34,8 @@ pub struct Axes {
     pub toolkits: Selection,
     /// The versions of each header library that the repro names.
     pub libraries: BTreeMap<Library, Vec<String>>,
+    /// Likewise of a script's Python packages, by their normalised names.
+    pub packages: BTreeMap<String, Vec<String>>,
     pub flags: Vec<String>,
     pub params: Vec<Param>,
     /// Empty unless the repro sweeps it.
@@ -66,6 +69,7 @@ impl Axes {
             archs: selection(table.get("arch"), arch)?,
             toolkits: selection(table.get("toolkit"), toolkit)?,
             libraries: table.read("libraries", libraries)?.unwrap_or_default(),
+            packages: table.read("packages", packages)?.unwrap_or_default(),
             flags: table
                 .read("flags", |field| axis(field, |set| Ok(set.text()?.trim().to_owned())))?
                 .unwrap_or_else(|| vec![String::new()]),
@@ -87,7 +91,7 @@ impl Axes {
     pub(crate) fn check_size(&self, builds: usize) -> Result<(), ReproError> {
         let others = [self.blocks.len(), self.flags.len(), self.warp_sizes.len().max(1), self.schedules.len() + 1];
         let lengths = others.into_iter().chain(self.params.iter().map(|param| param.values.len()));
-        let lengths = lengths.chain(self.libraries.values().map(Vec::len));
+        let lengths = lengths.chain(self.libraries.values().chain(self.packages.values()).map(Vec::len));
         let most = Limits::current().cells;
         match lengths.fold(builds, usize::saturating_mul) {
             points if points as u64 <= most => Ok(()),
@@ -181,6 +185,23 @@ fn libraries(field: &Field) -> Result<BTreeMap<Library, Vec<String>>, ReproError
         Ok((library, axis(&field, one)?))
     };
     field.open_table()?.entries().map(library).collect()
+}
+
+fn packages(field: &Field) -> Result<BTreeMap<String, Vec<String>>, ReproError> {
+    // As a number, 2.10 would be 2.1.
+    let version = |item: &Field| {
+        let text = item.value.as_str().map(|text| text.trim().to_lowercase()).filter(|text| is_package_version(text));
+        text.ok_or_else(|| item.expected(r#"a version in quotes, such as "3.6" or "3.6.0""#))
+    };
+    let package = |(name, field): (&str, Field)| {
+        let name = package_name(name).filter(|name| !RESERVED.contains(&name.as_str()));
+        Ok((name.ok_or_else(|| field.error("name a package as pip does, such as `triton`"))?, axis(&field, version)?))
+    };
+    let packages: BTreeMap<_, _> = field.open_table()?.entries().map(package).collect::<Result<_, ReproError>>()?;
+    if packages.len() > MAX_PACKAGES {
+        return Err(field.error(format!("list at most {MAX_PACKAGES} packages; an `environment` can pin the others")));
+    }
+    Ok(packages)
 }
 
 fn version(field: &Field) -> Option<String> {

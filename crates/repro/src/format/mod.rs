@@ -8,8 +8,9 @@ mod files;
 mod launch;
 mod load;
 mod program;
+mod script;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,8 +30,9 @@ use launch::Geometry;
 pub(crate) use launch::whole_number;
 pub use load::Overrides;
 pub use program::{MAX_UNITS, ProgramSpec};
+pub use script::ScriptSpec;
 
-const FIELDS: [&str; 33] = [
+const FIELDS: [&str; 35] = [
     "title",
     "notes",
     "link",
@@ -50,6 +52,8 @@ const FIELDS: [&str; 33] = [
     "arch",
     "toolkit",
     "libraries",
+    "environment",
+    "packages",
     "flags",
     "warp_size",
     "schedules",
@@ -91,6 +95,8 @@ pub enum Subject {
     Ptx(LaunchSpec),
     /// A source that is run from its own `main()`.
     Program(ProgramSpec),
+    /// A Python script. It is judged as a whole program is, but we build none of it.
+    Script(ScriptSpec),
 }
 
 /// The one launch of a kernel.
@@ -137,10 +143,15 @@ impl Repro {
         }
         let text = files[&source].text();
         let is_ptx = source.to_lowercase().ends_with(".ptx") || ptx::is_ptx(&text);
+        let script = ScriptSpec::read(&table, &source, &files)?;
         let program = ProgramSpec::read(&table, &source, &files)?.filter(|_| !is_ptx);
         let mut axes = Axes::read(&table, Geometry::dimensions(extent.as_ref()))?;
-        if program.is_some() {
+        if program.is_some() || script.is_some() {
             (axes.blocks, axes.blocks_guessed) = (vec![NO_BLOCK], false);
+        }
+        match script {
+            Some(_) => (axes.flags, axes.libraries) = (vec![String::new()], BTreeMap::new()),
+            None => axes.packages.clear(),
         }
         let guessed = table
             .get("guessed")
@@ -164,10 +175,11 @@ impl Repro {
         };
         let repro = Self {
             source,
-            subject: match program {
-                Some(program) => Subject::Program(program),
-                None if is_ptx => Subject::Ptx(launch),
-                None => Subject::Kernel(launch),
+            subject: match (script, program) {
+                (Some(script), _) => Subject::Script(script),
+                (_, Some(program)) => Subject::Program(program),
+                _ if is_ptx => Subject::Ptx(launch),
+                _ => Subject::Kernel(launch),
             },
             guessed,
             reference: table.read("reference", file_name)?,
@@ -266,13 +278,22 @@ impl Repro {
         matches!(self.subject, Subject::Ptx(_))
     }
 
+    pub fn is_script(&self) -> bool {
+        self.script().is_some()
+    }
+
+    pub fn script(&self) -> Option<&ScriptSpec> {
+        if let Subject::Script(script) = &self.subject { Some(script) } else { None }
+    }
+
+    /// A script is one too.
     pub fn is_program(&self) -> bool {
         self.program().is_some()
     }
 
     pub fn program(&self) -> Option<&ProgramSpec> {
         match &self.subject {
-            Subject::Program(program) => Some(program),
+            Subject::Program(program) | Subject::Script(ScriptSpec { program, .. }) => Some(program),
             Subject::Kernel(_) | Subject::Ptx(_) => None,
         }
     }
@@ -282,6 +303,7 @@ impl Repro {
         match &self.subject {
             Subject::Kernel(launch) | Subject::Ptx(launch) => Ok(launch),
             Subject::Program(_) => Err(ReproError::new("source", "a whole program makes its own launches")),
+            Subject::Script(_) => Err(ReproError::new("source", "a script makes its own launches")),
         }
     }
 

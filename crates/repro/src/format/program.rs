@@ -34,6 +34,12 @@ pub struct ProgramSpec {
 impl ProgramSpec {
     /// None if the repro is about one kernel: it names one or gives `args`, or it has no `main()`.
     pub(super) fn read(table: &Table, source: &str, files: &Files) -> Result<Option<Self>, ReproError> {
+        let spec = Self::read_fields(table, source, files)?;
+        let is_program = !is_about_a_kernel(table)? && (spec.build.is_some() || has_main(source, &spec.sources, files));
+        Ok(is_program.then_some(spec))
+    }
+
+    pub(super) fn read_fields(table: &Table, source: &str, files: &Files) -> Result<Self, ReproError> {
         let data_file = |field: &Field| files::named(field, files).map(|(name, bytes)| (name.clone(), bytes.clone()));
         let spec = Self {
             sources: table.read("sources", |field| sources(field, source, files))?.unwrap_or_default(),
@@ -48,14 +54,16 @@ impl ProgramSpec {
                 .collect::<Result<_, _>>()?,
             ignore_lines: table.read("ignore_lines", patterns)?.unwrap_or_default(),
         };
-        let has_args = table.get("args").is_some_and(|args| !args.items().is_empty());
-        let names_kernel = table.text("kernel")?.is_some_and(|name| !name.trim().is_empty());
         if spec.build.is_some() && !spec.sources.is_empty() {
             return Err(ReproError::new("sources", "the `build` file says what they are; give one or the other"));
         }
-        let is_program = !has_args && !names_kernel && (spec.build.is_some() || has_main(source, &spec.sources, files));
-        Ok(is_program.then_some(spec))
+        Ok(spec)
     }
+}
+
+pub(super) fn is_about_a_kernel(table: &Table) -> Result<bool, ReproError> {
+    let has_args = table.get("args").is_some_and(|args| !args.items().is_empty());
+    Ok(table.text("kernel")?.is_some_and(|name| !name.trim().is_empty()) || has_args)
 }
 
 /// In one of the units, or in a header that they include.

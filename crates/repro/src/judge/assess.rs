@@ -28,8 +28,13 @@ pub(super) struct Assessment {
 }
 
 impl Assessment {
+    /// An exception is none: it only marks the line at which the cell failed.
     pub fn error_finding(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.level == Level::Error)
+        self.findings.iter().find(|finding| finding.level == Level::Error && finding.kind != FindingKind::Exception)
+    }
+
+    pub fn exception(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.kind == FindingKind::Exception)
     }
 
     pub fn fails(&self) -> bool {
@@ -86,7 +91,8 @@ impl<'a> Inquiry<'a> {
                 && finding.sites.iter().any(|it| it.action == Action::Reads && !it.on_host)
         };
         let mut findings = findings.to_vec();
-        if trial.build != Build::Plain && !self.repro.is_ptx() && findings.iter().any(races_a_read) {
+        let has_plain_build = !self.repro.is_ptx() && !self.repro.is_script();
+        if trial.build != Build::Plain && has_plain_build && findings.iter().any(races_a_read) {
             let plain = self.observe(&Trial { build: Build::Plain, ..trial.clone() })?;
             let is_clear = !plain.findings.iter().any(|finding| finding.kind == FindingKind::Race);
             findings.retain(|finding| {

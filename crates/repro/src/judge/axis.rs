@@ -7,25 +7,27 @@ use crate::report::shape_label;
 use crate::{Library, Repro};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Axis {
+pub(super) enum Axis<'a> {
     Block,
     Arch,
     Toolkit,
     Flags,
     WarpSize,
     Library(Library),
+    Package(&'a str),
     Param(usize),
 }
 
-impl Axis {
+impl<'a> Axis<'a> {
     /// In order of preference, where two tell the points apart equally well.
-    pub fn all(repro: &Repro) -> impl Iterator<Item = Self> {
+    pub fn all(repro: &'a Repro) -> impl Iterator<Item = Self> {
         let params = (0..repro.axes().params.len()).map(Self::Param);
         let fixed = [Self::Block, Self::Arch, Self::Toolkit, Self::Flags, Self::WarpSize];
-        fixed.into_iter().chain(Library::ALL.map(Self::Library)).chain(params)
+        let packages = repro.axes().packages.keys().map(|name| Self::Package(name));
+        fixed.into_iter().chain(Library::ALL.map(Self::Library)).chain(packages).chain(params)
     }
 
-    pub fn name(self, repro: &Repro) -> &str {
+    pub fn name(self, repro: &'a Repro) -> &'a str {
         match self {
             Self::Block => "block",
             Self::Arch => "arch",
@@ -33,6 +35,7 @@ impl Axis {
             Self::Flags => "flags",
             Self::WarpSize => "warp_size",
             Self::Library(library) => library.name(),
+            Self::Package(name) => name,
             Self::Param(index) => &repro.axes().params[index].name,
         }
     }
@@ -46,18 +49,19 @@ impl Axis {
             Self::Flags => format!("`{}`", point.flags),
             Self::WarpSize => point.warp_size.to_string(),
             Self::Library(library) => point.libraries.get(&library).cloned().unwrap_or_default(),
+            Self::Package(name) => point.packages.get(name).cloned().unwrap_or_default(),
             Self::Param(index) => point.params[index].to_string(),
         }
     }
 
-    pub fn varies_over<'a>(self, points: impl IntoIterator<Item = &'a Point>) -> bool {
+    pub fn varies_over<'p>(self, points: impl IntoIterator<Item = &'p Point>) -> bool {
         let mut values = points.into_iter().map(|point| self.value(point));
         values.next().is_some_and(|first| values.any(|value| value != first))
     }
 }
 
 /// Each point comes with whether it fails.
-pub(super) fn separating(repro: &Repro, points: &[(&Point, bool)]) -> Vec<Axis> {
+pub(super) fn separating<'a>(repro: &'a Repro, points: &[(&Point, bool)]) -> Vec<Axis<'a>> {
     let axes: Vec<Axis> = Axis::all(repro).collect();
     let row = |&(point, fails): &(&Point, bool)| (axes.iter().map(|axis| axis.value(point)).collect(), fails);
     fewest_separating(&points.iter().map(row).collect::<Vec<_>>()).into_iter().map(|at| axes[at]).collect()

@@ -24,11 +24,15 @@ pub(super) struct Diagnosis {
 
 impl Inquiry<'_> {
     /// The first cause, by [`Cause::rank`], that fits any failing point.
-    pub(super) fn diagnose(&self, failing: &[&Judged]) -> Result<Option<Diagnosis>, Pending> {
+    pub(super) fn diagnose(&self, failing: &[&Judged], passing: &[&Judged]) -> Result<Option<Diagnosis>, Pending> {
         if let Some((cause, explanation)) =
             failing.iter().filter_map(|point| evident(point)).min_by_key(|(cause, _)| cause.rank())
         {
             return Ok(Some(Diagnosis { cause, explanation, evidence: Vec::new() }));
+        }
+        if self.repro.is_script() {
+            let conclusion = self.diagnose_script(failing, passing);
+            return Ok(conclusion.map(|(cause, explanation)| Diagnosis { cause, explanation, evidence: Vec::new() }));
         }
         let symptoms = |judged: &Judged| -> Vec<_> {
             judged
@@ -98,9 +102,9 @@ struct Examination<'a> {
     evidence: Vec<(&'static str, Rc<Assessment>)>,
 }
 
-type Conclusion = (Cause, String);
+pub(super) type Conclusion = (Cause, String);
 
-fn unknown(why: &str) -> Conclusion {
+pub(super) fn unknown(why: &str) -> Conclusion {
     (Cause::Unknown, format!("The cause is not known: {why}."))
 }
 

@@ -13,7 +13,13 @@ pub fn merge(repro: &Repro, reports: Vec<Report>) -> Report {
     let Some(lead) = reports.iter().min_by_key(telling).filter(|_| reports.len() > 1) else {
         return reports.into_iter().next().unwrap_or_default();
     };
-    let mut merged = Report { cells: Vec::new(), findings: Vec::new(), evidence: Vec::new(), ..lead.clone() };
+    let mut merged = Report {
+        cells: Vec::new(),
+        findings: Vec::new(),
+        evidence: Vec::new(),
+        environments: Vec::new(),
+        ..lead.clone()
+    };
     for report in &reports {
         let shift = |finding: &Finding| Finding {
             cells: finding.cells.iter().map(|cell| cell + merged.cells.len()).collect(),
@@ -27,6 +33,8 @@ pub fn merge(repro: &Repro, reports: Vec<Report>) -> Report {
         }
         merged.cells.extend(report.cells.iter().cloned());
         merged.evidence.extend(report.evidence.iter().cloned());
+        let others: Vec<_> = report.environments.iter().filter(|it| !merged.environments.contains(it)).collect();
+        merged.environments.extend(others.into_iter().cloned());
         merged.partial |= report.partial;
     }
     merged.cells = grouped(merged.cells);
@@ -67,7 +75,8 @@ fn depends_on(repro: &Repro, report: &Report) -> Vec<String> {
         ];
         let libraries = crate::Library::ALL.map(|library| format!("{:?}", cell.libraries.get(&library)));
         let params = params.iter().map(|param| format!("{:?}", cell.params.get(&param.name)));
-        own.into_iter().chain(libraries).chain(params).collect()
+        let packages = repro.axes().packages.keys().map(|name| format!("{:?}", cell.packages.get(name)));
+        own.into_iter().chain(libraries).chain(packages).chain(params).collect()
     };
     // For each point: whether it fails on the emulator, and on each card.
     let mut points: BTreeMap<Vec<String>, (bool, BTreeMap<&str, bool>)> = BTreeMap::new();

@@ -17,6 +17,7 @@ mod points;
 mod program;
 mod reference;
 mod scale;
+mod script;
 mod standard;
 mod unordered;
 mod verdict;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use warpdiff_syntax::flags::{self, Flag};
 
 use crate::report::{Cell, Engine, shape_label};
-use crate::{Libraries, Library, Repro, ReproError};
+use crate::{Libraries, Library, Packages, Repro, ReproError};
 
 /// A repro's axes, settled against the toolkits and the card of one machine.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,7 @@ pub struct Plan {
     pub toolkits: Vec<String>,
     /// Likewise.
     pub libraries: BTreeMap<Library, Vec<String>>,
+    pub packages: BTreeMap<String, Vec<String>>,
     pub archs: Vec<String>,
     pub engines: Vec<Engine>,
     /// The card's own target, if there is a card.
@@ -27,6 +28,7 @@ pub struct Plan {
 pub struct Point {
     pub toolkit: String,
     pub libraries: Libraries,
+    pub packages: Packages,
     pub arch: String,
     pub flags: String,
     pub block: [u32; 3],
@@ -124,13 +126,19 @@ impl Plan {
         crate::libraries::combinations(&self.libraries)
     }
 
+    pub fn package_sets(&self) -> Vec<Packages> {
+        crate::libraries::combinations(&self.packages)
+    }
+
     /// The block shape changes fastest, so each run of `blocks.len()` points is a row of the matrix.
     pub fn points(&self, repro: &Repro) -> Vec<Point> {
         let axes = repro.axes();
         let warp_sizes = if axes.warp_sizes.is_empty() { &[WARP] } else { &axes.warp_sizes[..] };
         let mut points = Vec::new();
-        let sets = self.library_sets();
-        for (params, libraries) in axes.param_sets().iter().flat_map(|params| sets.iter().map(move |set| (params, set)))
+        let (libraries, packages) = (self.library_sets(), self.package_sets());
+        let sets: Vec<_> = libraries.iter().flat_map(|set| packages.iter().map(move |other| (set, other))).collect();
+        for (params, &(libraries, packages)) in
+            axes.param_sets().iter().flat_map(|params| sets.iter().map(move |set| (params, set)))
         {
             for (toolkit, arch) in
                 self.toolkits.iter().flat_map(|toolkit| self.archs.iter().map(move |arch| (toolkit, arch)))
@@ -141,6 +149,7 @@ impl Plan {
                     points.extend(axes.blocks.iter().map(|&block| Point {
                         toolkit: toolkit.clone(),
                         libraries: libraries.clone(),
+                        packages: packages.clone(),
                         arch: arch.clone(),
                         flags: flags.clone(),
                         block,
@@ -217,11 +226,12 @@ impl Trial {
 
     /// Writes the trial's place in the sweep into a cell.
     pub(crate) fn label(&self, repro: &Repro, cell: Cell) -> Cell {
-        let Point { toolkit, libraries, arch, flags, block, params, warp_size, .. } = self.point.clone();
+        let Point { toolkit, libraries, packages, arch, flags, block, params, warp_size, .. } = self.point.clone();
         let swept = repro.axes().params.iter().zip(params).filter(|(param, _)| param.swept);
         Cell {
             toolkit,
             libraries,
+            packages,
             arch,
             flags: self.build.apply_to_text(flags),
             block,
@@ -242,7 +252,8 @@ impl Point {
 
     pub(crate) fn describe_build(&self) -> String {
         let libraries: String = self.libraries.iter().map(|(name, version)| format!(", {name} {version}")).collect();
-        format!("{}, toolkit {}{libraries}", self.arch, self.toolkit)
+        let packages: String = self.packages.iter().map(|(name, version)| format!(", {name} {version}")).collect();
+        format!("{}, toolkit {}{libraries}{packages}", self.arch, self.toolkit)
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -58,7 +58,7 @@ impl<'a> Inquiry<'a> {
     pub(super) fn want_usual_references(&self) {
         let stated = |spec: &BufferSpec| spec.expect.is_some() || spec.check.is_some();
         let all_stated = self.repro.reference_name().is_some() || self.repro.buffers().all(|(_, spec)| stated(spec));
-        if self.repro.is_program() || !all_stated {
+        if !self.repro.is_script() && (self.repro.is_program() || !all_stated) {
             for params in self.repro.axes().param_sets() {
                 let first = self.points.iter().find(|point| point.params == params);
                 let plain =
@@ -73,9 +73,10 @@ impl<'a> Inquiry<'a> {
     /// Each of the sweep's builds, with the shape and the inputs of a cell.
     fn builds_like(&self, cell: &Point) -> Vec<Point> {
         let is_first = |point: &&Point| point.block == self.points[0].block && point.params == self.points[0].params;
-        let like = |Point { toolkit, libraries, arch, flags, warp_size, .. }| Point {
+        let like = |Point { toolkit, libraries, packages, arch, flags, warp_size, .. }| Point {
             toolkit,
             libraries,
+            packages,
             arch,
             flags,
             warp_size,

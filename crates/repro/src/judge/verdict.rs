@@ -37,7 +37,7 @@ impl Inquiry<'_> {
             .references
             .extend(broken_function.map(|why| format!("The repro's `reference` could not be used: {why}")));
         let (guessed, mut extra_runs) = (guesses::in_words(self.repro), std::mem::take(&mut on_guesses.evidence));
-        if compiles && let Some(diagnosis) = self.diagnose(&failing)? {
+        if compiles && let Some(diagnosis) = self.diagnose(&failing, &passing)? {
             let axes = self.axes_between(&failing, &passing);
             report.verdict = Verdict::Reproduced;
             report.depends_on = axes.iter().map(|axis| axis.name(self.repro).to_owned()).collect();
@@ -70,7 +70,7 @@ impl Inquiry<'_> {
         Ok((summarised(report), blobs))
     }
 
-    fn axes_between(&self, failing: &[&Judged], passing: &[&Judged]) -> Vec<super::axis::Axis> {
+    pub(super) fn axes_between(&self, failing: &[&Judged], passing: &[&Judged]) -> Vec<super::axis::Axis<'_>> {
         let marked = failing
             .iter()
             .map(|judged| (&judged.point, true))

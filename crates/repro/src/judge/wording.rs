@@ -1,5 +1,6 @@
 //! The sentences of a report.
 
+use super::assess::Assessment;
 use super::axis::Axis;
 use super::list;
 use super::points::{Judged, Standing};
@@ -53,6 +54,12 @@ fn symptom(judged: &Judged, detail: bool) -> (String, String) {
             format!("{what}{}", line.unwrap_or_default()),
         );
     };
+    if let Some(raised) =
+        judged.cells.iter().find_map(Assessment::exception).filter(|_| cell.status == Status::Mismatch)
+    {
+        let line = raised.line.filter(|_| detail).map(|line| format!(" (line {line})")).unwrap_or_default();
+        return ("the script".to_owned(), format!("raises {}{line}", raised.variable.as_deref().unwrap_or_default()));
+    }
     let name = cell.cuda_error.as_ref().filter(|_| detail).map_or_else(String::new, |name| format!(" ({name})"));
     let (subject, predicate) = match (cell.status, cell.outputs.iter().find(|output| output.mismatched > 0)) {
         (Status::CompileError, _) => ("it", "does not compile".to_owned()),
@@ -108,6 +115,7 @@ fn places(repro: &Repro, axes: &[Axis], points: &[&Judged]) -> String {
         Axis::Flags => "with".to_owned(),
         Axis::WarpSize => "at warp size".to_owned(),
         Axis::Library(library) => format!("with {library}"),
+        Axis::Package(name) => format!("with {name}"),
         Axis::Param(_) => format!("for {} =", axis.name(repro)),
     };
     let Some((&last, others)) = axes.split_last() else { return String::new() };
@@ -146,7 +154,7 @@ pub(super) fn failure_headline(repro: &Repro, axes: &[Axis], failing: &[&Judged]
         .into_iter()
         .filter(|(axis, _)| !axes.contains(axis) && axis.varies_over(failing.iter().map(|point| &point.point)));
     let mut scope: Vec<String> = unmoved.map(|(_, words)| words.to_owned()).collect();
-    let some = |engine: Engine, holds: fn(&super::assess::Assessment) -> bool| {
+    let some = |engine: Engine, holds: fn(&Assessment) -> bool| {
         failing.iter().flat_map(|point| &point.cells).any(|cell| cell.trial.engine == engine && holds(cell))
     };
     if !some(Engine::Gpu, |cell| cell.fails()) && !failing.iter().all(|point| point.has(Status::CompileError)) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Element, Libraries};
+use crate::{Digest, Element, Libraries, Packages, PinnedEnvironment};
 pub use program::{CallError, CallKind, LaunchRecord, LineDifference, Mask, MaskedLine, ProgramOutput};
 pub use timeline::{Step, Timeline};
 
@@ -95,6 +95,8 @@ named_enum! {
         FloatMode = "float_mode",
         Optimizer = "optimizer",
         Assembler = "assembler",
+        /// A script fails with some versions of a Python package, and passes with others.
+        Package = "package",
         Unknown = "unknown",
     }
 }
@@ -109,7 +111,8 @@ impl Cause {
             Self::FloatMode => 3,
             Self::Optimizer => 4,
             Self::Assembler => 5,
-            Self::Unknown => 6,
+            Self::Package => 6,
+            Self::Unknown => 7,
         }
     }
 }
@@ -205,6 +208,8 @@ named_enum! {
         IgnoredError = "ignored_error",
         /// A program exits before what its kernels print has reached it.
         LostOutput = "lost_output",
+        /// A script ends with an uncaught exception, or a failed `assert`.
+        Exception = "exception",
         WarpSynchronous = "warp_synchronous",
         SameValueWrite = "same_value_write",
         AssumesBlock = "assumes_block",
@@ -254,7 +259,8 @@ impl FindingKind {
             | Self::BadMask
             | Self::BadFormat
             | Self::IgnoredError
-            | Self::LostOutput => Level::Error,
+            | Self::LostOutput
+            | Self::Exception => Level::Error,
             Self::WarpSynchronous
             | Self::SameValueWrite
             | Self::AssumesBlock
@@ -289,6 +295,9 @@ pub struct Report {
     pub mends: Vec<Mend>,
     /// The run's budget ended before every cell had run.
     pub partial: bool,
+    /// What a script ran with: one for each set of package versions that is swept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub environments: Vec<PinnedEnvironment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -307,6 +316,9 @@ pub struct Cell {
     /// Likewise, of each header library that is not the toolkit's own.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub libraries: Libraries,
+    /// Likewise, of each Python package that the repro lists.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub packages: Packages,
     pub arch: String,
     /// As the repro writes them.
     pub flags: String,
@@ -341,6 +353,9 @@ pub struct Cell {
     pub outputs: Vec<Output>,
     /// A whole program has this instead of outputs.
     pub program: Option<ProgramOutput>,
+    /// What a reader must know of how it ran, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// From `printf` and `assert`.
     pub printed: String,
     /// The compiler's.
@@ -558,6 +573,7 @@ impl Cell {
     pub fn row_label(&self) -> String {
         let mut words = vec![self.toolkit.clone(), self.arch.clone(), self.flags.clone()];
         words.extend(self.libraries.iter().map(|(name, version)| format!("{name}={version}")));
+        words.extend(self.packages.iter().map(|(name, version)| format!("{name}={version}")));
         words.extend(self.params.iter().map(|(name, value)| format!("{name}={value}")));
         words.extend(self.warp_size.map(|size| format!("warp_size={size}")));
         words.retain(|word| !word.is_empty());

@@ -14,6 +14,9 @@ pub struct ProgramOutput {
     pub stdout: String,
     pub stdout_digest: Digest,
     pub stderr: String,
+    /// Of the exception that ended a script.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceback: Option<String>,
     /// What stdout was compared with.
     pub reference: Basis,
     pub expected: Option<Digest>,

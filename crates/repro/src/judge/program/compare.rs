@@ -211,6 +211,10 @@ impl Comparison<'_, '_> {
     /// and adds, and a card's approximate instructions. Fast math is the repro's own choice, so what it moves counts.
     fn rounding_moves_residues(&self) -> Result<bool, Pending> {
         let (inquiry, trial) = (self.inquiry, self.trial);
+        // A script has no such builds to tell by.
+        if inquiry.repro.is_script() {
+            return Ok(true);
+        }
         let agrees = |trial: Trial| -> Result<bool, Pending> {
             let runs = inquiry.observe(&Trial { checks: false, ..trial })?.executions.get(..1).unwrap_or_default();
             Ok(!runs.is_empty()

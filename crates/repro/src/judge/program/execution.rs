@@ -22,6 +22,8 @@ pub struct Execution {
     pub device_names: Vec<String>,
     /// It uses several streams or host threads.
     pub concurrent: bool,
+    /// False where its stdout is not what a card would print, as when PyTorch's operators run on the CPU.
+    pub comparable: bool,
 }
 
 /// A copy, fill or allocation that failed, which the program may have ignored.
@@ -61,7 +63,7 @@ pub struct Activity {
     pub counted_devices: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Ending {
     Exited(i32),
     Crashed(String),
@@ -69,6 +71,35 @@ pub enum Ending {
     TimedOut(String),
     /// Its time ran out while it was busy on the host, or making progress.
     Unfinished(String),
+    /// A script's uncaught exception or failed `assert`. The message is as Python prints it, `ValueError: why`, and
+    /// the place is the innermost frame that is in the repro's own files.
+    Raised {
+        message: String,
+        traceback: String,
+        file: Option<String>,
+        line: Option<u32>,
+    },
+}
+
+/// `ValueError`, of `ValueError: why`.
+pub(super) fn exception_name(message: &str) -> &str {
+    message.split([':', '\n']).next().unwrap_or_default().trim()
+}
+
+/// An exception's own words may hold addresses and random numbers, so only its name and place count.
+impl PartialEq for Ending {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Exited(a), Self::Exited(b)) => a == b,
+            (Self::Crashed(a), Self::Crashed(b))
+            | (Self::TimedOut(a), Self::TimedOut(b))
+            | (Self::Unfinished(a), Self::Unfinished(b)) => a == b,
+            (Self::Raised { message: a, file, line, .. }, Self::Raised { message: b, file: other, line: at, .. }) => {
+                (exception_name(a), file, line) == (exception_name(b), other, at)
+            }
+            _ => false,
+        }
+    }
 }
 
 pub(super) struct Failure {
@@ -110,6 +141,9 @@ impl Execution {
             (_, Ending::Exited(0)) => None,
             (_, Ending::Exited(status)) => {
                 with_cause(Status::Mismatch, format!("the program exited with status {status}"))
+            }
+            (_, Ending::Raised { message, .. }) => {
+                Some(Failure { status: Status::Mismatch, cuda_error: None, error: message.clone() })
             }
             (_, Ending::Crashed(how)) => with_cause(Status::Fault, how.clone()),
             (_, Ending::TimedOut(how) | Ending::Unfinished(how)) => with_cause(Status::Timeout, how.clone()),

@@ -21,7 +21,7 @@ impl Inquiry<'_> {
             return Ok(Some(reason));
         }
         let activity = run.activity;
-        let has_left = matches!(run.ending, Ending::Exited(_) | Ending::Crashed(_));
+        let has_left = matches!(run.ending, Ending::Exited(_) | Ending::Crashed(_) | Ending::Raised { .. });
         if !has_left || objected || run.failing_call().is_some() || activity.asked_after.is_none() {
             return Ok(None);
         }

@@ -9,6 +9,7 @@ mod mask;
 mod output;
 mod overlooked;
 mod reference;
+mod script;
 mod varying;
 
 use std::slice;
@@ -46,7 +47,10 @@ impl<'a> Inquiry<'a> {
         observation: &'a Observation,
     ) -> Result<(), Pending> {
         let (runs, trial) = (&observation.executions, &assessment.trial.clone());
-        let reference = self.program_reference(&trial.point)?;
+        let reference = match self.repro.is_script() {
+            true => self.script_reference(trial, &runs[0])?,
+            false => self.program_reference(&trial.point)?,
+        };
         // Host code that is slow beside the emulator may only have had a busy machine.
         let should_end =
             trial.engine == Engine::Gpu && reference.as_ref().is_some_and(|it| it.basis == Basis::Automatic);
@@ -87,7 +91,9 @@ impl<'a> Inquiry<'a> {
         let varies = diffs.iter().flatten().any(|change| change.mask == Some(Mask::Varies));
         assessment.varies = varies || run.concurrent;
         assessment.blobs.extend(compared.map(|it| it.execution).into_iter().chain([run]).map(|it| it.stdout.clone()));
-        assessment.sources.extend(compared.map(|reference| ("stdout".to_owned(), reference.describe())));
+        assessment
+            .sources
+            .extend(compared.map(|reference| ("stdout".to_owned(), reference.describe(self.repro.is_script()))));
 
         // An ignored error comes first, since what follows it may be its consequence.
         let (index, ignored) = self.ignored_error(trial, run)?.unzip();
@@ -98,6 +104,7 @@ impl<'a> Inquiry<'a> {
         let passing = runs.iter().chain(&observation.deferred).filter(|run| run.failure().is_none());
         assessment.findings.extend(passing.filter_map(lost_output).next());
         assessment.findings.extend(warnings(run, index, varies));
+        script::mark_exception(assessment, run);
         let is_unexplained = failures.is_empty() && assessment.error_finding().is_none();
         let late = observation.deferred.as_ref().filter(|late| is_unexplained && late.lost == run.lost);
         match late.zip(reference.as_ref()) {

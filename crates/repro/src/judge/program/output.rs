@@ -21,7 +21,12 @@ pub(super) fn output(run: &Execution, reference: Option<&Reference>, changes: &[
         .filter_map(|change| Some(MaskedLine { reason: change.mask?, difference: change.show(&wanted, &found) }));
     let start = |text: &str| text[..text.floor_char_boundary(SHOWN_BYTES)].to_owned();
     ProgramOutput {
-        exit_status: if let Ending::Exited(status) = run.ending { Some(status) } else { None },
+        exit_status: match run.ending {
+            Ending::Exited(status) => Some(status),
+            Ending::Raised { .. } => Some(1),
+            _ => None,
+        },
+        traceback: if let Ending::Raised { traceback, .. } = &run.ending { Some(start(traceback)) } else { None },
         stdout: start(&stdout),
         stdout_digest: run.stdout.digest(),
         stderr: start(&run.stderr),

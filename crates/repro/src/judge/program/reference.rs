@@ -12,12 +12,13 @@ pub(super) struct Reference<'a> {
 }
 
 impl Reference<'_> {
-    pub fn describe(&self) -> String {
+    pub fn describe(&self, is_script: bool) -> String {
         let build = self.trial.point.describe_build();
         match (self.basis, self.trial.build) {
             (Basis::Peer, _) => {
                 format!("other cells only, since the emulator gave no CPU reference: the GPU cell for {build}")
             }
+            _ if is_script => format!("the script on the CPU emulator: {build}"),
             (_, Build::Plain) => format!("the program built with `-G --fmad=false`, on the CPU emulator: {build}"),
             _ => format!("the program on the CPU emulator (its `-G` build could not be run): {build}"),
         }
@@ -26,7 +27,7 @@ impl Reference<'_> {
 
 impl<'a> Inquiry<'a> {
     /// The first repeat, if the program got to its own end and nothing of ours was in its way.
-    fn finished(&self, trial: &Trial) -> Result<Option<Reference<'a>>, Pending> {
+    pub(super) fn finished(&self, trial: &Trial) -> Result<Option<Reference<'a>>, Pending> {
         let first = self.observe(trial)?.executions.first();
         let Some(execution) =
             first.filter(|run| matches!(run.ending, Ending::Exited(_)) && run.failing_call().is_none())
