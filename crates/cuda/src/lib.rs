@@ -9,9 +9,7 @@ mod ptxas;
 mod sass;
 mod toolkit;
 
-pub use driver::{
-    Card, CardLimits, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards,
-};
+pub use driver::{Card, DriverFiles, Gpu, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources, cards};
 pub use environment::{Environment, EnvironmentError};
 pub use nvrtc::log::is_library_header;
 pub use nvrtc::{

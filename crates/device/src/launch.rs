@@ -64,7 +64,7 @@ fn check(card: Card, kernel: &Kernel, configuration: &Configuration) -> Result {
         limits.blocks_per_cluster = LARGE_CLUSTER;
     }
     let resources = Resources { registers: kernel.usage.map(|usage| usage.registers), ..Resources::of(&kernel.code) };
-    limits.check(&resources, configuration, kernel.max_dynamic_shared.is_some())?;
+    resources.check(&limits, configuration, kernel.max_dynamic_shared.is_some())?;
     let [threads, blocks] = [configuration.block, configuration.grid].map(warpdiff_emulator::volume);
     let resident = kernel.occupancy(card, threads, configuration.dynamic_shared) * MOST_MULTIPROCESSORS;
     if configuration.cooperative && blocks > resident {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warpdiff_emulator::{Kernel, volume};
+use warpdiff_isa::LaunchLimits;
 
 use crate::{Code, Configuration, Error};
 
@@ -10,20 +11,6 @@ const WARP: u64 = 32;
 const REGISTER_UNIT: u64 = 256;
 /// The register file is split between this many schedulers, so a block's warps are rounded up to it.
 const WARP_UNIT: u64 = 4;
-
-/// The launch limits of one target or card.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LaunchLimits {
-    pub threads_per_block: u32,
-    pub block: [u32; 3],
-    pub grid: [u32; 3],
-    pub registers_per_block: u32,
-    pub shared_per_block: u32,
-    pub shared_per_block_opt_in: u32,
-    /// Zero where the target has no clusters.
-    pub blocks_per_cluster: u32,
-    pub cooperative: bool,
-}
 
 /// What a compiled kernel needs and demands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +28,26 @@ impl Resources {
         let &Kernel { static_shared, max_threads, required_threads, .. } = kernel;
         Self { registers: None, static_shared, max_threads, required_threads }
     }
+
+    /// The first limit that the launch breaks.
+    pub fn check(&self, limits: &LaunchLimits, launch: &Configuration, shared_opt_in: bool) -> Result<(), Error> {
+        check_shapes(limits, launch).map_err(|error| Code::InvalidConfiguration.because(error.reason))?;
+        let threads = volume(launch.block);
+        if let Some(most) = self.max_threads.filter(|&most| threads > most.into()) {
+            return invalid(format!("a block of {threads} threads, the kernel's __launch_bounds__ allow {most}"));
+        }
+        if let Some(required) = self.required_threads.filter(|&required| required != launch.block) {
+            return invalid(format!("a block of {}, the kernel requires {}", shape(launch.block), shape(required)));
+        }
+        check_shared(limits, self.static_shared, launch.dynamic_shared, shared_opt_in)?;
+        if let Some(registers) = self.registers {
+            check_registers(limits, threads, registers.into())?;
+        }
+        if launch.cooperative && !limits.cooperative {
+            return Err(Code::NotSupported.because("a cooperative launch needs sm_60 or later"));
+        }
+        launch.cluster.map_or(Ok(()), |cluster| check_cluster(limits, cluster, launch.grid))
+    }
 }
 
 fn invalid(message: String) -> Result<(), Error> {
@@ -51,108 +58,64 @@ fn shape([x, y, z]: [u32; 3]) -> String {
     format!("{x}x{y}x{z}")
 }
 
-impl LaunchLimits {
-    /// The limits of compute capability `sm` (75 for `sm_75`), from the table in the CUDA programming guide.
-    pub fn of_target(sm: u32) -> Self {
-        let opt_in_kib = match sm {
-            0..70 => 48,
-            70..75 => 96,
-            75..80 => 64,
-            80 | 87 => 163,
-            81..90 | 120.. => 99,
-            90..120 => 227,
-        };
-        Self {
-            threads_per_block: 1024,
-            block: [1024, 1024, 64],
-            grid: [i32::MAX.unsigned_abs(), 65535, 65535],
-            registers_per_block: if matches!(sm, 32 | 53 | 62) { 32768 } else { 65536 },
-            shared_per_block: 48 * 1024,
-            shared_per_block_opt_in: opt_in_kib * 1024,
-            blocks_per_cluster: if sm >= 90 { 8 } else { 0 },
-            cooperative: sm >= 60,
-        }
+fn check_shapes(limits: &LaunchLimits, launch: &Configuration) -> Result<(), Error> {
+    let (threads, most) = (volume(launch.block), limits.threads_per_block);
+    if threads > most.into() {
+        return invalid(format!("a block of {threads} threads, the card allows {most}"));
     }
-
-    /// The first limit that the launch breaks.
-    pub fn check(&self, kernel: &Resources, launch: &Configuration, shared_opt_in: bool) -> Result<(), Error> {
-        self.check_shapes(launch).map_err(|error| Code::InvalidConfiguration.because(error.reason))?;
-        let threads = volume(launch.block);
-        if let Some(most) = kernel.max_threads.filter(|&most| threads > most.into()) {
-            return invalid(format!("a block of {threads} threads, the kernel's __launch_bounds__ allow {most}"));
-        }
-        if let Some(required) = kernel.required_threads.filter(|&required| required != launch.block) {
-            return invalid(format!("a block of {}, the kernel requires {}", shape(launch.block), shape(required)));
-        }
-        self.check_shared(kernel.static_shared, launch.dynamic_shared, shared_opt_in)?;
-        if let Some(registers) = kernel.registers {
-            self.check_registers(threads, registers.into())?;
-        }
-        if launch.cooperative && !self.cooperative {
-            return Err(Code::NotSupported.because("a cooperative launch needs sm_60 or later"));
-        }
-        launch.cluster.map_or(Ok(()), |cluster| self.check_cluster(cluster, launch.grid))
-    }
-
-    fn check_shapes(&self, launch: &Configuration) -> Result<(), Error> {
-        let (threads, most) = (volume(launch.block), self.threads_per_block);
-        if threads > most.into() {
-            return invalid(format!("a block of {threads} threads, the card allows {most}"));
-        }
-        for (name, sides, limits) in [("block", launch.block, self.block), ("grid", launch.grid, self.grid)] {
-            for ((axis, side), most) in ["x", "y", "z"].into_iter().zip(sides).zip(limits) {
-                if side == 0 || side > most {
-                    return invalid(format!("{name}.{axis} is {side}, the card allows 1 to {most}"));
-                }
+    for (name, sides, longest) in [("block", launch.block, limits.block), ("grid", launch.grid, limits.grid)] {
+        for ((axis, side), most) in ["x", "y", "z"].into_iter().zip(sides).zip(longest) {
+            if side == 0 || side > most {
+                return invalid(format!("{name}.{axis} is {side}, the card allows 1 to {most}"));
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn check_shared(&self, fixed: u32, dynamic: u64, opt_in: bool) -> Result<(), Error> {
-        let total = dynamic.saturating_add(fixed.into());
-        let most = if opt_in { self.shared_per_block_opt_in } else { self.shared_per_block };
-        if total <= most.into() {
-            return Ok(());
-        }
-        let hint = match self.shared_per_block_opt_in {
-            raised if raised > most => format!(" ({raised} for a kernel that opts in)"),
-            _ => String::new(),
-        };
-        invalid(format!(
-            "{fixed} static + {dynamic} dynamic = {total} bytes of shared memory, the card allows {most}{hint}"
-        ))
+fn check_shared(limits: &LaunchLimits, fixed: u32, dynamic: u64, opt_in: bool) -> Result<(), Error> {
+    let total = dynamic.saturating_add(fixed.into());
+    let most = if opt_in { limits.shared_per_block_opt_in } else { limits.shared_per_block };
+    if total <= most.into() {
+        return Ok(());
     }
+    let hint = match limits.shared_per_block_opt_in {
+        raised if raised > most => format!(" ({raised} for a kernel that opts in)"),
+        _ => String::new(),
+    };
+    invalid(format!(
+        "{fixed} static + {dynamic} dynamic = {total} bytes of shared memory, the card allows {most}{hint}"
+    ))
+}
 
-    fn check_registers(&self, threads: u64, registers: u64) -> Result<(), Error> {
-        let held_threads = threads.next_multiple_of(WARP * WARP_UNIT);
-        let held_registers = registers.next_multiple_of(REGISTER_UNIT / WARP);
-        let (total, most) = (held_threads.saturating_mul(held_registers), self.registers_per_block);
-        if total <= most.into() {
-            return Ok(());
-        }
-        let rounded = if (held_threads, held_registers) == (threads, registers) {
-            String::new()
-        } else {
-            format!(", allocated as {held_threads} x {held_registers}")
-        };
-        let message = format!("{threads} threads x {registers} registers{rounded} = {total}, the card has {most}");
-        Err(Code::LaunchOutOfResources.because(message))
+fn check_registers(limits: &LaunchLimits, threads: u64, registers: u64) -> Result<(), Error> {
+    let held_threads = threads.next_multiple_of(WARP * WARP_UNIT);
+    let held_registers = registers.next_multiple_of(REGISTER_UNIT / WARP);
+    let (total, most) = (held_threads.saturating_mul(held_registers), limits.registers_per_block);
+    if total <= most.into() {
+        return Ok(());
     }
+    let rounded = if (held_threads, held_registers) == (threads, registers) {
+        String::new()
+    } else {
+        format!(", allocated as {held_threads} x {held_registers}")
+    };
+    let message = format!("{threads} threads x {registers} registers{rounded} = {total}, the card has {most}");
+    Err(Code::LaunchOutOfResources.because(message))
+}
 
-    fn check_cluster(&self, cluster: [u32; 3], grid: [u32; 3]) -> Result<(), Error> {
-        let (blocks, most) = (volume(cluster), self.blocks_per_cluster);
-        let message: String = if most == 0 && blocks > 1 {
-            "clusters need sm_90 or later".into()
-        } else if blocks == 0 || blocks > most.max(1).into() {
-            format!("a cluster of {blocks} blocks, the card allows 1 to {most}")
-        } else if grid.iter().zip(cluster).any(|(side, part)| side % part != 0) {
-            format!("a grid of {} is not a whole number of {} clusters", shape(grid), shape(cluster))
-        } else {
-            return Ok(());
-        };
-        Err(Code::InvalidClusterSize.because(message))
-    }
+fn check_cluster(limits: &LaunchLimits, cluster: [u32; 3], grid: [u32; 3]) -> Result<(), Error> {
+    let (blocks, most) = (volume(cluster), limits.blocks_per_cluster);
+    let message: String = if most == 0 && blocks > 1 {
+        "clusters need sm_90 or later".into()
+    } else if blocks == 0 || blocks > most.max(1).into() {
+        format!("a cluster of {blocks} blocks, the card allows 1 to {most}")
+    } else if grid.iter().zip(cluster).any(|(side, part)| side % part != 0) {
+        format!("a grid of {} is not a whole number of {} clusters", shape(grid), shape(cluster))
+    } else {
+        return Ok(());
+    };
+    Err(Code::InvalidClusterSize.because(message))
 }
 
 #[cfg(test)]
@@ -162,7 +125,7 @@ mod tests {
     fn refusal(sm: u32, kernel: &Resources, opt_in: bool, edit: impl FnOnce(&mut Configuration)) -> Option<String> {
         let mut launch = Configuration { grid: [4, 1, 1], block: [1024, 1, 1], ..Configuration::default() };
         edit(&mut launch);
-        LaunchLimits::of_target(sm).check(kernel, &launch, opt_in).err().map(|error| error.reason)
+        kernel.check(&LaunchLimits::of_target(sm), &launch, opt_in).err().map(|error| error.reason)
     }
 
     #[test]

@@ -36,11 +36,12 @@ pub use command::{
 pub use device::{Device, Observed, Settings, Usage, Workload};
 pub use error::{Code, Error, Failure, Halt};
 pub use host::{Host, HostAccess, NoHost, Watch};
-pub use launch_limits::{LaunchLimits, Resources};
+pub use launch_limits::Resources;
 pub use order::race::{Actor, Certainty, Party, Race, Use};
 pub use order::timeline::{Step, Timeline};
 pub use routine::{Operand, Routine, Workspace};
 pub use tensor_maps::{MapRequest, MapShape};
 pub use textures::{ArrayShape, ChannelFormat, Resource};
+pub use warpdiff_isa::LaunchLimits;
 pub use warpdiff_isa::tensor_map::MAX_RANK;
 pub use warpdiff_isa::texture::{AddressMode, Sampler};

@@ -1,4 +1,4 @@
-//! What each PTX instruction computes, as pure functions over raw bits.
+//! What each PTX instruction computes, as pure functions over raw bits, and what each target allows a launch.
 //!
 //! Nothing here knows of threads, memory or PTX source beyond a dotted opcode. Where the PTX manual leaves a result
 //! open (approximations, NaN payloads, division by zero), it is the one that an H100 gives; see `docs/conformance.md`.
@@ -9,6 +9,7 @@ mod compare;
 mod convert;
 mod float;
 mod integer;
+mod limits;
 pub mod matrix;
 mod opcode;
 mod operation;
@@ -19,6 +20,7 @@ mod types;
 mod video;
 
 pub use atomic::Atomic;
+pub use limits::LaunchLimits;
 pub use operation::{Evaluated, Operation};
 pub use swizzle::Swizzle;
 pub use types::Type;

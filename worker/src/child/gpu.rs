@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use warpdiff_cuda::{Card, DriverFiles, GpuFailure, GpuFailureKind, GpuRequest, Image, KernelResources};
-use warpdiff_device::{Configuration, LaunchLimits, Resources};
+use warpdiff_device::{Configuration, Resources};
 use warpdiff_repro::{Bytes, Invocation};
 use warpdiff_sandbox::{Child, Error, Policy};
 
@@ -265,19 +265,10 @@ pub(crate) fn limit_broken(
     launch: &Configuration,
     shared_opt_in: bool,
 ) -> Option<String> {
-    let limits = LaunchLimits {
-        threads_per_block: card.limits.threads_per_block,
-        block: card.limits.block,
-        grid: card.limits.grid,
-        registers_per_block: card.limits.registers_per_block,
-        shared_per_block: card.limits.shared_per_block,
-        shared_per_block_opt_in: card.limits.shared_per_block_opt_in.max(card.limits.shared_per_block),
-        cooperative: card.limits.cooperative,
-        ..LaunchLimits::of_target(card.sm)
-    };
     // The driver's largest block also reflects registers, so it means launch bounds only when those are not the cause.
     let unbounded = Resources { max_threads: None, ..kernel.clone() };
-    let checked = [&unbounded, kernel].into_iter().try_for_each(|kernel| limits.check(kernel, launch, shared_opt_in));
+    let checked =
+        [&unbounded, kernel].into_iter().try_for_each(|kernel| kernel.check(&card.limits, launch, shared_opt_in));
     checked.err().map(|error| error.reason)
 }
 

@@ -134,7 +134,7 @@ impl Runner<'_> {
         let mut launch = configuration(invocation);
         launch.cluster = launch.cluster.or(kernel.required_cluster);
         let limits = LaunchLimits::of_target(arch_number(&trial.point.arch).unwrap_or_default());
-        limits.check(&resources, &launch, invocation.shared_opt_in).map_err(|refusal| {
+        resources.check(&limits, &launch, invocation.shared_opt_in).map_err(|refusal| {
             Halt::Ended(Box::new(translate::failure(
                 Status::LaunchError,
                 Some(refusal.code.driver_name()),

@@ -6,6 +6,7 @@ use std::fs;
 use cudarc::driver::sys::CUdevice;
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use serde::{Deserialize, Serialize};
+use warpdiff_isa::LaunchLimits;
 
 use super::GpuFailure;
 use super::api::{self, DriverError, cu};
@@ -24,19 +25,7 @@ pub struct Card {
     pub multiprocessors: u32,
     /// In bytes.
     pub memory: u64,
-    pub limits: CardLimits,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CardLimits {
-    pub threads_per_block: u32,
-    pub block: [u32; 3],
-    pub grid: [u32; 3],
-    pub registers_per_block: u32,
-    pub shared_per_block: u32,
-    pub shared_per_block_opt_in: u32,
-    pub cooperative: bool,
+    pub limits: LaunchLimits,
 }
 
 /// Loads the driver into this process.
@@ -69,16 +58,18 @@ pub(super) fn describe(ordinal: u32) -> Result<Card, DriverError> {
         cu!(cuDeviceTotalMem_v2(&mut memory, device))?;
     }
     let cuda = cuda.unsigned_abs();
+    let sm =
+        get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10 + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let shared_per_block = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
     Ok(Card {
         ordinal,
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
-        sm: get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
-            + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        sm,
         driver: driver_version().unwrap_or_else(|| "unknown".into()),
         cuda: (cuda / 1000, cuda % 1000 / 10),
         multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory: memory as u64,
-        limits: CardLimits {
+        limits: LaunchLimits {
             threads_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             block: [
                 get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
@@ -91,9 +82,10 @@ pub(super) fn describe(ordinal: u32) -> Result<Card, DriverError> {
                 get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
             ],
             registers_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)?,
-            shared_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
-            shared_per_block_opt_in: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            shared_per_block,
+            shared_per_block_opt_in: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(shared_per_block),
             cooperative: get(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
+            ..LaunchLimits::of_target(sm)
         },
     })
 }

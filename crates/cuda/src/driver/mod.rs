@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use warpdiff_repro::{Bytes, Invocation};
 
 use crate::JitOptions;
-pub use card::{Card, CardLimits, cards};
+pub use card::{Card, cards};
 pub use engine::Gpu;
 pub use files::DriverFiles;
 
