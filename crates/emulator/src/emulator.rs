@@ -1,10 +1,15 @@
 //! The memory that outlives launches, and the modules loaded into it. CUDA's API is the `device` crate's.
 
+mod reach;
+mod repeats;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use self::reach::Permission;
+use self::repeats::Repeats;
 use crate::check::Checkers;
 use crate::machine::Code;
 use crate::memory::{Buffer, Kind, Memory, address};
@@ -21,6 +26,7 @@ pub struct Emulator {
     checkers: Checkers,
     modules: usize,
     programs: Programs,
+    repeats: Repeats,
 }
 
 /// A module that the emulator cannot hold.
@@ -38,11 +44,26 @@ impl Emulator {
     pub fn new() -> Self {
         let mut memory = Memory::default();
         memory.allocate("the kernel's parameters", Kind::Constant, Vec::new());
-        Self { memory, checkers: Checkers::default(), modules: 0, programs: Programs::default() }
+        Self {
+            memory,
+            checkers: Checkers::default(),
+            modules: 0,
+            programs: Programs::default(),
+            repeats: Repeats::default(),
+        }
     }
 
     /// Gives the module's `.global` and `.const` variables their places and first values.
     pub fn load(&mut self, module: &Arc<Module>) -> Result<LoadedModule, LoadError> {
+        self.load_sharing(module, &|_| None)
+    }
+
+    /// As [`Emulator::load`], but for the variables to which `shared` gives the address of an earlier load's.
+    pub fn load_sharing(
+        &mut self,
+        module: &Arc<Module>,
+        shared: &dyn Fn(&str) -> Option<u64>,
+    ) -> Result<LoadedModule, LoadError> {
         if module.unit.address_bits != 64 {
             return Err(LoadError("the emulator runs only PTX with 64-bit addresses".into()));
         }
@@ -63,11 +84,11 @@ impl Emulator {
             let kind = kind?;
             let mut bytes = vec![0; variable.size as usize];
             bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
-            Some(self.memory.allocate(&variable.name, kind, bytes))
+            shared(&variable.name).or_else(|| Some(self.memory.allocate(&variable.name, kind, bytes)))
         });
         let loaded = LoadedModule { id: self.modules, module: Arc::clone(module), addresses: addresses.collect() };
         self.modules += 1;
-        for (variable, start) in variables.iter().zip(&loaded.addresses) {
+        for (variable, start) in variables.iter().zip(&loaded.addresses).filter(|(it, _)| shared(&it.name).is_none()) {
             for (relocation, start) in variable.relocations.iter().filter_map(|it| Some((it, (*start)?))) {
                 // A function that is only declared, such as the stand-in for a pure virtual one, is a null pointer.
                 let target = loaded.address_of(&relocation.symbol).unwrap_or(0).wrapping_add(relocation.addend);
@@ -215,6 +236,7 @@ impl Emulator {
 
     /// Runs a kernel until it ends or stops. A card's limits are the caller's to check.
     pub fn launch(&mut self, loaded: &LoadedModule, kernel_name: &str, launch: &Launch) -> Outcome {
+        self.repeats.hashes.clear();
         let code = loaded.module.kernel(kernel_name).and_then(|kernel| self.programs.code(loaded, kernel).ok());
         let snapshot =
             code.filter(|code| second_look::may_be_needed(launch, &code.program)).map(|_| self.memory.contents());
@@ -245,7 +267,9 @@ impl Emulator {
 
     fn find_mut(&mut self, address: u64, len: usize) -> Option<(&mut Buffer, Range<usize>)> {
         let (_, range) = self.find(address, len)?;
-        Some((&mut self.memory.allocations[address::to_allocation(address)?.0], range))
+        let (index, _) = address::to_allocation(address)?;
+        self.repeats.hashes.remove(&index);
+        Some((&mut self.memory.allocations[index], range))
     }
 }
 

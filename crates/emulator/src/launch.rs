@@ -15,6 +15,9 @@ pub struct Launch {
     pub cooperative: bool,
     pub cluster: Option<[u32; 3]>,
     pub schedule: Schedule,
+    /// Blocks start from both ends of the grid in turn, so that a run which is cut short has seen its edges. Those of a
+    /// kernel that may wait for earlier blocks keep their order.
+    pub ends_first: bool,
     /// The budget, in warp instructions. Slow instructions cost more than one.
     pub fuel: u64,
     /// The most bytes that resident blocks and the checkers may take, beside the buffers.
@@ -63,6 +66,7 @@ impl Launch {
             cooperative: false,
             cluster: None,
             schedule: Schedule::Forward,
+            ends_first: false,
             fuel: Self::DEFAULT_FUEL,
             memory_limit: 2 << 30,
             checked_bytes: 128 << 20,

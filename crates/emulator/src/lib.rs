@@ -22,7 +22,7 @@ mod shape;
 mod syntax;
 mod value;
 
-pub use emulator::{Emulator, LoadError};
+pub use emulator::{Emulator, LoadError, Permission};
 pub use launch::{Injection, Launch, Model, Schedule, volume};
 pub use memory::TextureObject;
 pub use module::{Kernel, LoadedModule, Module, Param, demangle};

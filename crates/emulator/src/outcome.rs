@@ -22,6 +22,8 @@ pub struct Outcome {
     pub used_clock: bool,
     /// Warp instructions executed.
     pub instructions: u64,
+    /// Of the first grid.
+    pub finished_blocks: u64,
     /// Bytes taken for resident blocks and the race checker, beside the buffers.
     pub memory_held: u64,
     pub findings: Vec<Finding>,
@@ -41,6 +43,7 @@ impl Outcome {
         self.used_approximate |= other.used_approximate;
         self.used_unverified |= other.used_unverified;
         self.used_clock |= other.used_clock;
+        self.finished_blocks = if self.instructions == 0 { other.finished_blocks } else { self.finished_blocks };
         self.instructions += other.instructions;
         self.memory_held = self.memory_held.max(other.memory_held);
         self.suppressed.append(&mut other.suppressed);

@@ -79,6 +79,8 @@ impl Machine<'_> {
                 address => self.give(first, address, lane).map(|()| 0)?,
             },
             RuntimeCall::Free => self.free(first, lane).map(|()| 0)?,
+            // The handle is the address of the condition.
+            RuntimeCall::SetConditional => self.give(first, word(2).into(), lane).map(|()| 0)?,
         };
         if code != 0 {
             self.runtime.last_errors.insert(caller, code);

@@ -44,6 +44,7 @@ impl Machine<'_> {
                 let (name, _) = variable.insert(self.position().variable_at(id, offset));
                 let why = match self.memory[id].kind {
                     Kind::Freed => "has been freed".into(),
+                    Kind::Barred => "this device has no access to".into(),
                     Kind::Constant if writes => "is read-only".into(),
                     Kind::Shared => format!("has {} bytes of shared memory", self.memory[id].bytes.len()),
                     _ => format!("has {} bytes", self.memory[id].bytes.len()),

@@ -182,6 +182,7 @@ impl<'a> Machine<'a> {
     pub fn run(mut self) -> (Outcome, u64, Vec<Queued>) {
         self.outcome.stop = self.run_grid().err().map(|stop| *stop);
         self.memory.shared.clear();
+        self.outcome.finished_blocks = self.residents.finished.saturating_mul(self.shape.ranks as u64);
         self.outcome.counts = self.launch.count.then(|| self.counts());
         let (fuel_used, memory_held) = (self.fuel_used(), self.budget.held_bytes as u64);
         let progress = self.progress();

@@ -87,7 +87,11 @@ impl Machine<'_> {
             }
         }
         residents.started += 1;
-        residents.upcoming.pop().unwrap_or_default()
+        match residents.upcoming.pop().unwrap_or_default() {
+            turn if !self.launch.ends_first || self.program.may_listen => turn,
+            turn if turn.is_multiple_of(2) => turn / 2,
+            turn => residents.total - 1 - turn / 2,
+        }
     }
 
     fn build_cluster(&mut self) -> Flow<usize> {

@@ -36,6 +36,8 @@ pub(crate) enum Kind {
     Freed,
     /// An address that has been set aside and holds nothing.
     Vacant,
+    /// It stands in for an allocation that this launch may not reach.
+    Barred,
 }
 
 /// One allocation, or one shared variable of one block.

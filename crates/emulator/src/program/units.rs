@@ -110,10 +110,14 @@ pub(crate) enum RuntimeCall {
     },
     Malloc,
     Free,
+    SetConditional,
 }
 
 impl RuntimeCall {
     pub fn named(symbol: &str) -> Option<Self> {
+        if symbol == "cudaGraphSetConditional" {
+            return Some(Self::SetConditional);
+        }
         let name = symbol.strip_prefix("__cudaCDP2")?;
         let per_thread = name.ends_with("_ptsz");
         Some(match name.trim_end_matches("_ptsz") {
