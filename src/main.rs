@@ -5,6 +5,7 @@ mod changes;
 mod completions;
 mod doctor;
 mod environment;
+mod exec;
 mod folder;
 mod import;
 mod inject;
@@ -54,6 +55,8 @@ enum Command {
     Submit(service::submit::Args),
     /// Run one repro here, with no server
     Run(run::Args),
+    /// Run your own command, such as pytest, on the emulated device and under its checkers
+    Exec(exec::Args),
     /// Find where along one axis a repro breaks or is fixed
     Bisect(tools::bisect::Args),
     /// Write a smaller repro with the same fault
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Command::Admin(args) => service::admin::run(args),
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
+        Command::Exec(args) => exec::run(args),
         Command::Bisect(args) => tools::bisect::run(args),
         Command::Reduce(args) => tools::reduce::run(args),
         Command::Code(args) => tools::code::run(args),

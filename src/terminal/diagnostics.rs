@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use warpdiff_repro::report::{self, Cell, Finding, Site};
-use warpdiff_repro::{Diagnostic, Repro};
+use warpdiff_repro::{Bytes, Diagnostic, Repro};
 
 use super::{cells, harmless};
 
 const MAX_WARNINGS: usize = 10;
 
-pub(super) fn render(finding: &Finding, all_cells: &[Cell], repro: &Repro) -> String {
-    let source = |site: &Site| Some((site.file.clone()?, harmless(&repro.files().get(site.file.as_ref()?)?.text())));
+/// `read` gives one of the user's files.
+pub fn render(finding: &Finding, all_cells: &[Cell], read: &dyn Fn(&str) -> Option<Bytes>) -> String {
+    let source = |site: &Site| Some((site.file.clone()?, harmless(&read(site.file.as_ref()?)?.text())));
     let sources: BTreeMap<String, String> = finding.sites.iter().filter_map(source).collect();
     let level = if finding.level == report::Level::Error { Level::ERROR } else { Level::WARNING };
     let mut group = Group::with_title(level.primary_title(harmless(&finding.message)).id(finding.kind.name()));

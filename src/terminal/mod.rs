@@ -16,6 +16,7 @@ use warpdiff_repro::report::Verdict;
 use warpdiff_repro::{Report, Repro};
 
 pub use campaign::print_campaign;
+pub use diagnostics::render as render_finding;
 pub use program::print_capture;
 pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 
@@ -25,7 +26,7 @@ const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// A repro's text is a stranger's, and must not drive the terminal.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     text.replace("\r\n", "\n").replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}")
 }
 
@@ -83,7 +84,8 @@ pub fn print_error(error: &anyhow::Error) {
 /// The verdict comes last, where the eye is when the command ends.
 pub fn print_report(report: &Report, repro: &Repro) {
     let title = repro.title().map(|title| paint(BOLD, title) + "\n");
-    let findings = report.findings.iter().map(|finding| diagnostics::render(finding, &report.cells, repro));
+    let read = |file: &str| repro.files().get(file).cloned();
+    let findings = report.findings.iter().map(|finding| diagnostics::render(finding, &report.cells, &read));
     let of_evidence =
         report.evidence.iter().flat_map(|evidence| &evidence.findings).find(|finding| {
             !finding.sites.is_empty() && report.findings.iter().all(|known| known.kind != finding.kind)
@@ -99,7 +101,7 @@ pub fn print_report(report: &Report, repro: &Repro) {
             .chain([program::output(&report.cells)])
             .chain(diagnostics::compiler_warnings(&report.cells, repro))
             .chain(findings)
-            .chain(of_evidence.map(|finding| diagnostics::render(finding, &[], repro)))
+            .chain(of_evidence.map(|finding| diagnostics::render(finding, &[], &read)))
             .chain([cells::evidence(&report.evidence), listed("References:", &report.references)])
             .chain([listed("Not tested:", &report.not_tested), verdict(report)]),
     );

@@ -15,11 +15,13 @@ mod needs;
 mod program;
 mod reporter;
 mod runner;
+mod script;
 mod setup;
 mod sweep;
 mod tools;
 mod turns;
 
 pub use child::child_main;
-pub use machine::{CardInfo, Machine, MachineInfo, MachineOptions};
+pub use machine::{CardInfo, Machine, MachineInfo, MachineOptions, not_installed};
+pub use script::{ExecOptions, Executed, exec};
 pub use sweep::{Finished, Progress, SweepError, SweepOptions};

@@ -150,6 +150,6 @@ impl Machine {
     }
 }
 
-pub(crate) fn not_installed(version: &str) -> String {
+pub fn not_installed(version: &str) -> String {
     format!("toolkit {version} is not installed; `warpdiff toolkit add {version}` fetches it")
 }

@@ -39,11 +39,17 @@ pub(crate) struct Captures {
     open: BTreeMap<u64, Capture>,
     members: HashMap<StreamId, Member>,
     thread_modes: HashMap<u64, CaptureMode>,
+    was_used: bool,
 }
 
 impl Captures {
     pub fn holds(&self, stream: StreamId) -> bool {
         self.members.contains_key(&stream)
+    }
+
+    /// Whether a capture has ever begun.
+    pub fn was_used(&self) -> bool {
+        self.was_used
     }
 
     pub fn position(&self, stream: StreamId) -> Option<Position> {
@@ -180,6 +186,7 @@ fn is_joined(nodes: &[Node], last: &BTreeSet<usize>) -> bool {
 
 impl Device {
     pub(crate) fn begin_capture(&mut self, stream: u64, mode: CaptureMode) -> Result {
+        self.captures.was_used = true;
         let stream = self.find_stream(stream)?;
         self.captures.forbid_legacy(stream)?;
         if stream == StreamId::Legacy {

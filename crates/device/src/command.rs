@@ -147,6 +147,13 @@ pub enum Command<'a> {
         stream: u64,
         timing: Timing,
     },
+    /// Reads device memory at once, for work of a package's that the host does and then sends as a [`Routine`].
+    Fetch {
+        from: Region,
+        to: u64,
+    },
+    /// Frees as a package's pool takes memory back: without waiting.
+    Release(u64),
     /// The host is about to touch memory that it was told to watch.
     HostAccess(HostAccess),
 

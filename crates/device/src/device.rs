@@ -188,6 +188,25 @@ impl Device {
         Observed { races: self.order.into_races(), ..self.observed }
     }
 
+    /// Goes on as if no kernel had faulted, which no card does.
+    pub fn forget_fault(&mut self) {
+        self.sticky = None;
+        self.queue.forget_fault();
+    }
+
+    /// Those of kernels, so far.
+    pub fn findings(&self) -> &[Finding] {
+        &self.observed.findings
+    }
+
+    /// What the assembler said of a kernel that has yet to be asked for.
+    pub fn note_usage(&mut self, kernel: &str, usage: Option<Usage>) {
+        match usage {
+            Some(usage) => self.settings.usage.insert(kernel.to_owned(), usage),
+            None => self.settings.usage.remove(kernel),
+        };
+    }
+
     /// All that the emulator said of the latest launch.
     pub fn take_outcome(&mut self) -> Option<Outcome> {
         self.last_outcome.take()
@@ -287,6 +306,8 @@ impl Device {
             Command::Fill { to, pattern, extent, stream, timing } => {
                 self.fill(to, pattern, extent, stream, timing, host)?.into()
             }
+            Command::Fetch { from, to } => self.fetch(from, to, host)?.into(),
+            Command::Release(address) => self.take_back(address, host)?.into(),
             Command::HostAccess(access) => {
                 self.check_host_access(&access, None);
                 Reply::Done
@@ -355,6 +376,7 @@ fn survives_faults(command: &Command) -> bool {
             | Command::SelectDevice(_)
             | Command::Reset
             | Command::Idle
+            | Command::Release(_)
             | Command::HostAccess(_)
     )
 }

@@ -54,9 +54,13 @@ codes! {
     InvalidNormSetting = 27, "INVALID_VALUE", "read as normalized float not supported for data type";
     InvalidDeviceFunction = 98, "NOT_FOUND", "invalid device function";
     InvalidDevice = 101, "INVALID_DEVICE", "invalid device ordinal";
+    InvalidKernelImage = 200, "INVALID_IMAGE", "device kernel image is invalid";
+    DeviceUninitialized = 201, "INVALID_CONTEXT", "invalid device context";
     UnsupportedLimit = 215, "UNSUPPORTED_LIMIT", "limit is not supported on this architecture";
+    FileNotFound = 301, "FILE_NOT_FOUND", "file not found";
     InvalidResourceHandle = 400, "INVALID_HANDLE", "invalid resource handle";
     IllegalState = 401, "ILLEGAL_STATE", "the operation cannot be performed in the present state";
+    SymbolNotFound = 500, "NOT_FOUND", "named symbol not found";
     NotReady = 600, "NOT_READY", "device not ready";
     IllegalAddress = 700, "ILLEGAL_ADDRESS", "an illegal memory access was encountered";
     LaunchOutOfResources = 701, "LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch";

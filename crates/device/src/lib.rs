@@ -21,6 +21,7 @@ mod launch_limits;
 mod memory;
 mod mirror;
 mod order;
+mod packages;
 mod queue;
 mod routine;
 mod streams;

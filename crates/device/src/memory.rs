@@ -75,7 +75,7 @@ impl Device {
         Ok(())
     }
 
-    fn freeable(&self, address: u64) -> Result<Allocation> {
+    pub(crate) fn freeable(&self, address: u64) -> Result<Allocation> {
         match self.allocations.at(address).filter(|it| it.owner != Owner::Module) {
             Some(allocation) => Ok(allocation.clone()),
             None => refuse(Code::InvalidValue, "the pointer is not the start of a live allocation"),
@@ -105,7 +105,7 @@ impl Device {
         Ok(self.release(&allocation, host)?)
     }
 
-    fn release(&mut self, allocation: &Allocation, host: &mut dyn Host) -> Result<(), Halt> {
+    pub(crate) fn release(&mut self, allocation: &Allocation, host: &mut dyn Host) -> Result<(), Halt> {
         let address = allocation.region.address;
         self.allocations.set_live(address, false);
         self.allocations.release(&mut self.emulator, address);

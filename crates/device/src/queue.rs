@@ -89,6 +89,10 @@ impl Queue {
         self.fault.get_or_insert(fault);
     }
 
+    pub fn forget_fault(&mut self) {
+        self.fault = None;
+    }
+
     pub fn hang(&mut self, stamp: Stamp, reason: String) {
         self.hang = Some(Hang { stamp, reason, host_has_written: false, queries: 0 });
     }

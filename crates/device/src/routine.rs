@@ -124,6 +124,13 @@ impl Workspace<'_> {
         Ok(packed)
     }
 
+    /// A read whose bytes the caller has already.
+    pub fn touch(&mut self, operand: &Operand) -> Result {
+        let place = self.locate(operand, Use::Reads)?;
+        self.reads.extend(place);
+        Ok(())
+    }
+
     pub fn write(&mut self, operand: &Operand, packed: Vec<u8>) -> Result {
         let place = self.locate(operand, Use::Writes)?;
         self.writes.extend(place.map(|place| (place, packed)));

@@ -1,5 +1,6 @@
 //! Reads what our code in the program's process wrote. The program can write there too, so none of it is more than a claim.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -38,6 +39,43 @@ pub struct Journal {
     /// The call that it was in when it ended, and since when.
     pub waiting: Option<(String, SystemTime)>,
     pub end: Option<End>,
+    pub script: ScriptClaims,
+}
+
+/// What our Python in a script's process wrote.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ScriptClaims {
+    /// The user's files, by the upper halves of the words of a stack. The lower halves are lines.
+    pub files: HashMap<u32, String>,
+    /// How the run differed from one on a card, as sentences.
+    pub notes: BTreeSet<String>,
+    /// Differences for which it may have failed.
+    pub obstacles: BTreeSet<String>,
+    /// What it asked for in vain, under `warpdiff exec`.
+    pub gaps: BTreeSet<String>,
+    /// Its stdout is not what a card would print.
+    pub is_incomparable: bool,
+    /// A package's work was done on the CPU, which rounds it otherwise than a card.
+    pub was_rounded: bool,
+    /// The two sides of its last comparison lay further apart than rounding could put them.
+    pub is_beyond_rounding: bool,
+    pub raised: Option<Raised>,
+    /// The driver's code for the last wait, if it used a card.
+    pub left_card_with: Option<u32>,
+    /// For a capture: each CUDA source that it compiled, with its flags.
+    pub compiled: Vec<(String, Vec<String>)>,
+}
+
+/// An exception that nothing caught.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Raised {
+    pub message: String,
+    pub traceback: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub is_assertion: bool,
 }
 
 /// A call of the C library that failed.
@@ -101,11 +139,23 @@ enum Line {
     Cooperative,
     Cluster([u32; 3]),
     Captured(Shape),
+    File(u32, String),
+    Note(String),
+    Obstacle(String),
+    Lacks(String),
+    Incomparable,
+    Rounded,
+    BeyondRounding,
+    Raised(Raised),
+    LeftCardWith(u32),
+    Compiled(String, Vec<String>),
 }
 
 impl Journal {
     /// The most that the observer writes.
     pub const MAX_BYTES: u64 = 2 << 20;
+    /// What a journal starts as, for those who only append to it.
+    pub const EMPTY: [u8; HEADER_BYTES] = [0; HEADER_BYTES];
 
     /// Lines that make no sense are passed over: a thread may have been killed halfway through one.
     pub fn read(bytes: &[u8]) -> Self {
@@ -148,6 +198,16 @@ impl Journal {
                 Line::Cooperative => journal.calls.layout.cooperative = true,
                 Line::Cluster(shape) => journal.calls.layout.cluster = Some(shape),
                 Line::Captured(shape) => journal.calls.layout.launch = Some(shape),
+                Line::File(number, name) => drop(journal.script.files.insert(number, name)),
+                Line::Note(sentence) => drop(journal.script.notes.insert(sentence)),
+                Line::Obstacle(reason) => drop(journal.script.obstacles.insert(reason)),
+                Line::Lacks(reason) => drop(journal.script.gaps.insert(reason)),
+                Line::Incomparable => journal.script.is_incomparable = true,
+                Line::Rounded => journal.script.was_rounded = true,
+                Line::BeyondRounding => journal.script.is_beyond_rounding = true,
+                Line::Raised(raised) => journal.script.raised = Some(raised),
+                Line::LeftCardWith(code) => journal.script.left_card_with = Some(code),
+                Line::Compiled(source, flags) => journal.script.compiled.push((source, flags)),
             }
         }
         journal.calls.launches.truncate(MAX_LAUNCHES);

@@ -9,14 +9,17 @@ mod emulated;
 mod imports;
 mod journal;
 mod libraries;
+mod library;
+pub mod modules;
 mod snapshot;
 
 use std::sync::LazyLock;
 
 pub use calls::{CallLog, FailedCall, KernelResources, Progress, Shape};
-pub use emulated::{BUFFER, Experiment, Setup, Summary, serve};
+pub use emulated::{BUFFER, Experiment, Process, Setup, Summary, serve};
 pub use imports::{Imports, Linkage, Runtime};
-pub use journal::{End, Journal, SystemCall};
+pub use journal::{End, Journal, Raised, ScriptClaims, SystemCall};
+pub use library::{LIBRARY_UNITS, PYTHON, exports};
 pub use snapshot::{Region, Snapshot, capture_plan};
 
 macro_rules! sources {
@@ -32,7 +35,9 @@ pub static SOURCES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         "call.h", "capture.h", "clocks.cpp", "failures.h", "host.cpp", "journal.cpp", "journal.h", "observer.cpp",
         "records.h", "system.cpp", "include/helper_cuda.h",
         "emulated/actions.h", "emulated/cudart.h", "emulated/link.h", "emulated/mirrors.h", "emulated/runtime.cpp",
-        "emulated/watchpoints.h"
+        "emulated/watchpoints.h", "emulated/driver.h", "emulated/nvrtc.h", "emulated/shim.h",
+        "library/exports.h", "library/library.cpp", "library/process.h", "library/python.h", "library/registrations.h",
+        "library/symbols.h"
     ];
     sources.push(("emulated/protocol.h", emulated::protocol_header()));
     sources
@@ -58,6 +63,8 @@ pub mod variable {
     pub const JOURNAL: &str = "WARPDIFF_JOURNAL";
     /// `host` or `device`: the side whose clocks leap by seconds at each reading. The other's leap by microseconds.
     pub const SLOW: &str = "WARPDIFF_SLOW";
+    /// If it is set, a launch is to be captured, and a script tells what it compiles.
+    pub const CAPTURING: &str = "WARPDIFF_CAPTURING";
     /// This and the rest are for the observer. The index among the journal's errors of one that the program is not told of.
     pub const HIDE: &str = "WARPDIFF_HIDE";
     /// If it is set, the one device passes for several.

@@ -61,17 +61,18 @@ const FOR_DRIVERS: &[c_long] = &[
     SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind,
 ];
 
-/// CMake waits for its children with these.
+/// CMake waits for its children with these, and Python's packages lock their caches.
 #[rustfmt::skip]
 const FOR_BUILD_TOOLS: &[c_long] = &[
-    SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait,
+    SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_flock,
     #[cfg(target_arch = "x86_64")] SYS_epoll_wait,
 ];
 
-/// For a build tool these return 0 without being made. make sets each child's ids to what they are already.
+/// For a build tool these return 0 without being made. make sets each child's ids to what they are already, and
+/// ninja would give each a process group of its own.
 #[rustfmt::skip]
 const FEIGNED: &[c_long] = &[
-    SYS_fchmod, SYS_fchmodat, SYS_utimensat, SYS_setresuid, SYS_setresgid,
+    SYS_fchmod, SYS_fchmodat, SYS_utimensat, SYS_setresuid, SYS_setresgid, SYS_setpgid,
     #[cfg(target_arch = "x86_64")] SYS_chmod,
 ];
 

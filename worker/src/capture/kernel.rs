@@ -7,9 +7,11 @@ use warpdiff_cuda::{CompileRequest, Toolkit, demangle, split_list, without_param
 use warpdiff_repro::judge::Point;
 use warpdiff_repro::{Element, ParameterKind, Repro, ReproError};
 use warpdiff_runtime::Snapshot;
+use warpdiff_syntax::ptx::directive;
 
 use crate::child::Children;
 
+const CUDA_FILE: &str = "kernel.cu";
 const PTX_FILE: &str = "kernel.ptx";
 
 pub(super) struct CapturedKernel {
@@ -30,26 +32,57 @@ pub(super) struct Variable {
     pub is_constant: bool,
 }
 
+/// The CUDA C++ that the kernel may be in.
+pub(super) struct Source {
+    name: String,
+    text: String,
+    files: Value,
+    flags: Vec<String>,
+}
+
+impl Source {
+    pub fn of_program(program: &Repro, point: &Point) -> Result<Self, ReproError> {
+        let (name, mut files) = (program.source_name().to_owned(), program.to_json()["files"].take());
+        if let (Some(files), Some(spec)) = (files.as_object_mut(), program.program()) {
+            files.retain(|file, _| !spec.files.contains_key(file) || *file == name);
+        }
+        let flags = program.flags_at(&point.flags, point.block, &point.params)?;
+        Ok(Self { text: program.files()[&name].text().into_owned(), name, files, flags })
+    }
+
+    /// The latest of those that a script compiled which has the kernel's name.
+    pub fn of_script(compiled: &[(String, Vec<String>)], entry: &str) -> Option<Self> {
+        let declaration = demangle(entry);
+        let name = identifiers(without_parameters(&declaration).split('<').next()?).last()?;
+        let (text, flags) = compiled.iter().rfind(|(text, _)| identifiers(text).any(|word| word == name))?.clone();
+        Some(Self { name: CUDA_FILE.to_owned(), files: json!({ CUDA_FILE: text }), text, flags })
+    }
+}
+
 impl CapturedKernel {
     pub fn find(
         children: &Children,
         toolkit: &Toolkit,
-        program: &Repro,
+        source: Option<Source>,
         point: &Point,
         snapshot: &Snapshot,
         ptx: &str,
-    ) -> Result<Self, ReproError> {
-        let (entry, flags) = (&snapshot.launch.kernel, program.flags_at(&point.flags, point.block, &point.params)?);
-        let (declaration, mut variables) = (demangle(entry), variables(program, snapshot, ptx));
+    ) -> Self {
+        let mut variables = variables(source.as_ref().map_or("", |it| &it.text), snapshot, ptx);
+        let Some(Source { name: source, files, flags, .. }) = source else {
+            return Self::in_ptx(
+                snapshot,
+                ptx,
+                variables,
+                "The kernel has no CUDA C++ of the script's own, so the repro holds its PTX.".into(),
+            );
+        };
+        let declaration = demangle(&snapshot.launch.kernel);
         let symbols: Vec<String> = variables.iter().map(|variable| source_name(&variable.name)).collect();
-        let mut files = program.to_json()["files"].take();
-        if let (Some(files), Some(spec)) = (files.as_object_mut(), program.program()) {
-            files.retain(|name, _| !spec.files.contains_key(name) || name == program.source_name());
-        }
         let mut complaint = String::new();
         // The name alone if that is enough, and with its parameters for an overload.
         for kernel in [without_parameters(&declaration), &declaration] {
-            let mut fields = json!({ "source": program.source_name(), "kernel": kernel, "files": files });
+            let mut fields = json!({ "source": source, "kernel": kernel, "files": files });
             if let Some(flags) = shlex::try_join(flags.iter().map(String::as_str)).ok().filter(|_| !flags.is_empty()) {
                 fields["flags"] = flags.into();
             }
@@ -79,7 +112,7 @@ impl CapturedKernel {
                     variables.iter_mut().zip(symbols).for_each(|(variable, name)| variable.name = name);
                     let parameters =
                         named(&repro.to_json()["args"], signature.parameters.iter().map(|it| it.kind).collect());
-                    return Ok(Self { fields: table(fields), parameters, variables, notes: Vec::new() });
+                    return Self { fields: table(fields), parameters, variables, notes: Vec::new() };
                 }
                 Ok(_) => complaint = "its parameters have other sizes there".into(),
                 Err(log) if complaint.is_empty() => {
@@ -97,10 +130,17 @@ impl CapturedKernel {
         let note = format!(
             "NVRTC cannot compile this kernel apart from its program ({complaint}), so the repro holds nvcc's PTX, at the launch's own shape."
         );
-        let fields = json!({ "source": PTX_FILE, "kernel": entry, "arch": [point.arch], "files": { PTX_FILE: ptx } });
-        let kinds = declared_kinds(&declaration).filter(|kinds| kinds.len() == snapshot.parameters.len());
+        Self::in_ptx(snapshot, ptx, variables, note)
+    }
+
+    fn in_ptx(snapshot: &Snapshot, ptx: &str, variables: Vec<Variable>, note: String) -> Self {
+        let entry = &snapshot.launch.kernel;
+        let target =
+            directive(ptx, ".target").and_then(|at| identifiers(&ptx[at]).find(|word| word.starts_with("sm_")));
+        let fields = json!({ "source": PTX_FILE, "kernel": entry, "arch": [target], "files": { PTX_FILE: ptx } });
+        let kinds = declared_kinds(&demangle(entry)).filter(|kinds| kinds.len() == snapshot.parameters.len());
         let kinds = kinds.unwrap_or_else(|| vec![ParameterKind::Opaque; snapshot.parameters.len()]);
-        Ok(Self { fields: table(fields), parameters: named(&Value::Null, kinds), variables, notes: vec![note] })
+        Self { fields: table(fields), parameters: named(&Value::Null, kinds), variables, notes: vec![note] }
     }
 
     pub fn is_ptx(&self) -> bool {
@@ -156,7 +196,7 @@ fn identifiers(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Those that the kernel's body names, or any device function's.
-fn variables(program: &Repro, snapshot: &Snapshot, ptx: &str) -> Vec<Variable> {
+fn variables(source: &str, snapshot: &Snapshot, ptx: &str) -> Vec<Variable> {
     let (mut used, mut constant, mut in_reach) = (HashSet::new(), HashSet::new(), false);
     for line in ptx.lines() {
         if line.starts_with('.') {
@@ -169,7 +209,7 @@ fn variables(program: &Repro, snapshot: &Snapshot, ptx: &str) -> Vec<Variable> {
     let variable = |(region, name): (usize, &str)| Variable {
         region,
         name: name.to_owned(),
-        element: declared_element(program, source_name(name).rsplit("::").next().unwrap_or_default()),
+        element: declared_element(source, source_name(name).rsplit("::").next().unwrap_or_default()),
         is_constant: constant.contains(name),
     };
     let all = snapshot.regions.iter().enumerate().filter_map(|(at, region)| Some((at, region.variable.as_deref()?)));
@@ -177,8 +217,7 @@ fn variables(program: &Repro, snapshot: &Snapshot, ptx: &str) -> Vec<Variable> {
 }
 
 /// PTX declares every array as bytes, so the type is read from the source's own declaration.
-fn declared_element(program: &Repro, name: &str) -> Option<Element> {
-    let source = program.files()[program.source_name()].text();
+fn declared_element(source: &str, name: &str) -> Option<Element> {
     let mut declarations = source
         .lines()
         .filter(|line| ["__device__", "__constant__", "__managed__"].iter().any(|word| line.contains(word)));

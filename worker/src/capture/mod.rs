@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use warpdiff_repro::capture::{CaptureRequest, Captured};
 use warpdiff_repro::judge::{Build, Point, Trial};
 use warpdiff_repro::report::{Engine, shape_label};
-use warpdiff_repro::{Repro, ReproError};
+use warpdiff_repro::{Blob, Repro, ReproError};
 use warpdiff_runtime::{Snapshot, capture_plan};
 
 use crate::child::Children;
@@ -24,7 +24,7 @@ use crate::setup::Setup;
 use crate::sweep::StopOnDrop;
 use crate::{Machine, SweepError, SweepOptions};
 use arguments::Described;
-use kernel::CapturedKernel;
+use kernel::{CapturedKernel, Source};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A kernel must opt in to more shared memory than this.
@@ -73,7 +73,11 @@ fn choose(repro: &Repro, setup: &Setup, request: &CaptureRequest, options: &Swee
         .first()
         .ok_or_else(|| ReproError::new("", "the repro has no build with that toolkit, arch and flags"))?;
     let runs_on_card = setup.card.as_ref().is_ok_and(|card| binary_for(&point.arch, card.sm).is_some());
-    let engine = options.engine.unwrap_or(if runs_on_card { Engine::Gpu } else { Engine::Emulator });
+    let engine = match options.engine {
+        // Only the emulator sees a script's launches.
+        _ if repro.is_script() => Engine::Emulator,
+        chosen => chosen.unwrap_or(if runs_on_card { Engine::Gpu } else { Engine::Emulator }),
+    };
     Ok(Trial { engine, ..Trial::emulated(point, Build::AsGiven) })
 }
 
@@ -105,6 +109,9 @@ struct Capture<'a> {
 
 impl Capture<'_> {
     fn run(&self, capture: Option<(u64, String)>) -> Result<Ran, SweepError> {
+        if self.repro.is_script() {
+            return self.runner.run_script(self.trial, capture.map(|(launch, _)| launch)).map_err(failed);
+        }
         let program = self.runner.program(self.trial).map_err(failed)?;
         let _turn = (self.trial.engine == Engine::Gpu).then(|| self.machine.turns.take());
         self.runner.run_program(self.trial, &program, false, capture).map_err(failed)
@@ -116,7 +123,10 @@ impl Capture<'_> {
             Ok(card) if self.trial.engine == Engine::Gpu => card.name.as_str(),
             _ => "the CPU emulator",
         };
-        format!("The program was built for {arch} with toolkit {toolkit}, and ran on {place}.")
+        match self.repro.is_script() {
+            true => format!("The script ran on {place}, as {arch} and with toolkit {toolkit}."),
+            false => format!("The program was built for {arch} with toolkit {toolkit}, and ran on {place}."),
+        }
     }
 
     fn list(&self) -> Result<Captured, SweepError> {
@@ -129,11 +139,17 @@ impl Capture<'_> {
         })
     }
 
-    fn take(&self, launch: u64) -> Result<Captured, SweepError> {
+    /// What the observer must know to capture on a card.
+    fn plan(&self, launch: u64) -> Result<(Blob, String), SweepError> {
         let ptx = self.runner.program(self.trial).map_err(failed)?.code.ptx.clone();
         let module = self.runner.describe(&ptx).map_err(failed)?;
         let kernels = module.kernels.iter().map(|kernel| (kernel.name.as_str(), &kernel.parameter_sizes[..]));
-        let ran = self.run(Some((launch, capture_plan(launch, kernels))))?;
+        Ok((ptx, capture_plan(launch, kernels)))
+    }
+
+    fn take(&self, launch: u64) -> Result<Captured, SweepError> {
+        let (own, plan) = (!self.repro.is_script()).then(|| self.plan(launch)).transpose()?.unzip();
+        let ran = self.run(Some((launch, plan.unwrap_or_default())))?;
         let launches = launches(&ran.journal);
         let Some(snapshot) = Snapshot::read(&ran.journal.calls, &ran.snapshot) else {
             let made: u64 = launches.iter().map(|record| u64::from(record.count)).sum();
@@ -145,11 +161,22 @@ impl Capture<'_> {
             });
         };
         let point = &self.trial.point;
-        let toolkit = self.setup.compiler(point).map_err(anyhow::Error::msg)?;
-        let subject = CapturedKernel::find(self.children, toolkit, self.repro, point, &snapshot, &ptx.bytes().text())?;
+        let is_loaded = !ran.captured_ptx.is_empty();
+        let ptx = own.filter(|_| !is_loaded).unwrap_or_else(|| Blob::new(ran.captured_ptx.clone()));
+        let module = self.runner.describe(&ptx).map_err(failed)?;
+        let toolkit = self.setup.toolkit(&point.toolkit).map_err(anyhow::Error::msg)?;
+        let source = match self.repro.is_script() {
+            true => Source::of_script(&ran.journal.script.compiled, &snapshot.launch.kernel),
+            false => Some(Source::of_program(self.repro, point)?),
+        };
+        let subject = CapturedKernel::find(self.children, toolkit, source, point, &snapshot, &ptx.bytes().text());
         let described = Described::new(&snapshot, &subject).map_err(|why| ReproError::new("launch", why))?;
-        let static_shared = module.kernels.iter().find(|kernel| kernel.name == snapshot.launch.kernel);
-        let static_shared = static_shared.map_or(0, |kernel| kernel.resources.static_shared);
+        let resources =
+            module.kernels.iter().find(|kernel| kernel.name == snapshot.launch.kernel).map(|it| &it.resources);
+        let static_shared = resources.map_or(0, |it| it.static_shared);
+        // A program's flags may hold its block size. A package compiles for any, unless the PTX says otherwise.
+        let is_bound = resources.is_some_and(|it| it.required_threads.is_some());
+        let is_fixed = subject.is_ptx() && (is_bound || !self.repro.is_script());
 
         let mut notes = vec![self.origin()];
         notes.extend(subject.notes.iter().chain(&described.notes).cloned());
@@ -160,7 +187,7 @@ impl Capture<'_> {
         let inherited = ["link", "reported_on", "toolkit", "libraries", "arch", "timeout"];
         document.extend(inherited.into_iter().filter_map(|key| Some((key.to_owned(), given.get(key)?.clone()))));
         document.extend(subject.fields.clone());
-        add_geometry(&mut document, &snapshot, static_shared, subject.is_ptx())?;
+        add_geometry(&mut document, &snapshot, static_shared, is_fixed)?;
         described.add_to(&mut document);
         let repro = Repro::from_json(document.into())?;
         Ok(Captured { launches, repro: Some(repro.to_json()), notes })
@@ -172,12 +199,12 @@ fn add_geometry(
     document: &mut Map<String, Value>,
     snapshot: &Snapshot,
     static_shared: u32,
-    is_ptx: bool,
+    is_fixed: bool,
 ) -> Result<(), ReproError> {
     let (grid, block, shared) = (snapshot.launch.grid, snapshot.launch.block, snapshot.launch.dynamic_shared);
     let dimensions = (1..3).rfind(|&at| grid[at] != 1 || block[at] != 1).map_or(1, |last| last + 1);
     let volume: u64 = block.iter().map(|&side| u64::from(side)).fold(1, u64::saturating_mul);
-    let fixed = is_ptx || snapshot.cooperative || snapshot.cluster.is_some() || volume == 0 || grid.contains(&0);
+    let fixed = is_fixed || snapshot.cooperative || snapshot.cluster.is_some() || volume == 0 || grid.contains(&0);
     let mut set = |key: &str, value: Value| drop(document.insert(key.to_owned(), value));
     let label = |shape: [u32; 3]| if let [x, 1, 1] = shape { json!(x) } else { json!(shape_label(shape)) };
     if fixed {

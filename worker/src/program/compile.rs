@@ -15,10 +15,10 @@ use warpdiff_syntax::cpp::includes::Include;
 use warpdiff_syntax::flags::{self, Role};
 
 use super::flags::{Flags, RELOCATABLE};
-use super::modules::{self, Names};
 use super::units::{Language, Project, Unit};
 use super::{Builder, Folder, Made, Recipe, configured, native_sources};
 use crate::child::{blame, compiler_policy, host_compiler, shortened};
+use warpdiff_runtime::modules::{self, Names};
 
 const PROCESSES: u32 = 256;
 /// ptxas reports on every kernel, and a library has hundreds.

@@ -12,7 +12,7 @@ use warpdiff_sandbox::{Error, Exit};
 
 use super::obstacles::{lack, obstacles};
 use super::process::{DISK, most_printed};
-use super::{Host, HostLines, Ran};
+use super::{HostLines, Ran};
 use crate::child::{Card, limit_broken};
 
 const SIGABRT: i32 = 6;
@@ -27,7 +27,12 @@ const CAPTURE_ERRORS: std::ops::RangeInclusive<u32> = 900..=908;
 const MAX_SUSPECTS: usize = 4;
 
 /// `card` is none for an emulated run.
-pub(crate) fn execution(ran: &Ran, host: &Host, card: Option<&Card>, lines: &HostLines) -> Result<Execution, End> {
+pub(crate) fn execution(
+    ran: &Ran,
+    has_threads: bool,
+    card: Option<&Card>,
+    lines: &HostLines,
+) -> Result<Execution, End> {
     let (journal, progress) = (&ran.journal, ran.journal.calls.progress);
     // The emulator flushes only at a wait, but a card also does so when it is given the time.
     let is_delivered = card.is_none() && journal.slept_after == Some(progress.launches);
@@ -62,7 +67,7 @@ pub(crate) fn execution(ran: &Ran, host: &Host, card: Option<&Card>, lines: &Hos
             counted_devices: journal.calls.counted_devices,
         },
         device_names: journal.calls.device_names.clone(),
-        concurrent: journal.calls.several_streams || host.imports.starts_threads(),
+        concurrent: journal.calls.several_streams || has_threads,
     })
 }
 

@@ -15,6 +15,12 @@ const MAX_ADDRESSES: usize = 5000;
 #[derive(Clone, Default)]
 pub(crate) struct HostLines(HashMap<u64, Option<Location>>);
 
+impl FromIterator<(u64, Option<Location>)> for HostLines {
+    fn from_iter<T: IntoIterator<Item = (u64, Option<Location>)>>(lines: T) -> Self {
+        Self(lines.into_iter().collect())
+    }
+}
+
 impl HostLines {
     /// The innermost of these calls that is in one of the repro's files.
     pub fn locate(&self, stack: &[u64]) -> Option<Location> {

@@ -12,9 +12,9 @@ use warpdiff_runtime::Runtime;
 
 use super::compile::nvcc_of;
 use super::flags::Flags;
-use super::modules::Names;
 use super::{Builder, Folder, HostLines, Made, Recipe, native_sources};
 use crate::child::shortened;
+use warpdiff_runtime::modules::Names;
 
 /// What a posted command line might have named. Older C libraries keep these apart.
 const SYSTEM_LIBRARIES: [&str; 4] = ["-lm", "-lpthread", "-ldl", "-lrt"];

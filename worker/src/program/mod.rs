@@ -16,7 +16,6 @@ mod flags;
 mod folder;
 mod host_lines;
 mod link;
-mod modules;
 mod native;
 mod obstacles;
 mod process;
@@ -38,7 +37,8 @@ pub(crate) use ending::{execution, launches};
 use folder::Folder;
 pub(crate) use host_lines::HostLines;
 pub(crate) use link::Executable;
-pub(crate) use process::{Backend, Ran, Run};
+pub(crate) use native::cache_folder;
+pub(crate) use process::{Backend, Ran, Run, Start, set};
 use units::Project;
 
 /// What one call of nvcc depends on.
@@ -62,6 +62,7 @@ impl Recipe<'_> {
 pub(crate) struct Builder<'a> {
     repro: &'a Repro,
     children: Children,
+    lasting: OnceMap<String, Made<Folder>>,
     /// One for all builds: nvcc puts a hash of the source's path into names, which must agree between them.
     tree: OnceLock<Result<SourceTree, String>>,
     folders: AtomicU32,
@@ -77,6 +78,7 @@ impl<'a> Builder<'a> {
         Self {
             repro,
             children,
+            lasting: OnceMap::default(),
             tree: OnceLock::new(),
             folders: AtomicU32::new(0),
             projects: OnceMap::default(),
@@ -99,6 +101,12 @@ impl<'a> Builder<'a> {
         tree.as_ref().map_err(|why| CompileFailure::Internal(why.clone()))
     }
 
+    /// A folder that lasts as long as the builder, and is the same for the same name.
+    pub fn lasting_folder(&self, name: &str) -> Result<PathBuf, CompileFailure> {
+        let folder = self.lasting.get_or_make(name.to_owned(), || self.folder().map(Arc::new))?;
+        Ok(folder.0.clone())
+    }
+
     /// An empty folder that no other step can reach.
     fn folder(&self) -> Result<Folder, CompileFailure> {
         let path = self.tree()?.root().join(self.folders.fetch_add(1, Ordering::Relaxed).to_string());
@@ -116,7 +124,7 @@ fn configured(tree: &SourceTree) -> PathBuf {
     tree.root().join("configured")
 }
 
-fn write_under(path: PathBuf, bytes: &[u8]) -> std::io::Result<()> {
+pub(crate) fn write_under(path: PathBuf, bytes: &[u8]) -> std::io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(&path))?;
     fs::write(path, bytes)
 }

@@ -43,13 +43,17 @@ impl Builder<'_> {
     }
 }
 
+/// Where what is the same for every repro is kept.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("warpdiff"))
+}
+
 /// Named after all that goes into the object.
 fn cache_path(toolkit: &Toolkit, runtime: Runtime) -> Option<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")))?;
     let compiler = host_compiler()?;
     let inputs = (&*SOURCES, FLAGS, toolkit, runtime, &compiler, compiler.metadata().ok()?.modified().ok()?);
-    Some(cache.join(format!("warpdiff/runtime-{:.32}.o", Digest::of(format!("{inputs:?}").as_bytes()).to_string())))
+    Some(cache_folder()?.join(format!("runtime-{:.32}.o", Digest::of(format!("{inputs:?}").as_bytes()).to_string())))
 }
 
 /// Another process sees all of it or none.

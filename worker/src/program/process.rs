@@ -14,6 +14,7 @@ use warpdiff_sandbox::{Error, Exit, Policy};
 use super::device;
 use super::{Builder, Executable, Folder, write_under};
 use crate::child::{Card, grant_driver};
+use crate::script::{self, Script};
 
 const MEMORY: u64 = 8 << 30;
 const THREADS: u32 = 256;
@@ -27,8 +28,14 @@ pub(crate) enum Backend<'a> {
     Emulator { setup: Box<Setup>, time_limit: Duration },
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Start<'a> {
+    Executable(&'a Executable),
+    Script(&'a Script<'a>),
+}
+
 pub(crate) struct Run<'a> {
-    pub executable: &'a Executable,
+    pub start: Start<'a>,
     pub argv: Vec<String>,
     pub backend: Backend<'a>,
     /// Of the process, less the time that it waits for the emulator.
@@ -52,7 +59,9 @@ pub(crate) struct Ran {
     /// Empty for a run on a card.
     pub observed: Observed,
     pub allocated_by: Vec<Vec<u64>>,
+    pub found_in: Vec<Vec<u64>>,
     pub snapshot: Vec<u8>,
+    pub captured_ptx: String,
 }
 
 impl Builder<'_> {
@@ -83,12 +92,15 @@ impl Builder<'_> {
             time_limit: run.time_limit,
             observed: Observed::default(),
             allocated_by: Vec::new(),
+            found_in: Vec::new(),
+            captured_ptx: String::new(),
             snapshot: start_of(&notes.join("snapshot"), DISK),
         };
         if let Some(summary) = summary {
             ran.journal.correct(summary.calls, summary.end, &summary.device_memory);
             (ran.unflushed, ran.snapshot) = (summary.observed.undelivered.clone(), summary.snapshot);
             (ran.observed, ran.allocated_by) = (summary.observed, summary.allocated_by);
+            (ran.found_in, ran.captured_ptx) = (summary.found_in, summary.captured_ptx);
         }
         Ok(ran)
     }
@@ -96,13 +108,16 @@ impl Builder<'_> {
     /// Lays out the two folders: the program's own, and one for what we and the observer exchange.
     fn policy(&self, run: &Run, work: &Folder, notes: &Folder) -> io::Result<Policy> {
         let spec = self.repro.program().ok_or_else(|| io::Error::other("the repro is no program"))?;
-        let mut policy = Policy::new(&run.executable.path);
+        let (mut policy, libraries) = match run.start {
+            Start::Executable(it) => (Policy::new(&it.path), &it.libraries[..]),
+            Start::Script(it) => (Policy::new(&it.environment.python), &[][..]),
+        };
         match &run.backend {
             Backend::Card { card, through_jit } => {
                 let driver = DriverFiles::find().map_err(io::Error::other)?;
-                let search = env::join_paths(run.executable.libraries.iter().chain([&driver.libraries]));
+                let search = env::join_paths(libraries.iter().chain([&driver.libraries]));
                 grant_driver(&mut policy, driver);
-                policy.read.extend(run.executable.libraries.iter().cloned());
+                policy.read.extend(libraries.iter().cloned());
                 set(&mut policy, "LD_LIBRARY_PATH", search.map_err(io::Error::other)?);
                 set(&mut policy, "CUDA_VISIBLE_DEVICES", visible_device(card));
                 set(&mut policy, variable::UNFLUSHED, notes.join("unflushed"));
@@ -115,7 +130,8 @@ impl Builder<'_> {
             Experiment::SlowDevice => set(&mut policy, variable::SLOW, "device"),
             Experiment::HideError(index) => set(&mut policy, variable::HIDE, index.to_string()),
             Experiment::MoreDevices => set(&mut policy, variable::MORE_DEVICES, "1"),
-            Experiment::None | Experiment::Capture(_) => {}
+            Experiment::Capture(_) => set(&mut policy, variable::CAPTURING, "1"),
+            Experiment::None => {}
         }
         let mut disk = DISK + spec.stdin.len() as u64;
         for (name, bytes) in &spec.files {
@@ -123,7 +139,7 @@ impl Builder<'_> {
             // Each folder on its path counts as a small file.
             disk += (bytes.len() as u64).next_multiple_of(64 << 10) + (64 << 10) * name.split('/').count() as u64;
         }
-        fs::write(notes.join("journal"), "")?;
+        fs::write(notes.join("journal"), Journal::EMPTY)?;
         fs::write(notes.join("stdin"), &spec.stdin)?;
         set(&mut policy, variable::JOURNAL, notes.join("journal"));
         set(&mut policy, "OMP_NUM_THREADS", OPENMP_THREADS);
@@ -141,11 +157,14 @@ impl Builder<'_> {
         (policy.stdin, policy.stderr) = (Some(notes.join("stdin")), Some(notes.join("stderr")));
         (policy.memory, policy.threads, policy.file_size) = (MEMORY, THREADS, DISK);
         (policy.output, policy.output_is_limit) = (most_printed(), true);
+        if let Start::Script(it) = run.start {
+            script::grant(&mut policy, it, matches!(run.backend, Backend::Emulator { .. }))?;
+        }
         Ok(policy)
     }
 }
 
-fn set(policy: &mut Policy, name: &str, value: impl Into<OsString>) {
+pub(crate) fn set(policy: &mut Policy, name: &str, value: impl Into<OsString>) {
     policy.env.retain(|(other, _)| other != name);
     policy.env.push((name.into(), value.into()));
 }

@@ -32,7 +32,7 @@ struct Buffer {
 pub(super) struct Buffers(HashMap<String, Buffer>);
 
 /// The numbers of the buffers that a text speaks of.
-pub(super) fn mentioned(text: &str) -> impl Iterator<Item = usize> {
+pub(crate) fn mentioned(text: &str) -> impl Iterator<Item = usize> {
     text.split('`').filter_map(|name| name.strip_prefix(BUFFER)?.parse().ok())
 }
 

@@ -8,13 +8,16 @@ mod once;
 mod overruns;
 mod program;
 mod ptx;
-mod translate;
+mod script;
+pub(crate) mod translate;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use warpdiff_cuda::Version;
 use warpdiff_repro::judge::{Build, Observation, Trial};
 use warpdiff_repro::report::{Cell, Engine, Status};
 use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError, Size, Subject};
@@ -22,7 +25,9 @@ use warpdiff_repro::{Blob, Bytes, Digest, Inputs, Prepared, Repro, ReproError, S
 use crate::capacity;
 use crate::child::{Children, HostReference};
 use crate::program::Builder;
+use crate::script::Shim;
 use crate::setup::Setup;
+pub(crate) use buffers::mentioned;
 pub(crate) use build::BuildKey;
 use build::{Builds, Built};
 use emulator::Emulators;
@@ -42,6 +47,7 @@ pub(crate) struct Runner<'a> {
     builds: Builds,
     emulators: Emulators,
     builder: Builder<'a>,
+    shims: OnceMap<(Version, Vec<PathBuf>), Result<Shim, String>>,
     function: OnceLock<Result<HostReference, String>>,
     function_timeouts: AtomicU32,
     outputs: Mutex<Outputs>,
@@ -100,6 +106,7 @@ impl<'a> Runner<'a> {
             inputs: Inputs::new(repro, capacity::for_a_sweep()),
             builds: Builds::default(),
             emulators: Emulators::default(),
+            shims: OnceMap::default(),
             function: OnceLock::new(),
             function_timeouts: AtomicU32::new(0),
             outputs: Mutex::default(),
@@ -159,10 +166,7 @@ impl<'a> Runner<'a> {
             (Subject::Kernel(_) | Subject::Ptx(_), Some(gpu)) => gpu.launch_kernel(trial),
             (Subject::Kernel(_) | Subject::Ptx(_), None) => self.emulate_kernel(trial),
             (Subject::Program(_), _) => self.observe_program(trial),
-            (Subject::Script(_), _) => match self.setup.admit_script(trial) {
-                Ok(()) => Ok(Observation::ended(Status::Unsupported, "scripts cannot be run yet")),
-                Err(skipped) => Ok(*skipped),
-            },
+            (Subject::Script(_), _) => self.observe_script(trial),
         }
     }
 

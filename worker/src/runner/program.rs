@@ -8,13 +8,13 @@ use warpdiff_device::{Race, Settings, Usage, Workload};
 use warpdiff_repro::ReproError;
 use warpdiff_repro::judge::{Build, Ending, Execution, Observation, Trial, Variation};
 use warpdiff_repro::report::{Binary, Engine, Status};
-use warpdiff_runtime::{End, Experiment, Runtime, Setup};
+use warpdiff_runtime::{End, Experiment, Process, Runtime, Setup};
 
 use super::buffers::{Buffers, mentioned};
 use super::gpu::binary_for;
 use super::{Halt, Runner, translate};
 use crate::child::Card;
-use crate::program::{Backend, DeviceCode, Executable, Host, HostLines, Ran, Recipe, Run, execution};
+use crate::program::{Backend, DeviceCode, Executable, Host, HostLines, Ran, Recipe, Run, Start, execution};
 
 /// What starting a process and a context may add to each run, beyond the repro's `timeout`.
 const START_UP: Duration = Duration::from_secs(2);
@@ -27,13 +27,13 @@ pub(crate) struct Program {
     executable: Arc<Executable>,
 }
 
-fn halt(end: End) -> Halt {
+pub(super) fn halt(end: End) -> Halt {
     let status = if matches!(end, End::Unsupported(_)) { Status::Unsupported } else { Status::Skipped };
     let seen = Observation::ended(status, translate::clipped(end.reason()));
     Halt::Ended(Box::new(Observation { too_heavy: matches!(end, End::TooHeavy(_)), ..seen }))
 }
 
-fn experiment(variation: Variation) -> Experiment {
+pub(super) fn experiment(variation: Variation) -> Experiment {
     match variation {
         Variation::SlowHost => Experiment::SlowHost,
         Variation::SlowDevice => Experiment::SlowDevice,
@@ -152,7 +152,7 @@ impl Runner<'_> {
             };
             let version = self.setup.toolkit(&trial.point.toolkit).map_err(Halt::skipped)?.version();
             let setup = Setup {
-                ptx: program.code.ptx.bytes().text().into_owned(),
+                process: Process::Program(program.code.ptx.bytes().text().into_owned()),
                 sources: self.repro.files().keys().cloned().collect(),
                 settings,
                 experiment,
@@ -162,8 +162,8 @@ impl Runner<'_> {
             Backend::Emulator { setup: setup.into(), time_limit: self.emulator_time_limit(trial) }
         };
         let argv = self.repro.argv_at(&trial.point.params);
-        let executable = &program.executable;
-        self.builder.run(&Run { executable, argv, backend, time_limit, experiment, capture_plan }).map_err(halt)
+        let start = Start::Executable(&program.executable);
+        self.builder.run(&Run { start, argv, backend, time_limit, experiment, capture_plan }).map_err(halt)
     }
 
     /// Of the run's failed calls, races and crash.
@@ -191,7 +191,9 @@ impl Runner<'_> {
     }
 
     fn execution(&self, trial: &Trial, ran: &Ran, program: &Program, card: Option<&Card>) -> Result<Execution, Halt> {
-        let execution = execution(ran, &program.host, card, &self.host_lines(trial, ran, program)).map_err(halt)?;
+        let execution =
+            execution(ran, program.host.imports.starts_threads(), card, &self.host_lines(trial, ran, program))
+                .map_err(halt)?;
         let mut execution = Execution {
             stdout: self.keep(execution.stdout.bytes().clone()).map_err(Halt::skipped)?,
             unset_given: ran.observed.unset_given.iter().map(|it| translate::finding(it, self.repro)).collect(),

@@ -75,7 +75,7 @@ fn as_included(file: &str) -> &str {
     inside.map_or(file, |(_, name)| name.trim_start_matches("cccl/"))
 }
 
-pub(super) fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Finding {
+pub(crate) fn finding(finding: &warpdiff_emulator::Finding, repro: &Repro) -> Finding {
     use warpdiff_emulator::FindingKind as Theirs;
     let kind = match finding.kind {
         Theirs::Race => FindingKind::Race,
@@ -143,7 +143,7 @@ fn site(site: &warpdiff_emulator::Site, action: Action, repro: &Repro) -> Site {
 }
 
 /// It is placed on the host's line of the later call, where the wait is missing.
-pub(super) fn race(race: &Race, lines: &HostLines, repro: &Repro) -> Finding {
+pub(crate) fn race(race: &Race, lines: &HostLines, repro: &Repro) -> Finding {
     let kind = match race.certainty {
         Certainty::Certain | Certainty::BeforeDependencyWait => FindingKind::Race,
         Certainty::UnlessSignalled => FindingKind::OrderDependent,

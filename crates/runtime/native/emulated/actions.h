@@ -25,6 +25,8 @@ void act(const Instruction& it) {
     case UNMIRROR: return remove_mirror(it.word[0]);
     case CHANGES: return lift(it.word[0], it.word[1]), send_changes(it.word[0], it.word[1]);
     case UPDATE: return lift(it.word[0], it.word[0] + it.length), receive_update(it.word[0], it.length);
+    case LEND: return bytes = map_pages(0, it.length), receive(bytes, it.length), send_bytes(&bytes, sizeof bytes);
+    case FIND_REGISTRATION: return send_registration(it.word[0]);
     case PROTECT: return receive_protections(it.length);
     case PRINT: return receive_with(it.length, [](size_t, const char* text, size_t part) { fwrite(text, 1, part, stdout); });
     case REPORT_IDLENESS: return void(pthread_create(&reporter, nullptr, report_idleness, nullptr));

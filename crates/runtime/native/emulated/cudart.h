@@ -24,26 +24,6 @@ const char* error_words(const char* function, int kind, cudaError_t code) {
   return text;
 }
 
-// A function of the driver that is asked for by name gets the next of these.
-const int MOST_ENTRY_POINTS = 64;
-char entry_names[MOST_ENTRY_POINTS][64];
-
-template <int INDEX>
-int entry_point(WARPDIFF_WORDS(WARPDIFF_PARAMETER)) {
-  return forward(entry_names[INDEX], {WARPDIFF_WORDS(WARPDIFF_ARGUMENT)});
-}
-
-template <int INDEX = 0>
-Function* entry_point_named(const char* name) {
-  if (!*entry_names[INDEX]) snprintf(entry_names[INDEX], sizeof *entry_names, "%s", name);
-  return strcmp(entry_names[INDEX], name) ? entry_point_named<INDEX + 1>(name) : entry_point<INDEX>;
-}
-
-template <>
-Function* entry_point_named<MOST_ENTRY_POINTS>(const char*) {
-  give_up("Unsupported", "the program asks for more of the driver's functions than the emulator hands out");
-}
-
 }  // namespace
 
 int warpdiff::forward(const char* name, std::initializer_list<Word> words) {
@@ -51,10 +31,6 @@ int warpdiff::forward(const char* name, std::initializer_list<Word> words) {
   chevrons = nullptr;
   return exchange(name, words.begin(), words.size(), from ? *from : callers(), from).word[0];
 }
-
-void warpdiff::settle() { exchange("warpdiffSettle", {}); }
-
-void warpdiff::note_bad_address(Word address) { note("{\"crashed_at\":%U}", address); }
 
 const char* cudaGetErrorName(cudaError_t code) { return error_words("cudaGetErrorName", 0, code); }
 const char* cudaGetErrorString(cudaError_t code) { return error_words("cudaGetErrorString", 1, code); }
@@ -66,25 +42,6 @@ int cuGetErrorString(int code, const char** text) { return *text = cudaGetErrorS
 
 cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) { return {x, y, z, w, kind}; }
 
-// The headers declare these in several ways. Before CUDA 12 there is no `found`.
-#define ENTRY_POINT_QUERY(symbol, ...) \
-  int symbol##_(const char* name, Function** function, __VA_ARGS__, int* found) asm(#symbol); \
-  int symbol##_(const char* name, Function** function, __VA_ARGS__, int* found) { \
-    Lock lock; \
-    *function = entry_point_named(name); \
-    if (CUDART_VERSION >= 12000 && found) *found = 0; \
-    return 0; \
-  }
-ENTRY_POINT_QUERY(cudaGetDriverEntryPoint, Word)
-ENTRY_POINT_QUERY(cudaGetDriverEntryPoint_ptsz, Word)
-ENTRY_POINT_QUERY(cudaGetDriverEntryPointByVersion, unsigned, Word)
-ENTRY_POINT_QUERY(cudaGetDriverEntryPointByVersion_ptsz, unsigned, Word)
-
-// The emulator already has the program's PTX.
-void** __cudaRegisterFatBinary(void*) {
-  static void* handle;
-  return &handle;
-}
 void __cudaRegisterFatBinaryEnd(void**) {}
 void __cudaUnregisterFatBinary(void**) {}
 char __cudaInitModule(void**) { return 1; }

@@ -6,13 +6,15 @@
 
 namespace {
 
-const int CHANNEL = 3;
+const int INHERITED_CHANNEL = 3;
 const size_t BUFFER_BYTES = 64 << 10;
 
 pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+int channel = -1;
+__thread int locks_held;
 struct Lock {
-  Lock() { pthread_mutex_lock(&mutex); }
-  ~Lock() { pthread_mutex_unlock(&mutex); }
+  Lock() { pthread_mutex_lock(&mutex), locks_held++; }
+  ~Lock() { locks_held--, pthread_mutex_unlock(&mutex); }
 };
 
 struct Buffer {
@@ -22,7 +24,8 @@ struct Buffer {
 
 size_t transfer(long direction, char* bytes, size_t length) {
   long done;
-  do done = syscall(direction, CHANNEL, bytes, length);
+  if (channel < 0) channel = open_channel();
+  do done = syscall(direction, channel, bytes, length);
   while (done < 0 && errno == EINTR);
   if (done <= 0) give_up("NotRun", "the program lost its channel to the emulator");
   return done;

@@ -15,11 +15,16 @@ const MAX_BYTES: usize = 200 << 20;
 pub(super) struct Capture {
     pub layout: Layout,
     pub bytes: Vec<u8>,
+    pub ptx: String,
     /// The addresses that earlier work may have written to.
     used: BTreeSet<u64>,
 }
 
 impl Capture {
+    pub fn note_use(&mut self, address: u64) {
+        self.used.insert(address);
+    }
+
     pub fn note_uses(&mut self, command: &Command) {
         match command {
             Command::Launch { parameters, .. } => self.used.extend(parameters.iter().flat_map(|it| words_of(it))),
@@ -37,8 +42,15 @@ fn reaches(addresses: &BTreeSet<u64>, region: Region) -> bool {
 
 impl Session {
     /// Ends the run.
-    pub(super) fn save_launch(&mut self, shape: Shape, it: Configuration, parameters: &[Vec<u8>]) -> Failure {
-        match self.save_memory(parameters) {
+    pub(super) fn save_launch(
+        &mut self,
+        module: u64,
+        shape: Shape,
+        it: Configuration,
+        parameters: &[Vec<u8>],
+    ) -> Failure {
+        self.capture.ptx = self.modules.ptx(module).to_owned();
+        match self.save_memory(module, parameters) {
             Ok(regions) => {
                 let (launch, parameters) = (Some(shape), parameters.iter().map(Vec::len).collect());
                 self.capture.layout =
@@ -52,13 +64,14 @@ impl Session {
         }
     }
 
-    fn save_memory(&mut self, parameters: &[Vec<u8>]) -> Result<Vec<RegionNote>, Failure> {
+    fn save_memory(&mut self, module: u64, parameters: &[Vec<u8>]) -> Result<Vec<RegionNote>, Failure> {
         self.run(Command::Synchronize)?;
         self.capture.bytes = parameters.concat();
         let pointers: BTreeSet<u64> = parameters.iter().flat_map(|it| words_of(it)).collect();
         let mut variables = Vec::new();
-        for name in self.variables.values().cloned().collect::<BTreeSet<_>>() {
-            if let Ok(Reply::Region(region)) = self.run(Command::GetVariable { module: self.module, name: &name }) {
+        let own = self.variables.values().filter(|it| it.module == module);
+        for name in own.map(|it| it.name.clone()).collect::<BTreeSet<_>>() {
+            if let Ok(Reply::Region(region)) = self.run(Command::GetVariable { module, name: &name }) {
                 variables.push((region, name));
             }
         }

@@ -18,7 +18,8 @@ pub(super) const SETTLE: &str = "warpdiffSettle";
 const WORDS: usize = 24;
 const MAX_MESSAGE: u64 = (1 << 30) + 8;
 const MAX_CALLERS: usize = 64;
-const MAX_STRING: u64 = 1 << 20;
+/// A module's PTX is one.
+const MAX_STRING: u64 = 64 << 20;
 const MAX_MIRRORS: usize = 2048;
 const ERROR_TEXT_BYTES: usize = 128;
 const BUFFER_BYTES: usize = 64 << 10;
@@ -58,6 +59,8 @@ shared_enum! {
         Unmirror = "UNMIRROR",
         Changes = "CHANGES",
         Update = "UPDATE",
+        Lend = "LEND",
+        FindRegistration = "FIND_REGISTRATION",
         Protect = "PROTECT",
         CallFunction = "CALL_FUNCTION",
         Print = "PRINT",
@@ -75,6 +78,7 @@ pub(crate) fn protocol_header() -> String {
     )
 }
 
+#[derive(Clone)]
 pub(super) struct Call {
     /// As the program imports it.
     pub name: String,
@@ -263,7 +267,19 @@ impl Link {
 
     pub fn read_string(&mut self, address: u64) -> Result<String, Halt> {
         self.queue(Action::ReadString, [address, MAX_STRING, 0, 0], &[]);
-        String::from_utf8(self.receive_bytes()?).or(Err(Halt::HostLost))
+        Ok(String::from_utf8_lossy(&self.receive_bytes()?).into_owned())
+    }
+
+    /// Gives the host a copy that it keeps to its end, and answers the address.
+    pub fn lend(&mut self, bytes: &[u8]) -> Result<u64, Halt> {
+        self.queue(Action::Lend, [0; 4], bytes);
+        words_of(&self.receive_bytes()?).pop().ok_or(Halt::HostLost)
+    }
+
+    /// The addresses of the fatbin and the name that the host registered for a kernel or a variable, and did not send.
+    pub fn registration(&mut self, symbol: u64) -> Result<Option<(u64, u64)>, Halt> {
+        self.queue(Action::FindRegistration, [symbol, 0, 0, 0], &[]);
+        Ok(if let [_, fatbin, name] = words_of(&self.receive_bytes()?)[..] { Some((fatbin, name)) } else { None })
     }
 
     pub fn read_words(&mut self, address: u64, count: usize) -> Result<Vec<u64>, Halt> {

@@ -3,24 +3,28 @@
 
 mod capture;
 mod cudart;
+mod driver;
+mod images;
 mod link;
 mod log;
+mod modules;
+mod packages;
 mod watches;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpdiff_device::{Caller, Code, Command, Device, Failure, Halt, NoHost, Observed, Reply, Settings};
-use warpdiff_emulator::Module;
+use warpdiff_device::{Caller, Code, Command, Device, Failure, Halt, Observed, Reply, Settings, Stack};
 
 use self::capture::Capture;
+use self::driver::Driver;
 pub(crate) use self::link::protocol_header;
 use self::link::{Call, Link};
 use self::log::Log;
+use self::modules::{Modules, Symbol};
 use crate::{CallLog, End};
 
 /// Beyond these, a device address is not one that a process could have used.
@@ -45,9 +49,21 @@ pub enum Experiment {
     Capture(u64),
 }
 
+/// What is at the other end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Process {
+    /// It is linked with the shim, and has this PTX.
+    Program(String),
+    /// It has loaded the shim, and brings its own modules.
+    Script,
+    /// The same, for a command of the user's own that began in this folder. Any file may be theirs, and a call that the
+    /// emulator cannot answer only fails.
+    Command(String),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
-    pub ptx: String,
+    pub process: Process,
     /// The user's own files, to which findings are traced.
     pub sources: Vec<String>,
     pub settings: Settings,
@@ -72,17 +88,26 @@ pub struct Summary {
     pub device_memory: Vec<Range<u64>>,
     /// The stack of the call that allocated each [`BUFFER`].
     pub allocated_by: Vec<Vec<u64>>,
+    /// For each of the findings, the stack of the call during which it was made.
+    pub found_in: Vec<Vec<u64>>,
     pub snapshot: Vec<u8>,
+    /// That of the captured launch's module.
+    pub captured_ptx: String,
+    /// What a [`Process::Command`] asked for in vain.
+    pub gaps: BTreeSet<String>,
+    /// And each fault of its kernels.
+    pub faults: BTreeSet<String>,
 }
 
 struct Session {
     device: Device,
     link: Link,
     log: Log,
-    module: u64,
-    /// The names in the PTX of kernels and variables, by the addresses of their stand-ins on the host.
-    kernels: HashMap<u64, Arc<str>>,
-    variables: HashMap<u64, Arc<str>>,
+    modules: Modules,
+    /// By the addresses of their stand-ins on the host, or by the driver's handles.
+    kernels: HashMap<u64, Symbol>,
+    variables: HashMap<u64, Symbol>,
+    driver: Driver,
     experiment: Experiment,
     runtime_version: u32,
     capture: Capture,
@@ -90,17 +115,23 @@ struct Session {
     device_flags: u32,
     elapsed_readings: u64,
     allocated_by: Vec<Vec<u64>>,
+    /// A script makes arrays by the thousand, so those of one place share a number.
+    numbered: HashMap<Stack, usize>,
+    found_in: Vec<Vec<u64>>,
+    gaps: BTreeSet<String>,
+    faults: BTreeSet<String>,
 }
 
 /// Answers the program at the other end of `channel` until it ends, or the device ends the run. Each read of the channel
 /// must time out now and then.
 pub fn serve(channel: File, setup: Setup) -> Summary {
-    let Setup { ptx, sources, settings, experiment, runtime_version, host_time } = setup;
+    let Setup { process, sources, settings, experiment, runtime_version, host_time } = setup;
     let mut session = Session {
         link: Link::new(channel, host_time, settings.deferred),
         device: Device::new(settings),
         log: Log::default(),
-        module: 0,
+        modules: Modules::new(process, sources),
+        driver: Driver::default(),
         kernels: HashMap::new(),
         variables: HashMap::new(),
         experiment,
@@ -110,9 +141,13 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
         device_flags: 0,
         elapsed_readings: 0,
         allocated_by: Vec::new(),
+        numbered: HashMap::new(),
+        found_in: Vec::new(),
+        gaps: BTreeSet::new(),
+        faults: BTreeSet::new(),
     };
-    let Err(halt) = session.load(&ptx, &sources).and_then(|()| session.answer_all());
-    let Session { device, link, log, capture, allocated_by, .. } = session;
+    let Err(halt) = session.load_program().and_then(|()| session.answer_all());
+    let Session { device, link, log, capture, allocated_by, found_in, gaps, faults, .. } = session;
     let mut calls = log.into_calls();
     let end = match halt {
         _ if capture.layout.launch.is_some() => Some(End::Stopped("the launch was captured".into())),
@@ -136,28 +171,26 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
         host_time_left: link.time_left(),
         device_memory,
         allocated_by,
+        found_in,
         snapshot: capture.bytes,
+        captured_ptx: capture.ptx,
+        gaps,
+        faults,
     }
 }
 
 impl Session {
-    fn load(&mut self, ptx: &str, sources: &[String]) -> Result<(), Halt> {
-        let sources: Vec<&str> = sources.iter().map(String::as_str).collect();
-        let module = Module::parse_with_sources(ptx, &sources);
-        let module = module.map_err(|why| Halt::Unsupported(format!("the emulator cannot read the PTX: {why}")))?;
-        match self.device.execute(&self.caller, Command::LoadModule(&Arc::new(module)), &mut NoHost) {
-            Ok(handle) => self.module = handle.value(),
-            Err(Failure::Halt(halt)) => return Err(halt),
-            Err(Failure::Error(error)) => return Err(Halt::Unsupported(error.reason)),
-        }
-        Ok(())
-    }
-
     fn answer_all(&mut self) -> Result<std::convert::Infallible, Halt> {
         loop {
             let call = self.link.next_call()?;
             self.caller = Caller { thread: call.thread, function: call.function().into(), stack: call.stack.clone() };
-            let code = self.answer(&call)?;
+            let code = match self.answer(&call) {
+                Err(Halt::Unsupported(why) | Halt::TooHeavy(why)) if self.modules.is_for_a_command() => {
+                    self.gaps.insert(why);
+                    Code::NotSupported as u32
+                }
+                code => code?,
+            };
             self.link.finish_call(code, self.log.launches())?;
         }
     }
@@ -173,9 +206,10 @@ impl Session {
                 self.caller.function = "the end of the program".into();
                 self.run(Command::Settle).map(|_| 0)
             }
+            own if own.starts_with("warpdiff") => self.package_call(call).map(|()| 0),
             _ => {
                 self.log.trace(&self.caller.function);
-                self.cudart(call)
+                self.driver_or_runtime_call(call)
             }
         };
         let mut error = match result {
@@ -183,6 +217,12 @@ impl Session {
             Err(Failure::Halt(halt)) => return Err(halt),
             Err(Failure::Error(error)) => error,
         };
+        // One test's fault is not to fail all the later ones.
+        if error.code.is_fault() && self.modules.is_for_a_command() {
+            self.device.forget_fault();
+            self.faults.insert(format!("{}: {}", error.code.runtime_name(), error.reason));
+            return Ok(error.code as u32);
+        }
         error.code = self.as_this_release_has_it(error.code);
         let is_returned = !call.in_chevrons && call.name != link::SETTLE;
         let index = self.log.fail(&self.caller, &error, is_returned);
@@ -190,7 +230,7 @@ impl Session {
             self.hide(call)?;
             return Ok(0);
         }
-        Ok(error.code as u32)
+        Ok(if driver::is_call(call) { driver::code_of(error.code) } else { error.code } as u32)
     }
 
     /// Since CUDA 13 a launch of an impossible shape is an invalid value like any other.
@@ -205,6 +245,13 @@ impl Session {
         let is_work = self.log.begin(&command, self.caller.thread);
         let name;
         let command = match command {
+            Command::Allocate { space, size: size @ 1.., name: None } if !self.modules.is_for_a_program() => {
+                let next = self.allocated_by.len() + 1;
+                let number = *self.numbered.entry(self.caller.stack.clone()).or_insert(next);
+                self.allocated_by.extend((number == next).then(|| self.caller.stack.to_vec()));
+                name = format!("{BUFFER}{number}");
+                Command::Allocate { space, size, name: Some(&name) }
+            }
             Command::Allocate { space, size: size @ 1.., name: None }
                 if self.allocated_by.len() < MAX_REPORTED_ALLOCATIONS =>
             {
@@ -214,8 +261,9 @@ impl Session {
             }
             other => other,
         };
-        let reply = self.device.execute(&self.caller, command, &mut self.link)?;
-        self.log.succeed(is_work);
-        Ok(reply)
+        let reply = self.device.execute(&self.caller, command, &mut self.link);
+        self.found_in.resize_with(self.device.findings().len(), || self.caller.stack.to_vec());
+        self.log.succeed(is_work && reply.is_ok());
+        reply
     }
 }

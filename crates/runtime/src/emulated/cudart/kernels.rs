@@ -5,6 +5,7 @@ use warpdiff_device::{Code, Command, Configuration, Failure, Halt, KernelFacts, 
 use super::Done;
 use crate::Shape;
 use crate::emulated::link::Call;
+use crate::emulated::modules::Symbol;
 use crate::emulated::{Experiment, Session};
 
 // The values of `cudaLaunchAttributeID`. The others only permit or advise.
@@ -17,6 +18,15 @@ const ATTRIBUTE_WORDS: usize = 9;
 const MAX_ATTRIBUTES: u32 = 64;
 const DEFAULT_CARVEOUT: u32 = u32::MAX;
 
+/// Where the host has a launch's arguments.
+#[derive(Clone, Copy)]
+pub(in crate::emulated) enum Arguments {
+    /// An array with the address of each.
+    Pointers(u64),
+    /// Side by side, as the kernel's parameters lie.
+    Packed(u64),
+}
+
 /// A `dim3` that starts at a word.
 fn dimensions(first: u64, second: u64) -> [u32; 3] {
     [first as u32, (first >> 32) as u32, second as u32]
@@ -28,20 +38,16 @@ impl Session {
         let (grid, block) = (dimensions(b, c), dimensions(d, e));
         let plain = Configuration { grid, block, dynamic_shared: g, ..Configuration::default() };
         Some(match call.function() {
-            "cudaRegisterFunction" => {
-                self.link.read_string(d).map(|name| drop(self.kernels.insert(b, name.into()))).map_err(Failure::from)
-            }
-            "cudaRegisterVar" => {
-                self.link.read_string(d).map(|name| drop(self.variables.insert(b, name.into()))).map_err(Failure::from)
-            }
-            "cudaRegisterManagedVar" => self.register_managed(b, d),
-            "cudaLaunchKernel" => self.launch(a, plain, f, call.stream(h)),
+            "cudaRegisterFunction" => self.registered(a, d).map(|it| drop(self.kernels.insert(b, it))),
+            "cudaRegisterVar" => self.registered(a, d).map(|it| drop(self.variables.insert(b, it))),
+            "cudaRegisterManagedVar" => self.register_managed(a, b, d),
+            "cudaLaunchKernel" => self.launch(a, plain, Arguments::Pointers(f), call.stream(h)),
             "cudaLaunchCooperativeKernel" => {
-                self.launch(a, Configuration { cooperative: true, ..plain }, f, call.stream(h))
+                self.launch(a, Configuration { cooperative: true, ..plain }, Arguments::Pointers(f), call.stream(h))
             }
-            "cudaLaunchKernelExC" => self
-                .configuration(a)
-                .and_then(|(configuration, stream)| self.launch(b, configuration, c, call.stream(stream))),
+            "cudaLaunchKernelExC" => self.configuration(a).and_then(|(configuration, stream)| {
+                self.launch(b, configuration, Arguments::Pointers(c), call.stream(stream))
+            }),
             "cudaFuncGetAttributes" => self.kernel_attributes(a, b),
             "cudaFuncSetAttribute" => self.kernel(a).and_then(|(kernel, _)| {
                 self.just(Command::SetKernelAttribute { kernel, attribute: b as u32, value: c as i32 })
@@ -66,18 +72,18 @@ impl Session {
     }
 
     /// The program reaches such a variable through a pointer, which is its symbol too.
-    fn register_managed(&mut self, pointer: u64, name: u64) -> Done {
-        let name = self.link.read_string(name)?;
-        let address = self.run(Command::ShareVariable { module: self.module, name: &name })?.value();
-        self.variables.insert(address, name.into());
+    fn register_managed(&mut self, fatbin: u64, pointer: u64, name: u64) -> Done {
+        let symbol = self.registered(fatbin, name)?;
+        let address = self.run(Command::ShareVariable { module: symbol.module, name: &symbol.name })?.value();
+        self.variables.insert(address, symbol);
         self.put(pointer, &address.to_le_bytes())
     }
 
-    fn kernel(&mut self, function: u64) -> Result<(u64, KernelFacts), Failure> {
-        let Some(name) = self.kernels.get(&function).cloned() else {
+    pub(in crate::emulated) fn kernel(&mut self, function: u64) -> Result<(u64, KernelFacts), Failure> {
+        let Some(Symbol { module, name }) = self.kernel_symbol(function)? else {
             return self.refuse(Code::InvalidDeviceFunction, "the function is no kernel");
         };
-        let kernel = self.run(Command::GetKernel { module: self.module, name: &name })?.value();
+        let kernel = self.run(Command::GetKernel { module, name: &name })?.value();
         match self.run(Command::DescribeKernel(kernel))? {
             Reply::Kernel(facts) => Ok((kernel, facts)),
             _ => Err(Halt::HostLost.into()),
@@ -94,7 +100,7 @@ impl Session {
     }
 
     /// Reads a `cudaLaunchConfig_t`, which has the stream too.
-    fn configuration(&mut self, address: u64) -> Result<(Configuration, u64), Failure> {
+    pub(in crate::emulated) fn configuration(&mut self, address: u64) -> Result<(Configuration, u64), Failure> {
         self.require(address)?;
         let [xy, z_and_x, yz, dynamic_shared, stream, attributes, count] =
             self.link.read_words(address, CONFIGURATION_WORDS)?[..]
@@ -117,18 +123,34 @@ impl Session {
         Ok((configuration, stream))
     }
 
-    fn launch(&mut self, function: u64, configuration: Configuration, arguments: u64, stream: u64) -> Done {
+    pub(in crate::emulated) fn launch(
+        &mut self,
+        function: u64,
+        configuration: Configuration,
+        arguments: Arguments,
+        stream: u64,
+    ) -> Done {
         let Configuration { grid, block, dynamic_shared, .. } = configuration;
-        let kernel = self.kernels.get(&function).map_or_else(|| "?".to_owned(), |name| name.to_string());
+        let symbol = self.kernel_symbol(function)?;
+        let kernel = symbol.as_ref().map_or_else(|| "?".to_owned(), |it| it.name.to_string());
         let shape = Shape { count: 0, kernel, grid, block, dynamic_shared };
         let is_wanted = self.experiment == Experiment::Capture(self.log.launches() + 1);
         if !is_wanted {
             self.log.launch(shape.clone());
         }
         let (kernel, KernelFacts { parameter_sizes: sizes, uses_handles, .. }) = self.kernel(function)?;
-        let pointers = self.link.read_words(arguments, sizes.len())?.into_iter();
+        let symbol = symbol.ok_or(Halt::HostLost)?;
+        let pointers = match arguments {
+            Arguments::Pointers(0) if !sizes.is_empty() => {
+                return self.refuse(Code::InvalidValue, "the kernel has parameters, and is given no arguments");
+            }
+            Arguments::Pointers(array) => self.link.read_words(array, sizes.len())?,
+            Arguments::Packed(start) => {
+                self.modules.parameters(&symbol).iter().map(|it| start.wrapping_add(it.offset as u64)).collect()
+            }
+        };
         let regions: Vec<Region> =
-            pointers.zip(sizes).map(|(address, size)| Region { address, size: size as u64 }).collect();
+            pointers.into_iter().zip(sizes).map(|(address, size)| Region { address, size: size as u64 }).collect();
         let parameters = self.link.gather(&regions)?;
         if is_wanted && uses_handles {
             return Err(Halt::Unsupported(
@@ -136,7 +158,7 @@ impl Session {
             )
             .into());
         } else if is_wanted {
-            return Err(self.save_launch(shape, configuration, &parameters));
+            return Err(self.save_launch(symbol.module, shape, configuration, &parameters));
         }
         self.just(Command::Launch { kernel, configuration, parameters, stream })
     }

@@ -154,14 +154,16 @@ impl Session {
     }
 
     fn variable(&mut self, symbol: u64) -> Result<Region, Failure> {
-        let name = self.variables.get(&symbol).cloned().unwrap_or_default();
-        match self.run(Command::GetVariable { module: self.module, name: &name })? {
+        let Some(symbol) = self.variable_symbol(symbol)? else {
+            return self.refuse(Code::InvalidSymbol, "it is no __device__ or __constant__ variable");
+        };
+        match self.run(Command::GetVariable { module: symbol.module, name: &symbol.name })? {
             Reply::Region(region) => Ok(region),
             _ => Err(Halt::HostLost.into()),
         }
     }
 
-    pub(super) fn copy(&mut self, to: Pitched, from: Pitched, extent: Extent, transfer: Transfer) -> Done {
+    pub(in crate::emulated) fn copy(&mut self, to: Pitched, from: Pitched, extent: Extent, transfer: Transfer) -> Done {
         self.just(Command::Copy { to, from, extent, transfer })
     }
 

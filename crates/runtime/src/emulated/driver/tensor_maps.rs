@@ -1,6 +1,6 @@
-//! The calls of the driver API that programs of the runtime API make beside it.
+//! The calls that make tensor maps.
 
-use warpdiff_device::{Code, Command, Failure, Halt, MAX_RANK, MapRequest, MapShape, Reply, Timing};
+use warpdiff_device::{Code, Command, Failure, Halt, MAX_RANK, MapRequest, MapShape, Reply};
 
 use super::Done;
 use crate::emulated::Session;
@@ -9,19 +9,9 @@ use crate::emulated::link::Call;
 const MAP_ALIGNMENT: u64 = 64;
 
 impl Session {
-    pub(super) fn driver_call(&mut self, call: &Call) -> Option<Done> {
-        let [a, b, c, d, ..] = call.words;
-        let (function, timing) = call.timed_function();
-        let stream = call.stream(if timing == Timing::Asynchronous { d } else { 0 });
-        let fill = |size: usize| {
-            let pattern = std::array::from_fn(|at| b.to_le_bytes()[at % size]);
-            Command::Fill { to: a.into(), pattern, extent: c.saturating_mul(size as u64).into(), stream, timing }
-        };
-        Some(match function {
-            "cuInit" => self.just(Command::Hint),
-            "cuMemsetD8" => self.just(fill(1)),
-            "cuMemsetD16" => self.just(fill(2)),
-            "cuMemsetD32" => self.just(fill(4)),
+    pub(super) fn tensor_map_call(&mut self, call: &Call) -> Option<Done> {
+        let [a, b, ..] = call.words;
+        Some(match call.function() {
             "cuTensorMapEncodeTiled" => self.encode_map(&call.words, false),
             "cuTensorMapEncodeIm2col" => self.encode_map(&call.words, true),
             "cuTensorMapReplaceAddress" => self.replace_address(a, b),

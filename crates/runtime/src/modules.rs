@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 /// For each name that is private to a unit, by that unit's index: whether it was changed.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Names(BTreeMap<(usize, String), bool>);
+pub struct Names(BTreeMap<(usize, String), bool>);
 
 impl Names {
     /// Each with what it became.
@@ -38,7 +38,7 @@ struct Statement<'a> {
 }
 
 /// `units` has each one's index and PTX. `names` are those of another build of the same program, and are kept to.
-pub(super) fn join(units: &[(usize, String)], relocatable: bool, names: &mut Names) -> String {
+pub fn join(units: &[(usize, String)], relocatable: bool, names: &mut Names) -> String {
     let texts: Vec<(usize, String)> = units.iter().map(|(unit, ptx)| (*unit, without_comments(ptx))).collect();
     let units: Vec<(usize, Vec<Statement>)> = texts.iter().map(|(unit, ptx)| (*unit, statements(ptx))).collect();
     let all = || units.iter().flat_map(|(unit, statements)| statements.iter().map(move |it| (*unit, it)));

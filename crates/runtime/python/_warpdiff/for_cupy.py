@@ -1,0 +1,100 @@
+"""CuPy. Its kernels are compiled as it runs, so its own run on the emulator beside the user's."""
+
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from . import journal, places, shim
+from .sources import GENERATED, with_lines
+
+
+def keep_ptx(compiler: ModuleType) -> None:
+    program, nvrtc = compiler._NVRTCProgram, compiler.nvrtc
+    compile_module, compile_program, use_nvcc = compiler._compile_module_with_cache, program.compile, compiler.compile_using_nvcc
+
+    def with_module_lines() -> Callable[..., object]:
+        # The cache is keyed by the source, which must therefore say where it stands.
+        def passing(source: str, *rest: Any, **options: Any) -> object:
+            flags = rest[0] if rest else options.get("options", ())
+            marked = with_lines(source, GENERATED, [*flags, "-ftz=true", "--device-as-default-execution-space"])
+            return compile_module(marked, *rest, **options)
+
+        return passing
+
+    def with_program_ptx() -> Callable[..., object]:
+        def passing(self: Any, options: tuple[str, ...] = (), *rest: object) -> object:
+            has_lines = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(options)
+            code, names = compile_program(self, (*options, *([] if has_lines else ["-lineinfo"])), *rest)
+            return shim.with_ptx(code, nvrtc.getPTX(self.ptr).decode()) if code and self.method == "cubin" else code, names
+
+        return passing
+
+    def passing(source: str, options: tuple[str, ...], *rest: object, **named: object) -> object:
+        return use_nvcc(source, options, *rest, **{**named, "code_type": "ptx"})
+
+    compiler.__dict__.update(_compile_module_with_cache=with_module_lines(), compile_using_nvcc=passing)
+    program.compile = with_program_ptx()
+
+
+def adapt(cupy: ModuleType) -> None:
+    _bypass_pools(cupy)
+    _sort_on_host(cupy)
+
+
+def _bypass_pools(cupy: ModuleType) -> None:
+    """A pool rounds sizes up and puts arrays side by side, so each array is given an allocation of its own."""
+    memory, default = cupy.cuda.memory, cupy.get_default_memory_pool()
+    set_allocator, sources = memory.set_allocator, {default: None}
+
+    class MemoryPool(memory.MemoryPool):  # type: ignore[name-defined, misc]
+        def __init__(self, allocator: object = None) -> None:
+            super().__init__(allocator)
+            sources[self] = allocator
+
+        def __getattribute__(self, name: str) -> object:
+            if name in ("used_bytes", "free_bytes", "total_bytes", "n_free_blocks", "set_limit") and places.is_called_by_user():
+                journal.incomparable()
+                journal.obstacle("the script asks about CuPy's memory pool, which is not used on the emulator")
+            return super().__getattribute__(name)
+
+    def passing(allocator: object = None) -> None:
+        set_allocator(sources.get(getattr(allocator, "__self__", None), allocator))
+
+    for module in [memory, cupy.cuda]:
+        module.__dict__.update(MemoryPool=MemoryPool, set_allocator=passing)
+    cupy.__dict__["_default_memory_pool"] = MemoryPool()
+    set_allocator(None)
+    cupy.cuda.set_pinned_memory_allocator(None)
+
+
+def _sort_on_host(cupy: ModuleType) -> None:
+    """CuPy sorts with Thrust, of which its wheel has only machine code."""
+    import numpy
+
+    from .host_work import Operand, fetch, perform
+
+    def rows(dtype: object, address: int, shape: list[int]) -> tuple[Operand, Any]:
+        journal.note("CuPy's sorts ran on the CPU.")
+        array = numpy.empty(shape, dtype)  # type: ignore[call-overload]
+        operand = Operand(address, array.itemsize, [(math.prod(shape), 1)])
+        fetch(array.ctypes.data, address, array.nbytes)
+        return operand, array
+
+    def store(name: str, read: Operand, address: int, result: Any) -> None:
+        written = Operand(address, result.itemsize, [(result.size, 1)], result.ctypes.data)
+        cupy.cuda.runtime.check_status(perform(name, cupy.cuda.get_current_stream().ptr, [read, written]))
+
+    def sort(dtype: object, data: int, _: int, shape: list[int]) -> None:
+        operand, array = rows(dtype, data, shape)
+        store("cupy.sort", operand, data, numpy.sort(array, kind="stable"))
+
+    def argsort(dtype: object, indices: int, data: int, _: int, shape: list[int]) -> None:
+        operand, array = rows(dtype, data, shape)
+        store("cupy.argsort", operand, indices, numpy.argsort(array, kind="stable"))
+
+    def lexsort(dtype: object, indices: int, keys: int, count: int, length: int) -> None:
+        operand, array = rows(dtype, keys, [count, length])
+        store("cupy.lexsort", operand, indices, numpy.lexsort(array))
+
+    cupy.cuda.thrust.__dict__.update(sort=sort, argsort=argsort, lexsort=lexsort)
