@@ -11,6 +11,9 @@ use warpdiff_runtime::BUFFER;
 use crate::program::HostLines;
 use crate::runner::{mentioned, translate};
 
+/// How Numba and Triton name their shared arrays, and what each calls a barrier.
+const SHARED: [(&str, &str); 2] = [("_cudapy_smem", "cuda.syncthreads()"), ("global_smem", "tl.debug_barrier()")];
+
 pub(crate) struct Places<'a> {
     /// The user's files, by the numbers that stacks have for them.
     pub files: &'a HashMap<u32, String>,
@@ -63,6 +66,12 @@ impl Places<'_> {
         (finding.file, finding.line) = first.map_or((None, None), |site| (site.file.clone(), site.line));
         self.rename(&mut finding.message);
         self.rename(&mut finding.mend);
+        let variable = finding.variable.clone().unwrap_or_default();
+        if let Some((_, barrier)) = SHARED.iter().find(|(start, _)| variable.starts_with(start)) {
+            finding.message = finding.message.replace(&format!("`{variable}`"), "a shared array");
+            (finding.mend, finding.variable) =
+                (finding.mend.replace("__syncthreads()", barrier), Some("shared memory".into()));
+        }
         let number = finding.variable.as_deref().and_then(|name| name.strip_prefix(BUFFER)?.parse().ok());
         if let Some((variable, Location { file, line })) = number.and_then(|number| self.array(number)) {
             finding.variable = Some(variable.unwrap_or_else(|| format!("the array of {file}:{line}")));

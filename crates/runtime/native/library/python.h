@@ -1,25 +1,29 @@
-// What `shim.py` needs of C. Python's own functions come as pointers, so that this loads in any process.
+// What `shim.py` needs of C.
+
+// They are weak, so that this loads in any process.
+#define OF_PYTHON extern "C" __attribute__((weak))
+OF_PYTHON void* PyObject_CallFunction(void*, const char*, ...);
+OF_PYTHON Word PyLong_AsUnsignedLongMask(void*);
+OF_PYTHON void Py_DecRef(void*);
+OF_PYTHON int PyGILState_Check();
+OF_PYTHON int PyGILState_Ensure();
+OF_PYTHON void PyGILState_Release(int);
+OF_PYTHON void PyErr_Fetch(void**, void**, void**);
+OF_PYTHON void PyErr_Restore(void*, void*, void*);
 
 namespace {
 
 const Word MOST_PYTHON_ENTRIES = 256;
 
 Word (*python_callers)(Word* into);
-int (*holds_interpreter)();
-
-struct {
-  void* function;
-  void* (*call)(void*, const char*, ...);
-  Word (*as_word)(void*);
-  void (*release)(void*);
-  Word failures[MOST_PYTHON_ENTRIES];
-} python;
+void* python_dispatcher;
+Word python_failures[MOST_PYTHON_ENTRIES];
 
 Word enter_python(Word index, const Word* words) {
-  void* result = python.call(python.function, "kk", index, words);
-  if (!result) return python.failures[index];
-  Word value = python.as_word(result);
-  python.release(result);
+  void* result = PyObject_CallFunction(python_dispatcher, "kk", index, words);
+  if (!result) return python_failures[index];
+  Word value = PyLong_AsUnsignedLongMask(result);
+  Py_DecRef(result);
   return value;
 }
 
@@ -28,7 +32,14 @@ Word enter_python(Word index, const Word* words) {
 Callers warpdiff::callers() {
   Callers found = {};
   // A thread that has the interpreter may be waiting for our lock.
-  if (python_callers && (!locks_held || holds_interpreter())) found.count = python_callers(found.address);
+  if (!python_callers || (locks_held && !PyGILState_Check())) return found;
+  int state = PyGILState_Ensure();
+  // An array may be freed while an exception is on its way.
+  void *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  found.count = python_callers(found.address);
+  PyErr_Restore(type, value, traceback);
+  PyGILState_Release(state);
   return found;
 }
 
@@ -39,15 +50,13 @@ extern "C" __attribute__((visibility("hidden"))) char python_entries[];
 
 extern "C" {
 
-void warpdiff_use_python(decltype(python_callers) callers, decltype(mark_lines) mark, decltype(holds_interpreter) holds) {
-  python_callers = callers, mark_lines = mark, holds_interpreter = holds;
+void warpdiff_use_python(decltype(python_callers) callers, decltype(mark_lines) mark) {
+  python_callers = PyGILState_Ensure ? callers : nullptr, mark_lines = mark;
 }
 
-void* warpdiff_python_entry(Word index, Word failure, void* function, decltype(python.call) call, decltype(python.as_word) as_word,
-                            decltype(python.release) release) {
+void* warpdiff_python_entry(Word index, Word failure, void* dispatcher) {
   if (index >= MOST_PYTHON_ENTRIES) give_up("Unsupported", "a package has more functions than the emulator stands in for");
-  python.function = function, python.call = call, python.as_word = as_word, python.release = release;
-  python.failures[index] = failure;
+  python_dispatcher = dispatcher, python_failures[index] = failure;
   return python_entries + 16 * index;
 }
 

@@ -1,5 +1,6 @@
 """Triton, which hands PTX to ptxas."""
 
+import re
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -13,9 +14,20 @@ def keep_ptx(compiler: ModuleType) -> None:
     is_static = isinstance(vars(compiler.CUDABackend)["make_cubin"], staticmethod)
 
     def passing(backend: object, ptx: str, *rest: object) -> bytes:
-        return shim.with_ptx(make_cubin(ptx, *rest) if is_static else make_cubin(backend, ptx, *rest), ptx)
+        return shim.with_ptx(make_cubin(ptx, *rest) if is_static else make_cubin(backend, ptx, *rest), _with_true_lines(ptx))
 
     compiler.CUDABackend.make_cubin = passing
+
+
+def _with_true_lines(ptx: str) -> str:
+    """LLVM takes each further line of inline assembly for the next line of the source."""
+
+    def first_only(block: re.Match[str]) -> str:
+        first = re.match(r".*\n(\s*\.loc\s.*\n)?", block[0])
+        assert first
+        return first[0] + re.sub(r"(?m)^\s*\.loc\s.*\n", "", block[0][first.end() :])
+
+    return re.sub(r"// begin inline asm\n(?s:.*?)// end inline asm", first_only, ptx)
 
 
 def tune_once(autotuner: ModuleType) -> None:

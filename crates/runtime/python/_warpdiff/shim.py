@@ -36,12 +36,12 @@ def _mark_lines(source: bytes) -> int:
 
 
 def connect() -> None:
-    library.warpdiff_use_python(_callers, _mark_lines, ctypes.pythonapi.PyGILState_Check)
+    library.warpdiff_use_python(_callers, _mark_lines)
 
 
 def disconnect() -> None:
     """Destructors still call CUDA when Python has gone."""
-    library.warpdiff_use_python(None, None, None)
+    library.warpdiff_use_python(None, None)
 
 
 def call(function: str, *arguments: object) -> int:
@@ -66,11 +66,10 @@ def entry(function: Callable[[Sequence[int]], int], failure: int) -> int:
 
     Unlike a callback of ctypes, it leaves an exception for the caller to find, and then returns `failure`.
     """
-    api, make = ctypes.pythonapi, library.warpdiff_python_entry
+    make = library.warpdiff_python_entry
     make.restype = ctypes.c_void_p
-    helpers = api.PyObject_CallFunction, api.PyLong_AsUnsignedLongMask, api.Py_DecRef
     _entries.append(function)
-    return int(make(WORD(len(_entries) - 1), WORD(failure), ctypes.py_object(_enter), *helpers))
+    return int(make(WORD(len(_entries) - 1), WORD(failure), ctypes.py_object(_enter)))
 
 
 def capsule_name(capsule: object) -> str:

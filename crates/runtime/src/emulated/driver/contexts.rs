@@ -129,6 +129,8 @@ impl Session {
                 self.driver.contexts.is_initialised = true;
                 if a as u32 == 0 { Ok(()) } else { self.refuse(Code::InvalidValue, "the flags must be 0") }
             }
+            // The emulator keeps no log of its own.
+            "cuLogsRegisterCallback" | "cuLogsUnregisterCallback" => Ok(()),
             "cuModuleGetLoadingMode" => self.put_int(a, LAZY_LOADING),
             "cuDeviceGet" => self.check_device(b).and_then(|device| self.put_int(a, device as u32)),
             "cuDeviceGetName" => self.check_device(c).and_then(|_| {
