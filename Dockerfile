@@ -24,10 +24,11 @@ HEALTHCHECK --interval=10s CMD ["curl", "--fail", "--silent", "http://127.0.0.1:
 CMD ["serve"]
 
 FROM base AS worker
-# g++ builds `reference` functions. pip fetches toolkits at run time, since they may not be shipped in an image.
+# g++ builds `reference` functions. pip fetches toolkits and Python environments at run time, since they may not be
+# shipped in an image. Triton and PyTorch's extensions include Python's headers.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ python3-pip \
+    && apt-get install --yes --no-install-recommends g++ python3-dev python3-pip \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /usr/local/bin/warpdiff /usr/local/bin/
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

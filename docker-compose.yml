@@ -9,6 +9,7 @@ x-worker: &worker
     WARPDIFF_WORKER_TOKEN: ${WARPDIFF_WORKER_TOKEN:?set it in .env, to the output of `openssl rand -hex 32`}
   # Workers run strangers' code, so they have no route to the database.
   networks: [fleet]
+  # Toolkits, header libraries and Python environments.
   volumes: ["toolkits:/var/lib/warpdiff"]
   depends_on:
     server: { condition: service_healthy }

@@ -77,7 +77,7 @@ spec:
         - { name: toolkits, emptyDir: {} }
         - { name: scratch, emptyDir: { sizeLimit: 20Gi } }
 ---
-# Workers run strangers' code. They may reach the server, DNS, and public HTTPS for toolkits, and nothing may reach them.
+# Workers run strangers' code. They may reach the server, DNS, and public HTTPS for packages, and nothing may reach them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: { name: warpdiff-worker }

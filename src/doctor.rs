@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::process::Command;
 
-use warpdiff_cuda::{Card, CompileRequest, Fit, Toolkit, Toolkits, Version, conda_command, pip_command, release_for};
+use warpdiff_cuda::{
+    Card, CompileRequest, Environment, Fit, Toolkit, Toolkits, Version, conda_command, pip_command, release_for,
+};
 use warpdiff_repro::Invocation;
 use warpdiff_sandbox::Sandbox;
 use warpdiff_server::postgres::Installation;
@@ -38,7 +40,14 @@ pub(crate) fn run() -> anyhow::Result<()> {
         report("GPU", Err(format!("{why}; cells run on the emulator only")))?;
     }
     report("g++", try_host_compiler(&children))?;
-    report("pip", spell(pip_command(), "`toolkit add VERSION` needs it (`apt install python3-pip`)"))?;
+    let environments = Environment::names();
+    if environments.is_empty() {
+        report("Python", Err("no environment is installed, for scripts; `warpdiff env add` fetches one".to_owned()))?;
+    }
+    for name in environments {
+        report("Python", try_environment(&name, &toolkits))?;
+    }
+    report("pip", spell(pip_command(), "`toolkit add VERSION` and `env add` need it (`apt install python3-pip`)"))?;
     report("conda", spell(conda_command(), "only CUDA 12's nvcc needs it; install micromamba, mamba or conda"))?;
     report("Postgres", find_postgres())?;
     Ok(())
@@ -68,6 +77,21 @@ fn try_toolkit(children: &Children, toolkit: &Toolkit) -> Finding {
     }
     let nvcc = if toolkit.nvcc().is_some() { "with nvcc" } else { "without nvcc, so not for whole programs" };
     Ok(format!("{name}, for sm_{oldest} to sm_{newest}, {nvcc}"))
+}
+
+fn try_environment(name: &str, toolkits: &Toolkits) -> Finding {
+    let environment = Environment::find(name);
+    let environment = environment.map_err(|why| format!("{name}: {why}; `warpdiff env remove {name}` forgets it"))?;
+    let described = format!("{name}: {}", crate::environment::describe(&environment));
+    match environment.cuda_major().map(|major| major.to_string()) {
+        Some(major) if toolkits.find(&major).is_none() => {
+            Err(format!("{described} is built for CUDA {major}; `warpdiff toolkit add {major}` fetches that"))
+        }
+        _ if !environment.has_headers() => {
+            Err(format!("{described} has no Python.h, which Triton and extensions need (`apt install python3-dev`)"))
+        }
+        _ => Ok(described),
+    }
 }
 
 fn try_card(children: &Children, card: &Card) -> Finding {

@@ -19,7 +19,7 @@ mod tools;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use warpdiff_cuda::ToolkitError;
+use warpdiff_cuda::{EnvironmentError, ToolkitError};
 use warpdiff_repro::{Limits, ReproError};
 use warpdiff_worker::SweepError;
 
@@ -75,7 +75,7 @@ enum Command {
     Toolkit(toolkit::Args),
     /// List and fetch versions of CCCL and CUTLASS
     Library(library::Args),
-    /// List, fetch and register Python environments
+    /// List, fetch and remove the Python environments that scripts run in
     Env(environment::Args),
     /// Show what this machine has, what it lacks, and how to get it
     Doctor,
@@ -116,6 +116,7 @@ fn main() -> ExitCode {
             terminal::print_error(&error);
             let is_bad_input = error.is::<ReproError>()
                 || error.downcast_ref().is_some_and(ToolkitError::is_bad_input)
+                || error.downcast_ref().is_some_and(EnvironmentError::is_bad_input)
                 || matches!(error.downcast_ref(), Some(SweepError::Rejected(_)));
             ExitCode::from(if is_bad_input { BAD_INPUT } else { OUR_FAILURE })
         }

@@ -4,7 +4,6 @@ mod common;
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use common::*;
 use serde_json::{Value, json};
@@ -14,25 +13,13 @@ const KERNEL: &str = "#include <cute/answer.hpp>\n__global__ void k(int* out) { 
 const LAUNCH: &str = "block = 1\nargs = [{ len = 1, expect = 42 }]\n";
 
 fn publish(home: &Path, version: &str, answer: &str) {
-    let (stem, tree) = (format!("nvidia_cutlass-{version}"), tempfile::tempdir().unwrap());
     let source = |name: &str| format!("cutlass_library/source/{name}");
-    for (name, text) in [
-        (
-            format!("{stem}.dist-info/METADATA"),
-            format!("Metadata-Version: 2.1\nName: nvidia-cutlass\nVersion: {version}\n"),
-        ),
-        (format!("{stem}.dist-info/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n".to_owned()),
-        (format!("{stem}.dist-info/RECORD"), String::new()),
+    let files = [
         (source("include/cute/answer.hpp"), format!("namespace cute {{ constexpr int answer = {answer}; }}")),
         (source("tools/util/include/cutlass/util/none.h"), String::new()),
         (source("examples/common/helper.h"), "#define FORMAT \"%d\\n\"".to_owned()),
-    ] {
-        fs::create_dir_all(tree.path().join(&name).parent().unwrap()).unwrap();
-        fs::write(tree.path().join(name), text).unwrap();
-    }
-    let mut zip = Command::new("python3");
-    zip.args(["-m", "zipfile", "-c"]).arg(home.join(format!("{stem}-py3-none-any.whl")));
-    assert!(zip.args(["cutlass_library", &format!("{stem}.dist-info")]).current_dir(&tree).status().unwrap().success());
+    ];
+    write_wheel(home, "nvidia-cutlass", version, "", &files);
 }
 
 /// With a store of its own, and with pip kept off the network.

@@ -63,7 +63,9 @@ impl App {
                 });
                 request = serde_json::to_value(SweepRequest { newest_toolkit })?;
             }
-            Kind::Injection => read::<Campaign>(&request)?.validate().map_err(Error::invalid)?,
+            Kind::Injection => {
+                read::<Campaign>(&request)?.validate().and(Campaign::check_subject(&repro)).map_err(Error::invalid)?
+            }
             Kind::Capture => read::<CaptureRequest>(&request)?.validate(&repro).map_err(Error::invalid)?,
             Kind::Bisection => {
                 let bisection: bisect::Request = read(&request)?;
@@ -72,10 +74,11 @@ impl App {
             }
             Kind::Reduction => {
                 let reduction: reduce::Request = read(&request)?;
-                reduction.validate().map_err(Error::invalid)?;
+                reduction.validate_for(&repro).map_err(Error::invalid)?;
                 check_seconds(reduction.seconds, by)?;
             }
             Kind::Code => {
+                code::check_subject(&repro).map_err(Error::invalid)?;
                 let run = request.as_object_mut().and_then(|fields| fields.shift_remove("run"));
                 let run = run.as_ref().map(|run| run.as_str().unwrap_or_default());
                 let mut comparison: code::Request = read(&request)?;

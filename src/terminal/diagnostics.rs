@@ -26,6 +26,11 @@ pub fn render(finding: &Finding, all_cells: &[Cell], read: &dyn Fn(&str) -> Opti
         );
         group = group.element(Snippet::source(text.as_str()).path(file.as_str()).annotations(marks));
     }
+    let own_text = finding.file.as_ref().filter(|_| finding.sites.is_empty()).and_then(|file| read(file));
+    let own_text = own_text.map(|bytes| harmless(&bytes.text())).unwrap_or_default();
+    if let Some((file, span)) = finding.file.as_ref().zip(finding.line.and_then(|line| line_span(&own_text, line))) {
+        group = group.element(Snippet::source(&own_text).path(file).annotation(AnnotationKind::Primary.span(span)));
+    }
     let unplaced = finding.sites.iter().filter(|site| site.file.is_none()).map(Site::describe);
     let members: Vec<&Cell> = finding.cells.iter().filter_map(|&index| all_cells.get(index)).collect();
     let times = if finding.sites.is_empty() || finding.count == 1 {

@@ -7,10 +7,11 @@ use warpdiff_repro::capture::Captured;
 use warpdiff_repro::report::{Cell, LaunchRecord, LineDifference, MaskedLine, ProgramOutput, shape_label};
 
 use super::cells::{first_lines, place};
-use super::{BOLD, harmless, print_sections, table};
+use super::{BOLD, harmless, indented, print_sections, table};
 
 const MAX_DIFFERENCES: usize = 5;
 const MAX_MASKED: usize = 10;
+const TRACEBACK_END: usize = 15;
 const MAX_KERNEL_NAME: usize = 100;
 
 /// As in a unified diff: the reference's line, then the cell's.
@@ -33,9 +34,11 @@ pub(super) fn output(cells: &[Cell]) -> String {
     let ending = program.exit_status.map_or("killed".to_owned(), |status| format!("exit status {status}"));
     let mut text = format!("Output of {} ({ending}):\n", harmless(&place(cell)));
     text += &if program.stdout.is_empty() { "  (nothing)\n".to_owned() } else { first_lines(&program.stdout) };
-    if !program.stderr.is_empty() {
-        text += &format!("Its standard error:\n{}", first_lines(&program.stderr));
+    let stderr = program.stderr_without_traceback();
+    if !stderr.is_empty() {
+        text += &format!("Its standard error:\n{}", first_lines(&stderr));
     }
+    text += &program.traceback.as_deref().map(|traceback| indented(&both_ends(traceback))).unwrap_or_default();
     if !program.masked.is_empty() {
         let row = |MaskedLine { difference, reason }: &MaskedLine| {
             let line = difference.actual.as_ref().or(difference.expected.as_ref()).cloned().unwrap_or_default();
@@ -45,6 +48,16 @@ pub(super) fn output(cells: &[Cell]) -> String {
         text += &format!("Masked, where it differs from the reference:\n{}", table(&rows));
     }
     text
+}
+
+/// A traceback starts in the script and ends in the exception. What lies between is the packages'.
+fn both_ends(traceback: &str) -> String {
+    let mut lines: Vec<String> = traceback.lines().map(str::to_owned).collect();
+    if lines.len() > 2 * TRACEBACK_END + 1 {
+        let left_out = lines.len() - 2 * TRACEBACK_END;
+        lines.splice(TRACEBACK_END..TRACEBACK_END + left_out, [format!("[{left_out} more lines]")]);
+    }
+    lines.join("\n")
 }
 
 fn launch_table(launches: &[LaunchRecord]) -> String {

@@ -9,7 +9,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// toolkit, arch, flags, block, cccl, cutlass, or a param's name
+    /// toolkit, arch, flags, block, cccl, cutlass, a param's name or, for a script, a package's
     #[arg(long)]
     axis: String,
     /// The low end [default: the oldest toolkit or target that can be had, or the repro's lowest value]
@@ -35,7 +35,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (repro, machine, options) = args.subject.open()?;
+    let (repro, machine, mut options) = args.subject.open()?;
+    options.fetch_packages = true;
     let mut request = Request::default();
     (request.axis, request.from, request.to, request.values) = (args.axis, args.from, args.to, args.values);
     (request.every, request.confidence, request.seconds) = (args.every, args.confidence, args.seconds);

@@ -76,6 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(ReproError::new("out", "this format is not text; name a file with --out").into());
     }
     let (repro, machine, options) = args.subject.open()?;
+    request.validate_for(&repro)?;
     // `repro.cu` is a likely name for both.
     let own_file = |name: &String| args.subject.local.folder().join(name).canonicalize().ok();
     if let Some(out) = args.out.as_ref().and_then(|out| out.canonicalize().ok())

@@ -38,6 +38,24 @@ pub fn write_repro(source: &str, fields: &str) -> TempDir {
     folder
 }
 
+/// For pip to find in `folder`. `metadata` is further lines of it.
+pub fn write_wheel(folder: &Path, name: &str, version: &str, metadata: &str, files: &[(String, String)]) {
+    let (stem, tree) = (format!("{}-{version}", name.replace('-', "_")), tempfile::tempdir().unwrap());
+    let records = [
+        ("METADATA", format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}")),
+        ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n".to_owned()),
+        ("RECORD", String::new()),
+    ];
+    for (name, text) in records.map(|(name, text)| (format!("{stem}.dist-info/{name}"), text)).iter().chain(files) {
+        fs::create_dir_all(tree.path().join(name).parent().unwrap()).unwrap();
+        fs::write(tree.path().join(name), text).unwrap();
+    }
+    let mut zip = Command::new("python3");
+    zip.args(["-m", "zipfile", "-c"]).arg(folder.join(format!("{stem}-py3-none-any.whl")));
+    zip.args(fs::read_dir(&tree).unwrap().map(|entry| entry.unwrap().file_name()));
+    assert!(zip.current_dir(&tree).status().unwrap().success());
+}
+
 pub fn json_of(output: &Output) -> Value {
     serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("no JSON: {}", String::from_utf8_lossy(&output.stderr)))

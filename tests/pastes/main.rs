@@ -67,18 +67,19 @@ fn a_ggml_file_runs_without_its_headers() {
 }
 
 #[test]
-fn scripts_give_their_kernel_and_its_launch() {
-    let cupy = run(&sample("cupy_reverse.py"), &ONE_BUILD);
+fn a_kernel_that_is_named_is_taken_from_its_script_with_its_launch() {
+    assert_eq!(import(&sample("cupy_reverse.py"))["kernel"], Value::Null);
+    let cupy = run_kernel("cupy_reverse.py", "reverse_blocks");
     assert_verdict(&cupy, "reproduced");
     assert_eq!((&cupy["cells"][0]["grid"], &cupy["cells"][0]["block"]), (&json!([4, 1, 1]), &json!([128, 1, 1])));
     let lines: Vec<_> = cupy["findings"][0]["sites"].as_array().unwrap().iter().map(|site| &site["line"]).collect();
     assert!(lines.contains(&&json!(11)) && lines.contains(&&json!(12)), "{lines:?}");
 
-    let pycuda = run(&sample("pycuda_matmul.py"), &ONE_BUILD);
+    let pycuda = run_kernel("pycuda_matmul.py", "multiply");
     assert_verdict(&pycuda, "not_reproduced");
     assert_eq!(pycuda["cells"][0]["printed"], "first 48\n");
 
-    let inline = run(&sample("load_inline.py"), &ONE_BUILD);
+    let inline = run_kernel("load_inline.py", "transpose_kernel");
     assert_verdict(&inline, "not_reproduced");
     assert_eq!(inline["cells"][0]["block"], json!([16, 16, 1]));
     assert!(inline["cells"][0]["flags"].as_str().unwrap().contains("-DFACTOR=2"));

@@ -203,9 +203,10 @@ fn git_bisect_finds_the_commit_of_a_header_that_broke_a_kernel() {
 }
 
 #[test]
-fn the_tools_take_a_script_as_it_was_pasted() {
+fn the_tools_take_a_kernel_of_a_script_and_refuse_the_whole() {
     let (script, out) = (Path::new("tests/pastes/samples/cupy_reverse.py"), tempfile::tempdir().unwrap());
-    let options = ["--toolkit", "13.0", "--arch", "sm_90", "--block", "128"];
+    assert!(refusal(&mut tool("code", script, &[])).contains("Capture one of its launches"));
+    let options = ["--toolkit", "13.0", "--arch", "sm_90", "--block", "128", "--kernel", "reverse_blocks"];
     let with = |more: &[&'static str]| [&options, more].concat();
     assert!(each(&answer("code", script, &with(&["--alone"]))["cell"], "sass", "text").concat().contains("LDS"));
     let standalone = String::from_utf8(export(script, &with(&["--format", "standalone"]))).unwrap();

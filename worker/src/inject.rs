@@ -53,6 +53,7 @@ impl Machine {
     ) -> Result<CampaignReport, SweepError> {
         campaign.validate()?;
         let repro = &warpdiff_paste::prepare(repro)?.repro;
+        Campaign::check_subject(repro)?;
         let setup = Setup::new(self, repro, &SweepOptions { engine: Some(Engine::Emulator), ..options.clone() })?;
         let stop = Arc::new(AtomicBool::new(false));
         let runner = &Runner::new(repro, &setup, self.children.interruptible(stop.clone()));

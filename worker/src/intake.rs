@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use warpdiff_cuda::Toolkits;
 use warpdiff_paste::{Intake, reread};
-use warpdiff_repro::report::{Mend, Status};
-use warpdiff_repro::{Files, Repro, Selection};
+use warpdiff_repro::report::{Mend, Status, Verdict};
+use warpdiff_repro::{Files, Report, Repro, Selection};
 
 use crate::{Finished, SweepError};
 
@@ -28,7 +28,15 @@ pub(crate) fn sweep(pasted: &Repro, may_fetch: bool, mut sweep_as_is: impl FnMut
     };
     let mut reading = warpdiff_paste::prepare(pasted)?;
     let mut swept = sweep(&reading);
-    if !is_refused(&swept) || reading.repro.is_script() {
+    if reading.repro.is_script() {
+        let why = swept.as_ref().ok().and_then(|finished| why_unjudged(&finished.report));
+        return match why.and_then(|why| reread::kernel_of_script(pasted, &why)).map(|kernel| sweep(&kernel)) {
+            Some(Ok(finished)) if finished.report.cells.iter().any(|cell| was_built(cell.status)) => Ok(finished),
+            Some(Err(SweepError::Cancelled)) => Err(SweepError::Cancelled),
+            _ => swept,
+        };
+    }
+    if !is_refused(&swept) {
         return swept;
     }
     let mut others = Vec::new();
@@ -52,6 +60,25 @@ pub(crate) fn sweep(pasted: &Repro, may_fetch: bool, mut sweep_as_is: impl FnMut
         }
     }
     swept
+}
+
+/// Where a script's kernel may tell what the script cannot: it is a fragment, it launches nothing, or it needs PyCUDA,
+/// which has no wheel to install.
+fn why_unjudged(report: &Report) -> Option<String> {
+    let mut cells = report.cells.iter().filter(|_| report.verdict == Verdict::Inconclusive);
+    cells.find_map(|cell| {
+        let error = cell.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
+        match cell.status {
+            Status::CompileError => Some(format!("The script is not whole ({error})")),
+            Status::Unsupported if error.contains("pycuda") => {
+                Some("The environment has no PyCUDA for the script".to_owned())
+            }
+            Status::Match if cell.program.as_ref()?.launches.is_empty() => {
+                Some("The script launches nothing".to_owned())
+            }
+            _ => None,
+        }
+    })
 }
 
 /// The newest of each older major version, for a repro that names no toolkit and uses something that ours has dropped.

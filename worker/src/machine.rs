@@ -24,7 +24,7 @@ pub struct MachineOptions {
     /// Run submitted code with no sandbox. It can then read your files and reach the network
     #[arg(long)]
     pub unsafe_no_sandbox: bool,
-    /// Never download a toolkit
+    /// Never download a toolkit, a library or a Python package
     #[arg(long, env = "WARPDIFF_NO_FETCH", value_parser = clap::builder::FalseyValueParser::new())]
     pub no_fetch: bool,
 }
@@ -46,6 +46,7 @@ pub struct MachineInfo {
     pub targets: BTreeMap<String, Vec<u32>>,
     /// Those of a repro that names none.
     pub default_targets: Vec<u32>,
+    pub environments: warpdiff_protocol::Environments,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -95,6 +96,7 @@ impl Machine {
             default_targets: default_targets(&usual, self.card().ok().map(|card| card.sm)),
             cards: self.card().ok().map(card).into_iter().collect(),
             toolkits: toolkits.all().iter().map(name).collect(),
+            environments: crate::environments::describe(),
         }
     }
 

@@ -46,7 +46,7 @@ impl<'a> Setup<'a> {
             None if card.is_ok() => vec![Engine::Gpu, Engine::Emulator],
             None => vec![Engine::Emulator],
         };
-        let python = Environments::new(repro);
+        let python = Environments::new(machine, repro);
         let major = python.base.as_ref().ok().and_then(Environment::cuda_major);
         let (names, toolkits): (Vec<String>, Vec<_>) =
             choose_toolkits(machine, repro, options, card.as_ref().ok().copied(), major).into_iter().unzip();
@@ -84,6 +84,9 @@ impl<'a> Setup<'a> {
                 "the packages of environment `{}` are built for CUDA {major}, and not for toolkit {version}",
                 environment.name
             )),
+            _ if version.major >= 13 && arch_number(&point.arch) < Some(75) => {
+                Err(format!("CUDA {}, which the packages are built for, no longer knows {}", version.major, point.arch))
+            }
             _ => Ok(environment),
         }
     }

@@ -40,6 +40,8 @@ pub struct SweepOptions {
     pub checks: bool,
     /// Downloads toolkits that the repro names and this machine lacks. Not for a stranger's request.
     pub fetch_toolkits: bool,
+    /// Lets a bisection download versions of the Python package that it is asked to walk. Only for the operator.
+    pub fetch_packages: bool,
     /// Trials that have not begun by then are skipped.
     pub time_limit: Duration,
     /// So are those that have not begun once the card, or all the cores together, have worked this long.
@@ -53,6 +55,7 @@ impl Default for SweepOptions {
             engine: None,
             checks: true,
             fetch_toolkits: false,
+            fetch_packages: false,
             time_limit: Duration::MAX,
             gpu_budget: Duration::from_secs(Limits::current().gpu_seconds),
             cpu_budget: Duration::from_secs(Limits::current().cpu_seconds),

@@ -13,11 +13,12 @@ use crate::complete::Survey;
 use crate::edit::{Notes, quoted};
 use crate::extract::{self, Purpose};
 use crate::options::Commands;
+use crate::python::{SCRIPT_NAME, Script, as_script};
 use crate::text::{self, Unwrapped, characters};
 use crate::{import, project, script, standard_headers};
 
 /// A longer source is compiled as it is. Reading one takes about a hundred times its size, at worst.
-const MAX_READ_BYTES: usize = 1 << 20;
+pub(crate) const MAX_READ_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +27,8 @@ pub enum Kind {
     Kernel,
     /// It has a `main()`, and no kernel was asked for.
     Program,
+    /// It is Python, and no kernel was asked for.
+    Script,
     Ptx,
     /// Nothing in it can be run; [`Inspection::mends`] says why.
     Unknown,
@@ -49,6 +52,8 @@ pub struct Inspection {
     pub fields: Map<String, Value>,
     /// What a run will change in the paste.
     pub mends: Vec<Mend>,
+    #[serde(skip)]
+    pub(crate) has_prose: bool,
 }
 
 /// A repro as it is to be compiled.
@@ -78,13 +83,35 @@ pub fn inspect(text: &str, kernel: Option<&str>) -> Inspection {
         let (kind, source_name) =
             if warpdiff_syntax::ptx::is_ptx(text) { (Kind::Ptx, "kernel.ptx") } else { (Kind::Unknown, "kernel.cu") };
         let mends = vec![Mend { file: source_name.to_owned(), line: None, message }];
-        return Inspection { kind, source_name: source_name.to_owned(), kernels: Vec::new(), fields, mends };
+        return Inspection {
+            kind,
+            source_name: source_name.to_owned(),
+            kernels: Vec::new(),
+            fields,
+            mends,
+            has_prose: false,
+        };
     }
     let mut files = Files::from([("kernel.cu".to_owned(), text.into())]);
     let reading = Reading::new("kernel.cu", &fields, &files);
+    let script = Script::read("", text);
+    let is_script = script.is_some();
+    if let Some(mut script) = script.filter(|_| kernel.is_none()) {
+        script.mends.iter_mut().for_each(|mend| mend.file = SCRIPT_NAME.to_owned());
+        return Inspection {
+            kind: Kind::Script,
+            source_name: SCRIPT_NAME.to_owned(),
+            kernels: if reading.paste.script.is_some() { reading.kernels } else { Vec::new() },
+            fields: script.additions(&fields),
+            has_prose: !script.prose.trim().is_empty(),
+            mends: script.mends,
+        };
+    }
+    let has_prose = reading.paste.has_prose;
     let source_name = match (&reading.paste, reading.kind) {
+        _ if is_script => SCRIPT_NAME,
         (Unwrapped { has_prose: true, .. }, _) => "report.md",
-        (Unwrapped { script: Some(_), .. }, _) => "script.py",
+        (Unwrapped { script: Some(_), .. }, _) => SCRIPT_NAME,
         (_, Kind::Ptx) => "kernel.ptx",
         _ => "kernel.cu",
     };
@@ -102,12 +129,15 @@ pub fn inspect(text: &str, kernel: Option<&str>) -> Inspection {
     let (mut mends, _) = reading.mend(&fields, &[], &mut files);
     mends.extend(problem);
     mends.iter_mut().for_each(|mend| mend.file = source_name.to_owned());
-    Inspection { kind, source_name: source_name.to_owned(), kernels, fields, mends }
+    Inspection { kind, source_name: source_name.to_owned(), kernels, fields, mends, has_prose }
 }
 
 /// Adds what a repro leaves out and its source implies. Arguments are guessed only if it has no `args`.
 pub fn complete(repro: &Repro) -> Result<Repro, ReproError> {
     let repro = &as_project(repro)?;
+    if let Some(script) = Script::of(repro) {
+        return rebuild(repro, script.additions(repro.fields()), Files::clone(repro.files()));
+    }
     match read(repro)? {
         Some(reading) if !reading.additions.is_empty() => {
             rebuild(repro, reading.additions, Files::clone(repro.files()))
@@ -119,6 +149,11 @@ pub fn complete(repro: &Repro) -> Result<Repro, ReproError> {
 /// The completed repro, with its sources mended. Preparing that again changes nothing.
 pub fn prepare(repro: &Repro) -> Result<Intake, ReproError> {
     let repro = &as_project(repro)?;
+    if let Some(script) = Script::of(repro) {
+        let additions = script.additions(repro.fields());
+        let (files, mends) = script.mend(repro);
+        return Ok(Intake { repro: rebuild(repro, additions, files)?, mends, is_cut: false });
+    }
     let Some(reading) = read(repro)? else {
         return Ok(Intake::as_it_is(repro.clone()));
     };
@@ -152,13 +187,19 @@ fn described(rows: &[Value], fields: &Map<String, Value>) -> String {
         .join(", ")
 }
 
-/// Unpacked, and with a program's other units and data files named.
+/// Unpacked, with a script's source named as one, and with a program's other units and data files named.
 pub fn as_project(sent: &Repro) -> Result<Repro, ReproError> {
-    let repro = import::unpacked(sent).unwrap_or_else(|| Ok(sent.clone()))?;
+    let repro = as_script(import::unpacked(sent).unwrap_or_else(|| Ok(sent.clone()))?);
     match project::additions(&repro) {
         additions if additions.is_empty() => Ok(repro),
         additions => rebuild(&repro, additions, Files::clone(repro.files())),
     }
+}
+
+/// A script's repro with the fields of the kernel that it launches first, if a string holds one.
+pub(crate) fn with_first_kernel(script: &Repro) -> Option<Repro> {
+    let additions = read(script).ok()??.additions;
+    rebuild(script, additions, Files::clone(script.files())).ok().filter(|repro| !repro.is_program())
 }
 
 fn rebuild(repro: &Repro, additions: Map<String, Value>, files: Files) -> Result<Repro, ReproError> {
@@ -169,7 +210,7 @@ fn rebuild(repro: &Repro, additions: Map<String, Value>, files: Files) -> Result
 
 fn read(repro: &Repro) -> Result<Option<Reading>, ReproError> {
     // A project is compiled as it is. What one file seems to lack may be in another, or come from its build file.
-    if repro.is_project() || repro.is_script() || repro.files()[repro.source_name()].len() > MAX_READ_BYTES {
+    if repro.is_project() || repro.files()[repro.source_name()].len() > MAX_READ_BYTES {
         return Ok(None);
     }
     let reading = Reading::new(repro.source_name(), repro.fields(), repro.files());
@@ -311,8 +352,10 @@ impl Reading {
     }
 
     fn problem(&self) -> Option<&'static str> {
-        let general = "it has no `__global__` function, no `main()` and no PTX";
-        (self.kind == Kind::Unknown).then(|| self.paste.script.as_deref().map_or(general, script::advice))
+        let general = "it has no `__global__` function, no `main()` and no PTX, and is no Python script";
+        let of_script =
+            "no string in this script holds a `__global__` function. Leave out `kernel` and `args` to run it whole";
+        (self.kind == Kind::Unknown).then_some(if self.paste.script.is_some() { of_script } else { general })
     }
 
     /// `fields` are the completed ones. Returns the mends, and [`Intake::is_cut`].

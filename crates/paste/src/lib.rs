@@ -14,6 +14,7 @@ mod import;
 mod intake;
 mod options;
 mod project;
+mod python;
 pub mod reread;
 mod script;
 mod sketch;
@@ -22,3 +23,4 @@ mod text;
 
 pub use import::{MAX_UPLOAD_BYTES, import, load};
 pub use intake::{Inspection, Intake, KernelName, Kind, as_project, complete, inspect, prepare};
+pub use python::as_script;

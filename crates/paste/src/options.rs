@@ -277,7 +277,7 @@ mod tests {
             ("", ", options=('-DT=unsigned int',)", "'-DT=unsigned int' -ftz=true"),
         ] {
             let script = format!("import cupy\n{before}\nk = cupy.RawKernel('''{KERNEL}''', 'k'{arguments})\n");
-            assert_eq!(inspect(&script, None).fields["flags"], json!([flags]));
+            assert_eq!(inspect(&script, Some("k")).fields["flags"], json!([flags]));
         }
     }
 }

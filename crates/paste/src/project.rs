@@ -28,7 +28,8 @@ pub(crate) fn is_unit(name: &str) -> bool {
 
 /// `sources` and `data_files`, for a program that does not give them itself.
 pub(crate) fn additions(repro: &Repro) -> Map<String, Value> {
-    let lacks = |key: &str| repro.is_program() && repro.fields().get(key).is_none_or(Value::is_null);
+    let lacks =
+        |key: &str| repro.is_program() && !repro.is_script() && repro.fields().get(key).is_none_or(Value::is_null);
     let is_data = |name: &&String| {
         let base = name.rsplit('/').next().unwrap_or(name);
         let is_code = is_unit(name) || among(&extension(name), NOT_DATA) || BUILD_FILES.contains(&base);
@@ -38,7 +39,7 @@ pub(crate) fn additions(repro: &Repro) -> Map<String, Value> {
             && repro.fields().get("stdin").is_none_or(|it| it != *name)
     };
     let data = lacks("data_files").then(|| repro.files().keys().filter(is_data).cloned().collect());
-    let units = (lacks("sources") && lacks("build") && !repro.is_script() && repro.files().len() > 1)
+    let units = (lacks("sources") && lacks("build") && repro.files().len() > 1)
         .then(|| other_units(repro.source_name(), repro.files()));
     let lists = [("sources", units), ("data_files", data)].into_iter();
     lists

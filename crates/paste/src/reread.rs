@@ -12,8 +12,8 @@ use warpdiff_syntax::cpp::lex::Code;
 use warpdiff_syntax::cpp::outline::{Outline, Role};
 use warpdiff_syntax::cpp::tokens::Tokens;
 
-use crate::edit::{Notes, listed};
-use crate::intake::as_project;
+use crate::edit::{Notes, listed, quoted};
+use crate::intake::{as_project, with_first_kernel};
 use crate::{Intake, prepare, standard_headers, text};
 
 /// How the front end says that it does not know a name.
@@ -72,6 +72,16 @@ pub fn in_place_of_fragment(pasted: &Repro, tried: &Intake, log: &str) -> Vec<In
     let alone = kernel_alone(pasted, &tried.repro, &missing);
     let alone = alone.map(|it| noted(it, format!("The host code never declares {names}, so the kernel is run alone.")));
     next.into_iter().chain(alone).collect()
+}
+
+/// For a script that has given nothing to judge: the kernel in its strings, alone. `why` is a sentence without its stop.
+pub fn kernel_of_script(pasted: &Repro, why: &str) -> Option<Intake> {
+    let pasted = as_project(pasted).ok()?;
+    let mut intake = prepare(&with_first_kernel(&pasted)?).ok()?;
+    let kernel = quoted(intake.repro.fields().get("kernel")?.as_str()?);
+    let message = format!("{why}, so its kernel {kernel} was run alone.");
+    intake.mends.insert(0, Mend { file: pasted.source_name().to_owned(), line: None, message });
+    Some(intake)
 }
 
 /// Every line keeps its number, so the lines that the first reading took can be blanked in the paste.

@@ -21,7 +21,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, MachineFacts, Problem, Progress};
+use crate::{Environments, Kind, MachineFacts, Problem, Progress};
 
 /// How long the server holds a request for a lease while the queue is empty.
 pub const LONG_POLL: Duration = Duration::from_secs(20);
@@ -50,6 +50,9 @@ pub struct Wish {
     pub kinds: Option<Vec<Kind>>,
     /// The most jobs that it holds at once. The server shares these places out among submitters.
     pub places: Option<u32>,
+    /// Replaces those of its hello, once one has been added or removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environments: Option<Environments>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

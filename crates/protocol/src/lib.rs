@@ -13,7 +13,9 @@ use warpdiff_repro::report::Cell;
 
 pub use self::kind::Kind;
 use self::outlines::{ReportOutline, ReproOutline};
-pub use self::overview::{Card, Fleet, Found, History, Listing, MachineFacts, Offer, RunEntry, Summary, WorkerEntry};
+pub use self::overview::{
+    Card, Environments, Fleet, Found, History, Listing, MachineFacts, Offer, RunEntry, Summary, WorkerEntry,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

@@ -10,7 +10,7 @@ use warpdiff_repro::report::{Cause, Verdict};
 #[derive(ToSchema)]
 #[schema(as = Repro)]
 pub struct ReproOutline {
-    /// The name of the main file.
+    /// The name of the main file. One that ends in `.py` is run as a script.
     #[schema(nullable = false)]
     pub source: Option<String>,
     /// From each name to its text, or to its bytes.
@@ -42,6 +42,9 @@ pub struct ReportOutline {
     pub cells: Vec<Value>,
     #[schema(required = false, value_type = Vec<Object>)]
     pub findings: Vec<Value>,
+    /// For a script: each environment's `name`, its `python` and the versions of its `packages`.
+    #[schema(required = false, value_type = Vec<Object>)]
+    pub environments: Vec<Value>,
     #[serde(flatten)]
     pub others: BTreeMap<String, Value>,
 }

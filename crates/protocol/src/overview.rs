@@ -70,7 +70,11 @@ pub struct MachineFacts {
     pub targets: BTreeMap<String, Vec<u32>>,
     /// Those of a repro that names none.
     pub default_targets: Vec<u32>,
+    pub environments: Environments,
 }
+
+/// By the name of each Python environment: its packages, and the versions of each that can be run.
+pub type Environments = BTreeMap<String, BTreeMap<String, Vec<String>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Card {
@@ -95,6 +99,9 @@ pub struct WorkerEntry {
     pub version: String,
     pub card: Option<Card>,
     pub toolkits: Vec<String>,
+    /// The names of its Python environments.
+    #[serde(default)]
+    pub environments: Vec<String>,
     /// The kind of each job in hand.
     pub running: Vec<Kind>,
     pub draining: bool,
@@ -112,4 +119,7 @@ pub struct Offer {
     /// The `sm` numbers that each toolkit knows.
     pub targets: BTreeMap<String, Vec<u32>>,
     pub default_targets: Vec<u32>,
+    /// By the name of each Python environment: its packages, and the versions of each that can be run.
+    #[serde(default)]
+    pub environments: BTreeMap<String, BTreeMap<String, Vec<String>>>,
 }

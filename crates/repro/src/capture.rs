@@ -32,7 +32,10 @@ pub struct Captured {
 impl CaptureRequest {
     pub fn validate(&self, repro: &Repro) -> Result<(), ReproError> {
         if !repro.is_program() {
-            return Err(ReproError::new("source", "only a whole program, with a `main()`, has launches to capture"));
+            return Err(ReproError::new(
+                "source",
+                "only a whole program, with a `main()`, or a script has launches to capture",
+            ));
         }
         if self.launch == Some(0) { Err(ReproError::new("launch", "launches are counted from 1")) } else { Ok(()) }
     }

@@ -56,6 +56,10 @@ impl Default for Campaign {
 }
 
 impl Campaign {
+    pub fn check_subject(repro: &crate::Repro) -> Result<(), ReproError> {
+        repro.refuse_script("there is no one launch to inject faults into")
+    }
+
     pub fn validate(&self) -> Result<(), ReproError> {
         if (1..=MAX_INJECTIONS).contains(&self.count) {
             return Ok(());

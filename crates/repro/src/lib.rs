@@ -31,7 +31,7 @@ pub use error::ReproError;
 pub use expression::mix;
 pub use format::{
     Axes, Files, LaunchSpec, MAX_FILES_BYTES, MAX_UNITS, Overrides, Param, ProgramSpec, Repro, ScriptSpec, Selection,
-    Subject, arch_number, json_to_toml, toml_to_json,
+    Subject, arch_number, is_python_file, json_to_toml, toml_to_json,
 };
 pub use inputs::{Inputs, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};
@@ -39,8 +39,8 @@ pub use libraries::{Libraries, Library};
 pub use limits::{Limits, Size};
 pub use number::Number;
 pub use packages::{
-    DEFAULT_ENVIRONMENT, Packages, PinnedEnvironment, is_environment_name, is_package_version, package_name,
-    version_matches, version_order,
+    DEFAULT_ENVIRONMENT, Packages, PinnedEnvironment, is_environment_name, is_framework, is_package_version,
+    package_name, version_matches, version_order,
 };
 pub use report::Report;
 pub use reported::reported_targets;

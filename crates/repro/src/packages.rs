@@ -20,6 +20,29 @@ pub struct PinnedEnvironment {
     pub packages: Packages,
 }
 
+/// The packages that a summary names, by how their names start.
+const FRAMEWORKS: [&str; 7] = ["torch", "triton", "cupy", "numba", "pycuda", "cuda-bindings", "numpy"];
+const MOST_NAMED: usize = 8;
+
+pub fn is_framework(package: &str) -> bool {
+    let is_build = |rest: &str| rest.is_empty() || rest.starts_with("-cuda");
+    FRAMEWORKS.iter().any(|name| package.strip_prefix(name).is_some_and(is_build))
+}
+
+impl PinnedEnvironment {
+    /// `Python 3.11.7, torch 2.16.0, triton 3.9.0`. Where it has no framework, its first packages.
+    pub fn outline(&self) -> String {
+        let has_framework = self.packages.keys().any(|name| is_framework(name));
+        let named = self.packages.iter().filter(|(name, _)| is_framework(name) || !has_framework).take(MOST_NAMED);
+        named.fold(format!("Python {}", self.python), |text, (name, version)| format!("{text}, {name} {version}"))
+    }
+
+    /// As in a `requirements.txt`.
+    pub fn requirements(&self) -> String {
+        self.packages.iter().map(|(name, version)| format!("{name}=={version}\n")).collect()
+    }
+}
+
 /// In lower case, with each run of `-`, `_` and `.` as one `-`. None if no package can have that name.
 pub fn package_name(text: &str) -> Option<String> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric();

@@ -4,3 +4,4 @@
 pub mod cpp;
 pub mod flags;
 pub mod ptx;
+pub mod python;

@@ -82,6 +82,12 @@ impl Draft {
         if !named.is_empty() {
             self.set("libraries", named);
         }
+        let packages = places.iter().flat_map(|place| place.packages.keys());
+        let versions = |name: &String| values(&|place| Some(place.packages.get(name)?.as_str().into()));
+        let packages: Map<String, Value> = packages.map(|name| (name.clone(), versions(name).into())).collect();
+        if !packages.is_empty() {
+            self.set("packages", packages);
+        }
         self.fields.shift_remove("block_found");
         for name in places.iter().flat_map(|place| place.params.keys()) {
             if let Some(param) = self.fields.get_mut("params").and_then(|params| params.get_mut(name)) {

@@ -13,7 +13,11 @@ use crate::words::{capitalised, list, numbers};
 pub fn with_newest_toolkit(repro: &Repro, toolkits: &[String]) -> Repro {
     let extended = || {
         let Selection::Listed(own) = &repro.axes().toolkits else { return None };
-        let newest = toolkits.iter().max_by_key(|version| numbers(version))?;
+        // A script's packages are built for one major version.
+        let suits = |version: &&String| {
+            !repro.is_script() || own.iter().any(|it| numbers(it).first() == numbers(version).first())
+        };
+        let newest = toolkits.iter().filter(suits).max_by_key(|version| numbers(version))?;
         let is_older =
             |version: &String| numbers(version) < numbers(newest) && !numbers(newest).starts_with(&numbers(version));
         let mut draft = Draft::of(repro);

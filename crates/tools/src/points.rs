@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use warpdiff_repro::report::{Basis, Cell, Engine, Status, shape_label};
-use warpdiff_repro::{CellState, Grade, Libraries, Library, Report, Repro, ReproError};
+use warpdiff_repro::{CellState, Grade, Libraries, Library, Packages, Report, Repro, ReproError};
 
 /// One value on every axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ pub(crate) struct Coordinates {
     pub toolkit: String,
     #[serde(default)]
     pub libraries: Libraries,
+    #[serde(default, skip_serializing_if = "Packages::is_empty")]
+    pub packages: Packages,
     pub arch: String,
     pub flags: String,
     pub block: String,
@@ -24,6 +26,7 @@ impl Coordinates {
         Self {
             toolkit: cell.toolkit.clone(),
             libraries: cell.libraries.clone(),
+            packages: cell.packages.clone(),
             arch: cell.arch.clone(),
             flags: cell.flags.clone(),
             block: shape_label(cell.block),
@@ -43,7 +46,9 @@ impl Coordinates {
         ];
         let params = self.params.iter().map(|(name, value)| (name.as_str(), other.params.get(name) != Some(value)));
         let libraries = Library::ALL.map(|it| (it.name(), self.libraries.get(&it) != other.libraries.get(&it)));
-        fixed.into_iter().chain(libraries).chain(params).filter_map(|(axis, differs)| differs.then_some(axis)).collect()
+        let packages = self.packages.iter().map(|(name, it)| (name.as_str(), other.packages.get(name) != Some(it)));
+        let axes = fixed.into_iter().chain(libraries).chain(packages).chain(params);
+        axes.filter_map(|(axis, differs)| differs.then_some(axis)).collect()
     }
 }
 

@@ -116,10 +116,11 @@ pub(super) fn place(cell: &Cell) -> String {
 }
 
 /// How a cell was built and run. Every cell gives the same names, so that two can stand side by side.
-pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 16] {
+pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 17] {
     let filled = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let params: Vec<String> = cell.params.iter().map(|(name, value)| format!("{name} = {value}")).collect();
     let libraries: Vec<String> = cell.libraries.iter().map(|(name, version)| format!("{name} {version}")).collect();
+    let packages: Vec<String> = cell.packages.iter().map(|(name, version)| format!("{name} {version}")).collect();
     let binary = match cell.binary {
         Binary::Cubin => "a cubin from the toolkit's assembler",
         Binary::Jit => "PTX, assembled by the driver's JIT",
@@ -131,6 +132,7 @@ pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 16] {
         ("Driver", cell.driver.clone()),
         ("Toolkit", filled(&cell.toolkit)),
         ("Libraries", filled(&libraries.join(", "))),
+        ("Packages", filled(&packages.join(", "))),
         ("Target", filled(&cell.arch)),
         ("Flags", filled(&cell.flags)),
         ("Block", cell.block_shape().map(shape_label)),
@@ -156,6 +158,7 @@ pub(super) fn gist(cell: &Cell) -> Option<String> {
         output.pattern.clone().unwrap_or_else(|| format!("{} of {} differ", output.mismatched, output.len))
     });
     let program = cell.program.as_ref().and_then(|program| match (program.exit_status, program.mismatched_lines) {
+        _ if program.traceback.is_some() => cell.error.as_ref()?.split([':', '\n']).next().map(str::to_owned),
         (Some(status), _) if status != 0 => Some(format!("exit status {status}")),
         (_, lines) => (lines > 0).then(|| format!("wrong in {}", count(lines, "line"))),
     });

@@ -61,6 +61,12 @@ impl ShownRun {
         field(&self.repro, name)
     }
 
+    /// Told without reading the repro again.
+    pub(super) fn is_script(&self) -> bool {
+        let has_args = self.repro.document["args"].as_array().is_some_and(|args| !args.is_empty());
+        self.field("source").is_some_and(warpdiff_repro::is_python_file) && self.field("kernel").is_none() && !has_args
+    }
+
     pub(super) fn title(&self) -> Cow<'_, str> {
         title_of(&self.repro)
     }

@@ -82,8 +82,8 @@ pub(super) async fn admit(
         "WITH run AS (INSERT INTO runs (id, repro_id, kind, request, may_fetch, secret_hash)
                       SELECT $1, id, $3, $4::json, $5, $9 FROM repros WHERE id = $2 RETURNING id),
               counted AS (INSERT INTO admissions (submitter) SELECT $6 WHERE $7)
-         INSERT INTO jobs (run_id, kind, wants_card, toolkits, submitter, turn)
-         SELECT run.id, $3, $8, toolkits, $6,
+         INSERT INTO jobs (run_id, kind, wants_card, toolkits, environments, submitter, turn)
+         SELECT run.id, $3, $8, toolkits, environments, $6,
                 1 + greatest(0, coalesce((SELECT min(turn) FROM jobs WHERE state = 'queued' AND stranded_at IS NULL),
                                          (SELECT min(turn) FROM jobs WHERE state = 'queued')),
                                 (SELECT max(turn) FROM jobs WHERE state = 'running'),

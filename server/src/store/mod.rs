@@ -5,6 +5,7 @@
 mod admission;
 mod blobs;
 mod endings;
+mod environments;
 mod listings;
 mod packing;
 mod parts;
@@ -37,9 +38,10 @@ pub use self::tokens::{Role, TokenEntry};
 use crate::error::Result;
 
 /// In order. A released one is never edited: the database keeps its checksum.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("repros and queue", include_str!("../../../migrations/0001_repros_and_queue.sql")),
     ("run secrets and parts", include_str!("../../../migrations/0002_run_secrets_and_parts.sql")),
+    ("python environments", include_str!("../../../migrations/0003_python_environments.sql")),
 ];
 
 pub(crate) struct Store {

@@ -16,15 +16,15 @@ use crate::error::{Error, Result};
 use crate::id::Id;
 
 /// Takes the first job in turn that this worker can do, unless a ready worker of another sort suits it better: one with
-/// the toolkits that it names, or else one with a card. A sweep's first claim ties it to this worker's GPU model, and
-/// adds a job for each other model.
+/// a script's environment, or else with the toolkits and package versions that it names, or else one with a card. A
+/// sweep's first claim ties it to this worker's GPU model, and adds a job for each other model that could run it.
 ///
 /// A worker that has `$7` places, and jobs in some of them, passes over:
 /// - a submitter who holds as many of its places as are free, so that some are left for those who come later;
 /// - a job that has only just come, while another worker is idle;
 /// - a second job on its last attempt, since one of the two may be what kills the other's workers.
 const CLAIM: &str = "
-    WITH sorts AS MATERIALIZED (SELECT DISTINCT kinds, device, toolkits FROM ready_workers),
+    WITH sorts AS MATERIALIZED (SELECT DISTINCT kinds, device, toolkits, environments FROM ready_workers),
     in_hand AS MATERIALIZED (
         SELECT submitter, attempts FROM jobs WHERE state = 'running' AND worker_id = $1 AND $7::bigint IS NOT NULL),
     next AS (
@@ -33,8 +33,11 @@ const CLAIM: &str = "
           AND NOT EXISTS (
               SELECT FROM sorts
               WHERE jobs.kind = ANY (sorts.kinds) AND (jobs.device IS NULL OR jobs.device = sorts.device)
-                AND (jobs.toolkits <@ sorts.toolkits, wants_card AND sorts.device IS NOT NULL)
-                  > (jobs.toolkits <@ $6, wants_card AND $5 IS NOT NULL))
+                AND (jobs.environments[:1] <@ sorts.environments,
+                     jobs.environments <@ sorts.environments, jobs.toolkits <@ sorts.toolkits,
+                     wants_card AND sorts.device IS NOT NULL)
+                  > (jobs.environments[:1] <@ $9, jobs.environments <@ $9, jobs.toolkits <@ $6,
+                     wants_card AND $5 IS NOT NULL))
           AND (NOT EXISTS (SELECT FROM in_hand)
                OR (SELECT count(*) + count(*) FILTER (WHERE in_hand.submitter = jobs.submitter) FROM in_hand) < $7
                   AND (not_before < now() - interval '1 second' OR NOT EXISTS (
@@ -51,9 +54,11 @@ const CLAIM: &str = "
         DELETE FROM jobs USING claimed
         WHERE NOT claimed.card_only AND jobs.run_id = claimed.run_id AND jobs.card_only AND jobs.device = $5),
     fanned_out AS (
-        INSERT INTO jobs (run_id, kind, card_only, device, wants_card, toolkits, submitter, turn)
-        SELECT DISTINCT run_id, kind, true, sorts.device, true, claimed.toolkits, submitter, turn FROM claimed, sorts
+        INSERT INTO jobs (run_id, kind, card_only, device, wants_card, toolkits, environments, submitter, turn)
+        SELECT DISTINCT run_id, kind, true, sorts.device, true, claimed.toolkits, claimed.environments, submitter, turn
+        FROM claimed, sorts
         WHERE kind = 'sweep' AND NOT card_only AND kind = ANY (sorts.kinds) AND sorts.device <> coalesce($5, '')
+          AND claimed.environments[:1] <@ sorts.environments
           AND NOT EXISTS (SELECT FROM jobs WHERE run_id = claimed.run_id AND card_only AND device = sorts.device))
     SELECT claimed.id, claimed.kind, card_only, request::text, may_fetch, document
     FROM claimed JOIN runs ON runs.id = run_id JOIN repros ON repros.id = repro_id";
@@ -109,9 +114,22 @@ impl Store {
     pub(crate) async fn claim(&self, token: TokenId, worker: &Id, wish: &Wish, length: Duration) -> Result<Claim> {
         let lease = Id::random()?;
         let mut transaction = self.begin_lightly().await?;
-        let (mut kinds, device, toolkits, draining): (Vec<String>, Option<String>, Vec<String>, bool) = sqlx::query_as(
+        if let Some(environments) = &wish.environments {
+            sqlx::query(
+                "UPDATE workers SET environments = $3, machine = jsonb_set(machine::jsonb, '{environments}', $4::jsonb)::json
+                 WHERE id = $1 AND token_id = $2",
+            )
+            .bind(worker.as_str())
+            .bind(token.0)
+            .bind(super::environments::offered_by(environments))
+            .bind(serde_json::to_string(environments)?)
+            .execute(&mut *transaction)
+            .await?;
+        }
+        type Worker = (Vec<String>, Option<String>, Vec<String>, Vec<String>, bool);
+        let (mut kinds, device, toolkits, environments, draining): Worker = sqlx::query_as(
             "UPDATE workers SET seen_at = now() WHERE id = $1 AND token_id = $2 AND set_aside IS NULL
-             RETURNING kinds, device, toolkits, draining",
+             RETURNING kinds, device, toolkits, environments, draining",
         )
         .bind(worker.as_str())
         .bind(token.0)
@@ -131,6 +149,7 @@ impl Store {
             .bind(toolkits)
             .bind(wish.places.map(i64::from))
             .bind(MAX_ATTEMPTS)
+            .bind(environments)
             .fetch_optional(&mut *transaction)
             .await?;
         transaction.commit().await?;

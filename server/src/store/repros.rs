@@ -60,6 +60,7 @@ impl Store {
             Selection::Listed(versions) => versions.clone(),
             Selection::Default | Selection::All => Vec::new(),
         };
+        let environments = super::environments::needed_by(&repro);
         let (listed, manifest) = (submission.listed, submission.manifest.clone());
         let (document, manifest, words) = blocking(move || {
             let (document, manifest) = (repro.to_json(), manifest.unwrap_or_else(|| repro.to_toml()));
@@ -68,8 +69,8 @@ impl Store {
         .await?;
         let mut transaction = self.pool.begin().await?;
         sqlx::query(
-            "INSERT INTO repros (id, forked_from, title, document, manifest, toolkits, secret_hash)
-             VALUES ($1, (SELECT id FROM repros WHERE id = $2), $3, $4, $5, $6, $7)",
+            "INSERT INTO repros (id, forked_from, title, document, manifest, toolkits, secret_hash, environments)
+             VALUES ($1, (SELECT id FROM repros WHERE id = $2), $3, $4, $5, $6, $7, $8)",
         )
         .bind(id.as_str())
         .bind(submission.forked_from.as_ref().map(Id::as_str))
@@ -78,6 +79,7 @@ impl Store {
         .bind(manifest)
         .bind(toolkits)
         .bind(hash(&secret))
+        .bind(environments)
         .execute(&mut *transaction)
         .await?;
         if let Some(words) = words {

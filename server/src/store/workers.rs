@@ -26,8 +26,8 @@ impl Store {
         let id = Id::random()?;
         let toolkits = hello.machine.toolkits.iter().flat_map(|version| version_names(version));
         sqlx::query(
-            "INSERT INTO workers (id, token_id, name, version, kinds, machine, device, toolkits)
-             VALUES ($1, $2, $3, $4, $5, $6::json, $7, $8)",
+            "INSERT INTO workers (id, token_id, name, version, kinds, machine, device, toolkits, environments)
+             VALUES ($1, $2, $3, $4, $5, $6::json, $7, $8, $9)",
         )
         .bind(id.as_str())
         .bind(token.0)
@@ -37,6 +37,7 @@ impl Store {
         .bind(serde_json::to_string(&hello.machine)?)
         .bind(hello.machine.card.as_ref().map(|card| plain_text(&card.name)))
         .bind(toolkits.map(plain_text).collect::<Vec<_>>())
+        .bind(super::environments::offered_by(&hello.machine.environments))
         .execute(&self.pool)
         .await?;
         Ok(id)
@@ -114,6 +115,7 @@ impl Store {
                 version: row.try_get("version")?,
                 card: machine.card.clone(),
                 toolkits: machine.toolkits.clone(),
+                environments: machine.environments.keys().cloned().collect(),
                 running: row.try_get::<Vec<String>, _>("running")?.into_iter().map(Kind::from).collect(),
                 draining: row.try_get("draining")?,
                 set_aside: row.try_get("set_aside")?,
@@ -151,6 +153,15 @@ fn add_to_offer(offer: &mut Offer, machine: MachineFacts) {
     offer.toolkits.sort_by_key(|version| version_order(version));
     offer.toolkits.dedup();
     offer.targets.extend(machine.targets);
+    for (name, packages) in machine.environments {
+        let offered = offer.environments.entry(name).or_default();
+        for (package, versions) in packages {
+            let all = offered.entry(package).or_default();
+            all.extend(versions);
+            all.sort_by_key(|version| warpdiff_repro::version_order(version));
+            all.dedup();
+        }
+    }
     if offer.default_targets.is_empty() {
         offer.default_targets = machine.default_targets;
     }

@@ -57,6 +57,38 @@ fn a_job_goes_to_the_worker_that_suits_it_best() {
 }
 
 #[test]
+fn a_script_goes_to_a_worker_with_its_environment_and_versions() {
+    let site = Site::start();
+    let [gpu, cpu, other] = [Some("H100"), None, None].map(|card| join_with(&site, card, &[]));
+    let lease = |worker: &str, triton: &[&str]| {
+        let wish = json!({ "environments": { "default": { "triton": triton } } });
+        site.fleet(&format!("workers/{worker}/lease"), &wish).json()["repro"]["title"].take()
+    };
+    let script = |title: &str, packages: Value| {
+        let files = json!({ "issue.md": "```python\nimport triton\n```" });
+        site.submit(&json!({ "title": title, "source": "issue.md", "packages": packages, "files": files }))
+    };
+    // Each worker announces its versions with a lease, which is all that is queued.
+    for (worker, versions) in [(&cpu, &["3.6.0+git1", "3.9.0"][..]), (&other, &["3.9.0"])] {
+        script("first", json!({}));
+        assert_eq!(lease(worker, versions), "first");
+    }
+    let old = script("an old Triton", json!({ "Triton": ["3.6", "3.9.0"] }));
+    script("any Triton", json!({}));
+    site.submit(&titled("a kernel"));
+    assert_eq!(site.lease(&gpu)["repro"]["title"], "a kernel");
+    assert_eq!(site.lease(&other)["repro"]["title"], "any Triton");
+    assert_eq!(site.lease(&cpu)["repro"]["source"], "script.py");
+    assert_eq!(site.sql("SELECT count(*)::text FROM jobs WHERE card_only"), "0");
+    let offered = site.get("/api/v1/fleet").json()["offer"]["environments"].take();
+    assert_eq!(offered, json!({ "default": { "triton": ["3.6.0+git1", "3.9.0"] } }));
+    for kind in ["reduction", "code", "injection"] {
+        let refused = site.post(&format!("/api/v1/repros/{old}/runs"), &json!({ "kind": kind }));
+        assert!(refused.text().contains("Capture one of its launches"), "{}", refused.text());
+    }
+}
+
+#[test]
 fn a_job_that_nobody_can_take_says_why_and_ends() {
     let site = Site::start();
     let (h100, a100) = (join_with(&site, Some("H100"), &[]), join_with(&site, Some("A100"), &[]));

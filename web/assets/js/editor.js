@@ -19,6 +19,8 @@ const cuda = cm.StreamLanguage.define({
   },
 });
 
+const python = cm.StreamLanguage.define(cm.python);
+
 const colours = cm.HighlightStyle.define([
   { tag: [cm.tags.keyword, cm.tags.meta], color: "var(--keyword)" },
   { tag: cm.tags.typeName, color: "var(--type)" },
@@ -52,6 +54,8 @@ const theme = cm.EditorView.theme({
 });
 
 export class Editor {
+  language = new cm.Compartment();
+
   /**
    * @param {HTMLElement} host
    * @param {HTMLTextAreaElement} textarea
@@ -72,7 +76,8 @@ export class Editor {
       extensions: [
         [cm.lintGutter(), cm.lineNumbers(), cm.highlightActiveLine(), cm.highlightActiveLineGutter()],
         [cm.history(), cm.drawSelection(), cm.highlightSpecialChars(), cm.highlightSelectionMatches()],
-        [cuda, cm.syntaxHighlighting(colours), cm.bracketMatching(), cm.indentOnInput(), cm.indentUnit.of("    ")],
+        this.language.of(cuda),
+        [cm.syntaxHighlighting(colours), cm.bracketMatching(), cm.indentOnInput(), cm.indentUnit.of("    ")],
         // The form runs on Mod-Enter, and takes dropped files.
         cm.keymap.of([{ key: "Mod-Enter", run: () => true }, cm.indentWithTab]),
         cm.keymap.of([...cm.defaultKeymap, ...cm.historyKeymap, ...cm.searchKeymap]),
@@ -81,6 +86,14 @@ export class Editor {
         [cm.placeholder(textarea.placeholder), theme, mirror],
       ],
     });
+  }
+
+  /** @param {string} name The file's, which tells its language. */
+  colourAs(name) {
+    const wanted = /\.py$/i.test(name) ? python : cuda;
+    if (this.language.get(this.view.state) === wanted) return;
+    // This may be called while the editor is telling of a change, when it takes no other.
+    queueMicrotask(() => this.view.dispatch({ effects: this.language.reconfigure(wanted) }));
   }
 
   /** @param {string} text */

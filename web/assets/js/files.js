@@ -35,6 +35,7 @@ export class Files {
     this.root.prepend(bar);
     this.root.classList.add("tabbed");
     this.select(this.tabs[0]);
+    this.relabel();
   }
 
   /** @param {HTMLElement} panel */
@@ -69,7 +70,17 @@ export class Files {
   }
 
   relabel() {
-    for (const entry of this.tabs) entry.tab.textContent = entry.panel.ariaLabel = this.nameOf(entry);
+    for (const entry of this.tabs) {
+      entry.tab.textContent = entry.panel.ariaLabel = this.nameOf(entry);
+      entry.editor?.colourAs(this.nameOf(entry));
+    }
+    // A script is its own reference, so that tab is offered only while it holds something.
+    const [source, reference] = this.tabs;
+    if (!reference) return;
+    const isUnused = !find(reference.panel, "textarea", HTMLTextAreaElement).value && reference.panel.hidden;
+    reference.tab.hidden = Boolean(
+      isUnused && this.form.querySelector("#environment") && /\.py$/i.test(this.nameOf(source)),
+    );
   }
 
   /** @param {Tab} chosen */
@@ -84,8 +95,8 @@ export class Files {
   /** @param {KeyboardEvent} event */
   step({ key, target }) {
     const distance = { ArrowLeft: -1, ArrowRight: 1 }[key];
-    const next =
-      distance && this.tabs.at((this.tabs.findIndex(({ tab }) => tab === target) + distance) % this.tabs.length);
+    const shown = this.tabs.filter(({ tab }) => !tab.hidden);
+    const next = distance && shown.at((shown.findIndex(({ tab }) => tab === target) + distance) % shown.length);
     if (!next) return;
     this.select(next);
     next.tab.focus();

@@ -6,12 +6,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use warpdiff_cuda::Environment;
 use warpdiff_protocol::fleet::{CardFailure, Hello, Lease, Welcome, Wish};
 use warpdiff_protocol::{Card, Kind, MachineFacts};
 
 use super::{ClientError, RETRY_PAUSE, Worker, job};
 use crate::runner::lock;
-use crate::{Machine, capacity};
+use crate::{Machine, capacity, environments};
 
 /// The most jobs in hand.
 const PLACES: u32 = 16;
@@ -41,7 +42,7 @@ impl<'a> Member<'a> {
     }
 
     fn take_jobs(&self) -> anyhow::Result<()> {
-        let wish = Wish { kinds: None, places: Some(PLACES) };
+        let mut announced = Environment::inventory();
         let abandoned = &|| self.worker.has_left() || self.failure.get().is_some();
         // Each job holds a clone, which a panic drops too.
         let (places, taker) = (Arc::new(()), &thread::current());
@@ -54,7 +55,12 @@ impl<'a> Member<'a> {
                     thread::park_timeout(head_start.unwrap_or(HEAD_START));
                     continue;
                 }
-                let answer = self.next_lease(&wish);
+                let inventory = Environment::inventory();
+                let environments = (inventory != announced).then(environments::describe);
+                let answer = self.next_lease(&Wish { kinds: None, places: Some(PLACES), environments });
+                if answer.is_ok() {
+                    announced = inventory;
+                }
                 let was_connected = std::mem::replace(&mut connected, answer.is_ok());
                 match answer {
                     Ok(None) => {}
@@ -118,6 +124,7 @@ impl<'a> Member<'a> {
                 toolkits: about.toolkits,
                 targets: about.targets,
                 default_targets: about.default_targets,
+                environments: about.environments,
             },
         };
         let Welcome { id } = self.worker.client.post("fleet/workers", &hello)?;

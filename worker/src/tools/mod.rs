@@ -5,9 +5,10 @@ mod code;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use warpdiff_cuda::{Headers, Toolkit, Toolkits};
+use warpdiff_cuda::{Environment, Headers, Toolkit, Toolkits};
 use warpdiff_repro::report::Engine;
-use warpdiff_repro::{Library, Report, Repro, ReproError, Selection};
+use warpdiff_repro::{Report, Repro, ReproError, Selection};
+use warpdiff_tools::bisect::Product;
 use warpdiff_tools::{Progress, Sweeper, bisect, reduce};
 
 use crate::libraries::Chosen;
@@ -26,7 +27,10 @@ impl Machine {
         options: &SweepOptions,
         watch: Watch,
     ) -> Result<bisect::Bisection, SweepError> {
-        bisect::run(&mut Loan::new(self, options, watch), repro, request)
+        let mut loan = Loan::new(self, options, watch);
+        let is_allowed = options.fetch_packages && self.may_fetch && bisect::is_package(repro, &request.axis);
+        loan.package_to_fetch = is_allowed.then(|| request.axis.clone());
+        bisect::run(&mut loan, repro, request)
     }
 
     pub fn reduce(
@@ -59,11 +63,13 @@ struct Loan<'a> {
     latest: Progress,
     /// The toolkits that could not be fetched, and why.
     missing: Vec<(String, String)>,
+    /// The one that the operator has named, never one that only a repro does.
+    package_to_fetch: Option<String>,
 }
 
 impl<'a> Loan<'a> {
     fn new(machine: &'a Machine, options: &'a SweepOptions, watch: Watch<'a>) -> Self {
-        Self { machine, options, watch, latest: Progress::default(), missing: Vec::new() }
+        Self { machine, options, watch, latest: Progress::default(), missing: Vec::new(), package_to_fetch: None }
     }
 
     fn may_fetch(&self) -> bool {
@@ -93,6 +99,23 @@ impl<'a> Loan<'a> {
         Chosen::new(self.machine, repro, &Needs::of(repro), self.may_fetch())
     }
 
+    /// Adds the versions that a repro lists of the package that is being bisected. The inner error is pip's.
+    fn fetch_package(&mut self, repro: &Repro) -> Result<Result<(), ReproError>, SweepError> {
+        let Some((name, script)) = self.package_to_fetch.clone().zip(repro.script()) else { return Ok(Ok(())) };
+        let Ok(environment) = Environment::find(&script.environment) else { return Ok(Ok(())) };
+        let listed = repro.axes().packages.get(&name).into_iter().flatten();
+        for version in listed.filter(|version| environment.exact_version(&name, version).is_none()) {
+            let resumed = self.latest.clone();
+            self.announce(Progress::new(resumed.done, resumed.total, format!("fetching {name} {version}")))?;
+            let fetched = environment.fetch_version(&name, version, &mut |line| tracing::info!("{line}"));
+            self.announce(resumed)?;
+            if let Err(why) = fetched {
+                return Ok(Err(ReproError::new("packages", why.to_string())));
+            }
+        }
+        Ok(Ok(()))
+    }
+
     fn run(
         &mut self,
         repro: &Repro,
@@ -104,6 +127,9 @@ impl<'a> Loan<'a> {
             options.fetch_toolkits = false;
             self.libraries(repro);
             versions.iter().try_for_each(|version| self.toolkit(version, repro.is_program()).map(drop))?;
+        }
+        if let Err(why) = self.fetch_package(repro)? {
+            return Ok(Err(why));
         }
         let (started, mut is_cancelled) = (Instant::now(), false);
         let swept = self.machine.sweep(repro, &options, &mut |_| {
@@ -150,21 +176,32 @@ impl Sweeper for Loan<'_> {
 }
 
 impl bisect::Toolchain for Loan<'_> {
-    fn installed(&mut self, library: Option<Library>) -> Vec<String> {
-        match library {
-            Some(library) => Headers::installed(library).iter().map(|headers| headers.version.to_string()).collect(),
-            None => Toolkits::discover().all().iter().map(|toolkit| toolkit.version().to_string()).collect(),
+    fn installed(&mut self, product: Product) -> Vec<String> {
+        match product {
+            Product::Toolkit => {
+                Toolkits::discover().all().iter().map(|toolkit| toolkit.version().to_string()).collect()
+            }
+            Product::Library(library) => Headers::installed(library).iter().map(|it| it.version.to_string()).collect(),
+            Product::Package { environment, name } => {
+                Environment::find(environment).ok().and_then(|it| it.versions().remove(name)).unwrap_or_default()
+            }
         }
     }
 
-    fn fetchable(&mut self, library: Option<Library>) -> Result<Vec<String>, String> {
-        if !self.may_fetch() {
-            return Err("fetching is not allowed here".to_owned());
+    fn fetchable(&mut self, product: Product) -> Result<Vec<String>, String> {
+        match product {
+            Product::Package { environment, name } if self.package_to_fetch.is_some() => {
+                Environment::find(environment).and_then(|it| it.releases(name)).map_err(|why| why.to_string())
+            }
+            Product::Package { environment, name } => {
+                Err(format!("{} adds another", Environment::command_to_add(environment, name, "VERSION")))
+            }
+            _ if !self.may_fetch() => Err("fetching is not allowed here".to_owned()),
+            Product::Library(library) => Headers::available(library).map_err(|why| why.to_string()),
+            Product::Toolkit => {
+                Ok(Toolkits::available().map_err(|why| why.to_string())?.iter().map(ToString::to_string).collect())
+            }
         }
-        if let Some(library) = library {
-            return Headers::available(library).map_err(|why| why.to_string());
-        }
-        Ok(Toolkits::available().map_err(|why| why.to_string())?.iter().map(ToString::to_string).collect())
     }
 
     fn targets(&mut self, toolkit: &str) -> Vec<u32> {

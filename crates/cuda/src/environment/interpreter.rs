@@ -8,8 +8,9 @@ use warpdiff_repro::{Packages, package_name};
 
 use crate::toolkit::layout;
 
-const QUESTION: &str = "import json, sys; print(); print(json.dumps(dict(executable=sys.executable, \
-    version='%d.%d.%d' % sys.version_info[:3], prefixes=[sys.prefix, sys.base_prefix], path=sys.path)))";
+const QUESTION: &str = "import json, sys, sysconfig; print(); print(json.dumps(dict(executable=sys.executable, \
+    version='%d.%d.%d' % sys.version_info[:3], prefixes=[sys.prefix, sys.base_prefix], path=sys.path, \
+    include=sysconfig.get_path('include'))))";
 
 #[derive(Deserialize)]
 pub(super) struct Interpreter {
@@ -18,6 +19,7 @@ pub(super) struct Interpreter {
     pub version: String,
     prefixes: Vec<PathBuf>,
     pub path: Vec<PathBuf>,
+    pub include: PathBuf,
 }
 
 impl Interpreter {

@@ -1,14 +1,18 @@
 //! Python environments: an interpreter and its packages, fetched into our store or registered where they are.
 
+mod fetch;
 mod interpreter;
+mod overlay;
+mod uv;
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use warpdiff_repro::{DEFAULT_ENVIRONMENT, Packages, PinnedEnvironment, is_environment_name};
 
 use crate::ToolkitError;
 use crate::toolkit::{home, layout, stored};
+pub use fetch::DEFAULT_PACKAGES;
 use interpreter::{Interpreter, packages_in};
 
 /// In an environment's folder, the file that holds its interpreter's path. It is written last.
@@ -21,12 +25,34 @@ pub enum EnvironmentError {
     BadName(String),
     #[error("environment `{0}` is not installed; {how}", how = how_to_add(.0))]
     Missing(String),
+    #[error("environment `{0}` is there already; `warpdiff env remove {0}` makes room for another")]
+    Exists(String),
+    #[error(
+        "environment `{environment}` has no {package} {version}; {} adds it",
+        Environment::command_to_add(environment, package, version)
+    )]
+    MissingVersion { environment: String, package: String, version: String },
+    #[error("{0} was not added to that environment with `--package`")]
+    NotAdded(String),
+    #[error("another package that the repro lists brings its own {package}, in place of {version}")]
+    Conflict { package: String, version: String },
+    #[error("`{0}` is neither a package, such as `triton==3.6.0`, nor a wheel's file")]
+    BadRequirement(String),
+    #[error("pip could not fetch {what}:\n{log}")]
+    Fetch { what: String, log: String },
     #[error("{0}")]
     BadInterpreter(String),
     #[error("could not write to {}: {error}", path.display())]
     Store { path: PathBuf, error: io::Error },
     #[error(transparent)]
     Toolkit(#[from] ToolkitError),
+}
+
+impl EnvironmentError {
+    /// Whether the request was wrong, rather than the machine or the network.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Fetch { .. } | Self::Store { .. } | Self::Toolkit(_))
+    }
 }
 
 fn how_to_add(name: &str) -> String {
@@ -50,6 +76,7 @@ pub struct Environment {
     /// The interpreter's own `sys.path`.
     pub path: Vec<PathBuf>,
     pub packages: Packages,
+    include: PathBuf,
 }
 
 impl Environment {
@@ -77,22 +104,13 @@ impl Environment {
             python: interpreter.executable,
             python_version: interpreter.version,
             path: interpreter.path,
+            include: interpreter.include,
         })
     }
 
-    /// Makes [`Self::find`] find this interpreter from now on. Nothing of it is changed.
-    pub fn register(name: &str, python: &Path) -> Result<Self, EnvironmentError> {
-        let (folder, environment) = (folder_of(name)?, Self::of(name, python)?);
-        let private: Vec<PathBuf> = env::home_dir().into_iter().chain(home()).collect();
-        if let Some(open) = environment.folders.iter().find(|it| private.iter().any(|private| private.starts_with(it)))
-        {
-            let why = format!("scripts could read all of {}; use a venv that has a folder of its own", open.display());
-            return Err(EnvironmentError::BadInterpreter(why));
-        }
-        let path = environment.python.as_os_str().as_encoded_bytes();
-        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(RECORD), path));
-        written.map_err(|error| EnvironmentError::Store { path: folder, error })?;
-        Ok(environment)
+    /// Whether it has `Python.h`, which Triton's launchers and PyTorch's extensions include.
+    pub fn has_headers(&self) -> bool {
+        self.include.join("Python.h").is_file()
     }
 
     /// The major version of CUDA that its packages are built for, if any of them says.

@@ -46,7 +46,7 @@ pub(super) fn available() -> Result<Vec<Version>, ToolkitError> {
 }
 
 /// The store, held for one fetch at a time across processes. The kernel frees the lock when its holder dies.
-pub(super) struct Store {
+pub(crate) struct Store {
     pub folder: PathBuf,
     pub scratch: TempDir,
     _lock: File,

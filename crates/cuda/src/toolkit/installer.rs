@@ -9,7 +9,7 @@ use super::{ToolkitError, Version};
 const LOG_LINES: usize = 8;
 
 /// Takes a line for each step.
-pub(super) type Progress<'a> = &'a mut dyn FnMut(&str);
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(&str);
 
 /// The way to run pip on this machine, if there is one.
 pub fn pip_command() -> Option<Command> {
@@ -24,7 +24,8 @@ pub fn conda_command() -> Option<Command> {
 fn first_that_runs(ways: &[&[&str]]) -> Option<Command> {
     let command = |way: &&[&str]| {
         let mut command = Command::new(way[0]);
-        command.args(&way[1..]).stdin(Stdio::null());
+        // `python3 -m` imports from the working folder, which may be a stranger's repro.
+        command.args(&way[1..]).stdin(Stdio::null()).current_dir("/");
         command
     };
     let runs = |way: &&&[&str]| command(way).arg("--version").output().is_ok_and(|output| output.status.success());
@@ -32,17 +33,17 @@ fn first_that_runs(ways: &[&[&str]]) -> Option<Command> {
 }
 
 /// Finding pip takes as long as a small install, so it is found once.
-pub(super) struct Pip(Command);
+pub(crate) struct Pip(Command);
 
 impl Pip {
-    pub(super) fn find() -> Result<Self, ToolkitError> {
+    pub(crate) fn find() -> Result<Self, ToolkitError> {
         pip_command().map(Self).ok_or(ToolkitError::NoPip)
     }
 
-    fn command(&self, words: &[&str]) -> Command {
+    pub(crate) fn command(&self, words: &[&str]) -> Command {
         let mut pip = Command::new(self.0.get_program());
         pip.args(self.0.get_args()).args(words).args(["--no-input", "--disable-pip-version-check"]);
-        pip.stdin(Stdio::null()).env("PYTHONUNBUFFERED", "1").env("PIP_REQUIRE_VIRTUALENV", "0");
+        pip.stdin(Stdio::null()).current_dir("/").env("PYTHONUNBUFFERED", "1").env("PIP_REQUIRE_VIRTUALENV", "0");
         pip
     }
 
@@ -50,7 +51,7 @@ impl Pip {
         self.obtain(&["download", "--dest"], into, &[requirement.into()], progress)
     }
 
-    pub(super) fn install(&self, into: &Path, requirements: &[String], progress: Progress) -> Result<(), String> {
+    pub(crate) fn install(&self, into: &Path, requirements: &[String], progress: Progress) -> Result<(), String> {
         self.obtain(&["install", "--no-compile", "--no-user", "--target"], into, requirements, progress)
     }
 
@@ -65,9 +66,15 @@ impl Pip {
 
     /// The package's releases that have a wheel for this machine.
     pub(super) fn versions(&self, package: &str) -> Result<Vec<Version>, String> {
-        let log = run(self.command(&["index", "versions", "--only-binary=:all:", package]), &mut |_| ())?;
+        Ok(self.releases(&[], package)?.iter().filter_map(|version| Version::parse(version)).collect())
+    }
+
+    /// The same as pip writes them. `options` go before pip's command.
+    pub(crate) fn releases(&self, options: &[&str], package: &str) -> Result<Vec<String>, String> {
+        let words = [options, &["index", "versions", "--only-binary=:all:", package]].concat();
+        let log = run(self.command(&words), &mut |_| ())?;
         let list = log.iter().find_map(|line| line.strip_prefix("Available versions: "));
-        Ok(list.ok_or("pip listed no versions")?.split(", ").filter_map(Version::parse).collect())
+        Ok(list.ok_or("pip listed no versions")?.split(", ").map(str::to_owned).collect())
     }
 }
 
@@ -79,7 +86,7 @@ pub(super) fn conda_install(into: &Path, packages: &[String], progress: Progress
 }
 
 /// Reports each download as it starts, and answers with the other lines; on failure, with the last few of them.
-fn run(mut command: Command, progress: Progress) -> Result<Vec<String>, String> {
+pub(crate) fn run(mut command: Command, progress: Progress) -> Result<Vec<String>, String> {
     let mut log = Vec::new();
     let follow = || {
         let (output, writer) = io::pipe()?;
@@ -89,7 +96,9 @@ fn run(mut command: Command, progress: Progress) -> Result<Vec<String>, String> 
         for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line).trim().to_owned();
             match ["Downloading ", "Using cached "].iter().find_map(|verb| line.strip_prefix(verb)) {
-                Some(file) if file.contains(".whl ") => progress(file.rsplit('/').next().unwrap_or(file)),
+                Some(file) if file.contains(".whl ") || file.ends_with("MiB)") => {
+                    progress(file.rsplit('/').next().unwrap_or(file))
+                }
                 // The index's address may hold a password.
                 _ if line.starts_with("Looking in") => {}
                 _ => log.push(line),

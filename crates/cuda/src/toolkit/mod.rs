@@ -1,8 +1,8 @@
 //! Toolkits: an NVRTC and its headers, found on this machine or fetched into our store.
 
-mod fetch;
+pub(crate) mod fetch;
 mod fit;
-mod installer;
+pub(crate) mod installer;
 pub(crate) mod layout;
 mod libraries;
 mod packages;
@@ -34,7 +34,7 @@ pub enum ToolkitError {
     BadVersion(String),
     #[error("toolkit {0} is older than 11.7, the first that NVIDIA publishes as a package")]
     TooOld(String),
-    #[error("pip is needed to fetch a toolkit: install it (`apt install python3-pip`), or add one with `--path`")]
+    #[error("pip is needed to fetch that: install it (`apt install python3-pip`), or add one with `--path`")]
     NoPip,
     #[error("pip could not fetch toolkit {spec}:\n{log}")]
     Fetch { spec: String, log: String },

@@ -1,9 +1,12 @@
 //! Finds the repro among the files of an archive or a folder.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
-use warpdiff_repro::{Files, toml_to_json};
-use warpdiff_syntax::cpp::includes::Include;
+use warpdiff_repro::{Files, is_python_file, toml_to_json};
+use warpdiff_syntax::cpp::includes::{Include, resolve};
 use warpdiff_syntax::cpp::{among, defines_main};
+use warpdiff_syntax::python;
 
 use super::Draft;
 use crate::edit::listed;
@@ -13,6 +16,7 @@ use crate::{Kind, inspect};
 /// What may be the source, from the likeliest.
 const SOURCES: [&[&str]; 5] = [&["cu"], &["py"], &["ptx"], &["cpp", "cc", "cxx", "c", "cuh"], &["md"]];
 const EXTRAS: [&str; 4] = ["test", "bench", "example", "cmakefiles/"];
+const NO_ENTRIES: &str = "setup.py conftest.py __init__.py";
 const MAX_CANDIDATES: usize = 16;
 
 fn inside(files: Files, folder: &str) -> Files {
@@ -46,7 +50,7 @@ pub(super) fn without_manifest(files: Files) -> Result<Draft, String> {
         folders.rfind(|folder| files.keys().all(|name| name.starts_with(folder))).unwrap_or_default().to_owned();
     let files = inside(files, &common);
     let program = program(&files)?;
-    let source = program.map_or_else(|| source(&files), Ok)?;
+    let source = program.or_else(|| script_that_builds(&files)).map_or_else(|| source(&files), Ok)?;
     let mut fields = Map::from_iter([("source".to_owned(), Value::from(source))]);
     fields.extend(program.and_then(|source| build_file(source, &files)).map(|file| ("build".to_owned(), file.into())));
     Ok(Draft { fields, files })
@@ -91,10 +95,35 @@ fn program(files: &Files) -> Result<Option<&str>, String> {
     if names.len() > 1 { Err(several(&names)) } else { Ok(names.pop()) }
 }
 
+/// Those that no other imports. A `setup.py` only builds.
+fn entry_scripts(files: &Files) -> Vec<&str> {
+    let scripts = || files.iter().filter(|(name, file)| is_python_file(name) && file.len() <= MAX_FILE_BYTES);
+    let imported: HashSet<String> = scripts().flat_map(|(name, file)| paths_from(name, &file.text())).collect();
+    let is_entry =
+        |name: &&str| !imported.contains(*name) && !among(name.rsplit('/').next().unwrap_or(name), NO_ENTRIES);
+    scripts().map(|(name, _)| name.as_str()).filter(is_entry).collect()
+}
+
+fn paths_from(name: &str, script: &str) -> Vec<String> {
+    let beside = name.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let paths = python::paths_named(script).into_iter().flat_map(|path| [resolve(beside, &path), Some(path)]);
+    paths.flatten().filter(|path| path != name).collect()
+}
+
+/// The only script, if it compiles one of the CUDA files itself.
+fn script_that_builds(files: &Files) -> Option<&str> {
+    let [only] = entry_scripts(files)[..] else { return None };
+    paths_from(only, &files[only].text()).iter().any(|path| is_unit(path) && files.contains_key(path)).then_some(only)
+}
+
 fn source(files: &Files) -> Result<&str, String> {
     for extensions in SOURCES {
-        let names: Vec<&str> =
-            files.keys().map(String::as_str).filter(|name| extensions.contains(&extension(name).as_str())).collect();
+        let names: Vec<&str> = match extensions {
+            ["py"] => entry_scripts(files),
+            _ => {
+                files.keys().map(String::as_str).filter(|name| extensions.contains(&extension(name).as_str())).collect()
+            }
+        };
         if names.len() > MAX_CANDIDATES {
             return Err(several(&names));
         }
@@ -108,5 +137,8 @@ fn source(files: &Files) -> Result<&str, String> {
             _ => return Err(several(&found.iter().map(|(name, _)| *name).collect::<Vec<_>>())),
         }
     }
-    Err(format!("none of {} is a repro.toml, or has a kernel or a `main()`", listed(files.keys().map(String::as_str))))
+    Err(format!(
+        "none of {} is a repro.toml, a script, or has a kernel or a `main()`",
+        listed(files.keys().map(String::as_str))
+    ))
 }

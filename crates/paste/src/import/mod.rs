@@ -117,7 +117,7 @@ fn folder_of(path: &Path) -> PathBuf {
 /// Loads a repro together with the files around it that define what its program only declares.
 fn with_other_units(path: &Path, overrides: &Overrides, in_subfolders: bool) -> Result<Repro, ReproError> {
     let repro = Repro::load_with(path, overrides)?;
-    let is_open = repro.is_program() && !repro.fields().contains_key("sources");
+    let is_open = repro.is_program() && !repro.is_script() && !repro.fields().contains_key("sources");
     if !is_open || !project::wants_other_units(repro.source_name(), repro.files()) {
         return complete(&repro);
     }
@@ -180,7 +180,7 @@ fn draft(name: &str, contents: &[u8]) -> Result<Draft, ReproError> {
         return Err(error(inspection.mends.last().map(|mend| mend.message.clone()).unwrap_or_default()));
     }
     let mut draft = Draft::of_source(if is_named { name } else { &inspection.source_name }, contents.clone());
-    if inspection.source_name.ends_with(".md") && text.len() <= MAX_REPORT_BYTES {
+    if inspection.has_prose && !warpdiff_repro::is_python_file(name) && text.len() <= MAX_REPORT_BYTES {
         describe_report(&text.replace("\r\n", "\n"), &mut draft.fields);
     }
     Ok(draft)

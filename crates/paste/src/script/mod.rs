@@ -1,4 +1,5 @@
-//! CUDA in the strings of a Python script, as CuPy, PyCUDA and PyTorch's `load_inline` take it. No Python is run.
+//! CUDA in the strings of a Python script, as CuPy, PyCUDA and PyTorch's `load_inline` take it. This is for a script
+//! that cannot be run, and for a repro that asks for one kernel alone.
 
 mod flags;
 mod launches;
@@ -41,22 +42,6 @@ pub(crate) fn is_python(text: &str) -> bool {
     text.lines().any(|line| {
         (is_import(line) && !line.contains(';')) || line.starts_with("@cuda.jit") || line.starts_with("@triton.")
     })
-}
-
-/// What to do about a script that holds no CUDA.
-pub(crate) fn advice(script: &str) -> &'static str {
-    match () {
-        _ if script.contains("triton") => {
-            "Triton makes its kernel only as the script runs. Save `kernel[grid](...).asm[\"ptx\"]` to a .ptx file, and give that"
-        }
-        _ if script.contains("numba") || script.contains("cuda.jit") => {
-            "Numba makes its kernel only as the script runs. Save `kernel.inspect_asm(kernel.signatures[0])` to a .ptx file, and give that"
-        }
-        _ if script.contains("ElementwiseKernel") || script.contains("ReductionKernel") => {
-            "this script's library writes the kernel only as it runs. With CuPy, set CUPY_CACHE_SAVE_CUDA_SOURCE=1 and give the .cu file from ~/.cupy/kernel_cache"
-        }
-        _ => "this is Python, and no string in it holds a `__global__` function. Give the file that has the kernel",
-    }
 }
 
 /// The script, and its CUDA on the lines where it stands. None if the text is not Python.

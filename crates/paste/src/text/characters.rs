@@ -6,7 +6,7 @@ use warpdiff_syntax::cpp::tokens::{Kind, Token};
 
 const COLOUR: &str = "\x1b[";
 
-fn is_odd_space(letter: char) -> bool {
+pub(crate) fn is_odd_space(letter: char) -> bool {
     !letter.is_ascii() && is_space(letter)
 }
 

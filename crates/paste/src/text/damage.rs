@@ -11,7 +11,7 @@ use warpdiff_syntax::cpp::lex::Code;
 use warpdiff_syntax::cpp::outline::Outline;
 use warpdiff_syntax::cpp::tokens::{Kind, Token, Tokens};
 
-const ENTITIES: [(&str, &str); 8] = [
+pub(crate) const ENTITIES: [(&str, &str); 8] = [
     ("&lt;", "<"),
     ("&gt;", ">"),
     ("&quot;", "\""),

@@ -1,9 +1,9 @@
 //! Finds the code in a paste and undoes what was done to it on the way. Every line keeps its number.
 
 pub(crate) mod characters;
-mod damage;
+pub(crate) mod damage;
 pub(crate) mod markdown;
-mod prose;
+pub(crate) mod prose;
 mod stars;
 mod stray;
 mod versions;

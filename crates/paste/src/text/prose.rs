@@ -13,7 +13,7 @@ const KEYWORDS: &str =
 const DIRECTIVES: &str = "include define undef if ifdef ifndef elif else endif pragma error warning line";
 
 /// Takes off what stands before every line: a reply's `>`, or a listing's numbers.
-pub(super) fn without_margin(text: String, notes: &mut Notes) -> String {
+pub(crate) fn without_margin(text: String, notes: &mut Notes) -> String {
     let filled = || text.lines().map(str::trim_start).filter(|line| !line.is_empty());
     let digits = |line: &str| line.bytes().take_while(u8::is_ascii_digit).count();
     let numbers = || filled().map(|line| line[..digits(line)].parse::<u32>().ok());

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use warpdiff_syntax::cpp::includes::{Include, resolve};
 use warpdiff_syntax::flags::{Role, values_of};
+use warpdiff_syntax::python;
 
 use super::document::toml_to_json;
 use super::files::{self, Files, MAX_FILES, MAX_FILES_BYTES};
-use super::{Repro, field::Field};
+use super::{Repro, field::Field, is_python_file};
 use crate::{Bytes, ReproError};
 
 /// What a command line changes in a repro as it is read.
@@ -116,6 +117,9 @@ impl Folder {
             for included in Include::all(&contents.text().replace('\r', "\n")) {
                 self.add_header(beside, included.name, &search_path, &mut unscanned)
                     .map_err(|why| ReproError::new(&name, why))?;
+            }
+            for path in is_python_file(&name).then(|| python::paths_named(&contents.text())).into_iter().flatten() {
+                self.add_header(beside, &path, &[], &mut unscanned).map_err(|why| ReproError::new(&name, why))?;
             }
         }
         Ok(())

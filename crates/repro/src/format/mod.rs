@@ -30,7 +30,7 @@ use launch::Geometry;
 pub(crate) use launch::whole_number;
 pub use load::Overrides;
 pub use program::{MAX_UNITS, ProgramSpec};
-pub use script::ScriptSpec;
+pub use script::{ScriptSpec, is_python_file};
 
 const FIELDS: [&str; 35] = [
     "title",
@@ -284,6 +284,15 @@ impl Repro {
 
     pub fn script(&self) -> Option<&ScriptSpec> {
         if let Subject::Script(script) = &self.subject { Some(script) } else { None }
+    }
+
+    /// An error for a script, from a tool that works on one kernel's source.
+    pub fn refuse_script(&self, tool: &str) -> Result<(), ReproError> {
+        let message = format!(
+            "a script builds and launches its own kernels, so {tool}. Capture one of its launches \
+             (`warpdiff capture`, or Capture on a cell's page) and use that repro, or name the `kernel` in its string"
+        );
+        if self.is_script() { Err(ReproError::new("source", message)) } else { Ok(()) }
     }
 
     /// A script is one too.

@@ -8,12 +8,12 @@ use crate::{DEFAULT_ENVIRONMENT, ReproError, is_environment_name};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ScriptSpec {
-    /// Its `files` are the data files, and every `.py` file but the source.
+    /// Its `files` are all the repro's but the source: a script may import, compile or read any of them.
     pub program: ProgramSpec,
     pub environment: String,
 }
 
-pub(super) fn is_python_file(name: &str) -> bool {
+pub fn is_python_file(name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("py"))
 }
 
@@ -25,8 +25,8 @@ impl ScriptSpec {
             return Ok(None);
         }
         let mut program = ProgramSpec::read_fields(table, source, files)?;
-        let modules = files.iter().filter(|(name, _)| is_python_file(name) && *name != source);
-        program.files.extend(modules.map(|(name, bytes)| (name.clone(), bytes.clone())));
+        let others = files.iter().filter(|(name, _)| *name != source);
+        program.files.extend(others.map(|(name, bytes)| (name.clone(), bytes.clone())));
         (program.sources, program.build) = (Vec::new(), None);
         Ok(Some(Self { program, environment }))
     }

@@ -7,7 +7,7 @@ use super::axis::Axis;
 use super::cause::{Conclusion, unknown};
 use super::points::Judged;
 use super::wording::{first_line, locate};
-use crate::report::{Cause, Engine, Status};
+use crate::report::{Cause, Cell, Engine, Status};
 
 impl Inquiry<'_> {
     /// For failures to which no checker objects.
@@ -52,6 +52,16 @@ impl Inquiry<'_> {
             ),
         })
     }
+}
+
+/// A script that passes clears nothing if no kernel of it has run: PyTorch's own operators, for one, run only on a card.
+pub(super) fn untested(passing: &[&Judged]) -> Option<(String, String)> {
+    let mut cells = passing.iter().flat_map(|point| &point.cells).filter(|cell| cell.passes()).map(|cell| &cell.cell);
+    let launches = |cell: &Cell| cell.program.as_ref().is_some_and(|program| !program.launches.is_empty());
+    (!cells.any(|cell| cell.engine == Engine::Gpu || launches(cell))).then(|| {
+        let advice = "Add the call that shows the fault. If that is in a package's own kernels, it takes a card.";
+        ("The script ran to its end, but launched no kernel on the emulator.".to_owned(), advice.to_owned())
+    })
 }
 
 fn ending(cell: &Assessment) -> String {

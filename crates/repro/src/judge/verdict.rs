@@ -114,6 +114,9 @@ impl Inquiry<'_> {
         }
         if passing.is_empty() {
             return Some(match cells().find(|cell| cell.status == Status::CompileError) {
+                Some(cell) if self.repro.is_script() => {
+                    ("The script is damaged, or a part of it is missing.".to_owned(), reason(cell))
+                }
                 Some(cell) => ("It does not compile for any target.".to_owned(), reason(cell)),
                 None => {
                     let ran = cells().find(|cell| cell.status == Status::Skipped && cell.program.is_some());
@@ -131,9 +134,12 @@ impl Inquiry<'_> {
                         _ => ("Nothing could be run.", cells().next_back()),
                     };
                     let why = cell.map_or("The repro leaves no cell for this engine.".to_owned(), reason);
-                    (headline.to_owned(), capitalised(&why))
+                    (wording::of_subject(self.repro, headline), capitalised(&why))
                 }
             });
+        }
+        if let Some(doubt) = self.repro.is_script().then(|| super::script::untested(passing)).flatten() {
+            return Some(doubt);
         }
         let axes = self.repro.axes();
         let asked_for = |judged: &&Judged| !axes.blocks_guessed || judged.point.block == axes.blocks[0];

@@ -27,6 +27,11 @@ pub(super) fn is_on_host(finding: &Finding) -> bool {
         || finding.timeline.is_some()
 }
 
+/// Our own words, with a script called a script.
+pub(super) fn of_subject(repro: &Repro, words: &str) -> String {
+    if repro.is_script() { words.replacen("he program", "he script", 1) } else { words.to_owned() }
+}
+
 pub(super) fn capitalised(sentence: &str) -> String {
     let mut letters = sentence.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
@@ -58,7 +63,7 @@ fn symptom(judged: &Judged, detail: bool) -> (String, String) {
         judged.cells.iter().find_map(Assessment::exception).filter(|_| cell.status == Status::Mismatch)
     {
         let line = raised.line.filter(|_| detail).map(|line| format!(" (line {line})")).unwrap_or_default();
-        return ("the script".to_owned(), format!("raises {}{line}", raised.variable.as_deref().unwrap_or_default()));
+        return ("the program".to_owned(), format!("raises {}{line}", raised.variable.as_deref().unwrap_or_default()));
     }
     let name = cell.cuda_error.as_ref().filter(|_| detail).map_or_else(String::new, |name| format!(" ({name})"));
     let (subject, predicate) = match (cell.status, cell.outputs.iter().find(|output| output.mismatched > 0)) {
@@ -144,7 +149,7 @@ pub(super) fn failure_headline(repro: &Repro, axes: &[Axis], failing: &[&Judged]
     for words in symptoms(detail).into_iter().take(MAX_CLAUSES + 1) {
         let points: Vec<&Judged> = failing.iter().copied().filter(|point| symptom(point, detail) == words).collect();
         let (subject, predicate) = words;
-        let lead = if subject == last_subject { String::new() } else { format!("{subject} ") };
+        let lead = if subject == last_subject { String::new() } else { of_subject(repro, &format!("{subject} ")) };
         clauses.push(format!("{lead}{predicate}{}", places(repro, axes, &points)));
         last_subject = subject;
     }
@@ -249,7 +254,7 @@ pub(super) fn not_tested(repro: &Repro, points: &[Judged]) -> Vec<String> {
     let outputs = || cells().flat_map(|cell| &cell.outputs);
     let stated = outputs().any(|output| matches!(output.reference, Basis::Expect | Basis::Check | Basis::Function));
     if repro.is_program() {
-        phrases.push("the program's own logic (it is its own reference, beyond its exit status)".to_owned());
+        phrases.push(of_subject(repro, "the program's own logic (it is its own reference, beyond its exit status)"));
     } else if !stated && outputs().next().is_some() {
         phrases.push("the kernel's own logic (it is its own reference; add `expect` or a `reference`)".to_owned());
     }

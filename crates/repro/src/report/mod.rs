@@ -551,6 +551,19 @@ impl Finding {
 }
 
 impl Report {
+    /// Each of the cells' notes, once.
+    pub fn notes(&self) -> Vec<String> {
+        let mut seen = std::collections::HashSet::new();
+        self.cells.iter().flat_map(|cell| &cell.notes).filter(|note| seen.insert(*note)).cloned().collect()
+    }
+
+    /// Each environment in a line: `default: Python 3.11.7, torch 2.16.0`.
+    pub fn environment_outlines(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self.environments.iter().map(|it| format!("{}: {}", it.name, it.outline())).collect();
+        lines.dedup();
+        lines
+    }
+
     /// Every stored output, expected output and PTX that the report points at.
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
         self.cells.iter().chain(self.evidence.iter().map(|evidence| &evidence.cell)).flat_map(Cell::digests)

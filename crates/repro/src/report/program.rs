@@ -30,6 +30,16 @@ pub struct ProgramOutput {
     pub launches: Vec<LaunchRecord>,
 }
 
+impl ProgramOutput {
+    /// For showing the two side by side.
+    pub fn stderr_without_traceback(&self) -> String {
+        match self.traceback.as_deref().map(str::trim).filter(|traceback| !traceback.is_empty()) {
+            Some(traceback) => self.stderr.replacen(traceback, "", 1).trim_end().to_owned(),
+            None => self.stderr.clone(),
+        }
+    }
+}
+
 /// One side is missing where a line was added or lost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LineDifference {
@@ -57,6 +67,8 @@ named_enum! {
         Address = "address",
         /// The card's name, properties or target.
         Device = "device",
+        /// The version of a Python package that is swept.
+        Version = "version",
         /// Floats within the tolerance.
         Rounding = "rounding",
         /// Device `printf` in another order.

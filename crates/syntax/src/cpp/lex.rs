@@ -69,19 +69,23 @@ impl<'a> Code<'a> {
 }
 
 pub fn python(text: &str) -> Vec<Token<'_>> {
+    let mut tokens: Vec<Token> = python_tokens(text).collect();
+    pair_brackets(&mut tokens);
+    tokens
+}
+
+/// One by one, and with no bracket paired.
+pub fn python_tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     let mut scanner = Scanner { text, at: 0, line: 1 };
     let mut depth = 0usize;
-    let tokens = std::iter::from_fn(|| scanner.next(python_token)).filter(|token| {
+    std::iter::from_fn(move || scanner.next(python_token)).filter(move |token| {
         match token.text {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" => depth = depth.saturating_sub(1),
             _ => {}
         }
         token.kind != Kind::Newline || depth == 0
-    });
-    let mut tokens: Vec<Token> = tokens.collect();
-    pair_brackets(&mut tokens);
-    tokens
+    })
 }
 
 struct Scanner<'a> {

@@ -8,7 +8,7 @@ mod wording;
 
 use serde::{Deserialize, Serialize};
 use warpdiff_repro::report::{Binary, Engine, Status};
-use warpdiff_repro::{Library, Repro, ReproError};
+use warpdiff_repro::{Library, Repro, ReproError, package_name};
 use warpdiff_syntax::cpp::includes::Include;
 
 use crate::Sweeper;
@@ -24,7 +24,7 @@ const MAX_SCANNED_BYTES: usize = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Request {
-    /// `toolkit`, `arch`, `flags`, `block`, `cccl`, `cutlass`, or a param's name.
+    /// `toolkit`, `arch`, `flags`, `block`, `cccl`, `cutlass`, a param's name or, for a script, a package's.
     pub axis: String,
     /// The ends. Without them: every toolkit or target that can be had, or the span of the repro's own values.
     pub from: Option<String>,
@@ -67,7 +67,7 @@ impl Request {
     pub fn validate_for(&self, repro: &Repro) -> Result<(), ReproError> {
         self.validate()?;
         let axes = axes(repro);
-        if !axes.contains(&self.axis) {
+        if !axes.contains(&self.axis) && !is_package(repro, &self.axis) {
             let message = format!("this repro has no axis `{}`; use one of {}", self.axis, axes.join(", "));
             return Err(ReproError::new("axis", message));
         }
@@ -80,17 +80,52 @@ impl Request {
 }
 
 /// Those along which the repro can be bisected.
+/// A script can also be bisected along any other package.
 pub fn axes(repro: &Repro) -> Vec<String> {
+    let params = repro.axes().params.iter().map(|param| param.name.clone());
+    if repro.is_script() {
+        let packages = repro.axes().packages.keys().cloned();
+        return ["toolkit", "arch"].map(str::to_owned).into_iter().chain(packages).chain(params).collect();
+    }
     let fixed =
         ["toolkit", "arch", "flags"].into_iter().chain((!repro.is_program()).then_some("block")).map(str::to_owned);
     let libraries = Library::ALL.into_iter().filter(|it| library_of(repro, it.name()).is_some() && uses(repro, *it));
-    let params = repro.axes().params.iter().map(|param| param.name.clone());
     fixed.chain(libraries.map(|library| library.name().to_owned())).chain(params).collect()
 }
 
 /// The library that an axis stands for. A param of the same name comes first.
 fn library_of(repro: &Repro, axis: &str) -> Option<Library> {
-    axis.parse().ok().filter(|_| repro.axes().params.iter().all(|param| param.name != axis))
+    axis.parse().ok().filter(|_| !repro.is_script() && !is_param(repro, axis))
+}
+
+fn is_param(repro: &Repro, axis: &str) -> bool {
+    repro.axes().params.iter().any(|param| param.name == axis)
+}
+
+/// Whether an axis stands for a Python package, by its normalised name.
+pub fn is_package(repro: &Repro, axis: &str) -> bool {
+    let is_other = ["toolkit", "arch", "flags", "block", "device"].contains(&axis) || is_param(repro, axis);
+    repro.is_script() && !is_other && package_name(axis).is_some_and(|name| name == axis)
+}
+
+/// That of which there are releases.
+#[derive(Clone, Copy, Debug)]
+pub enum Product<'a> {
+    Toolkit,
+    Library(Library),
+    Package { environment: &'a str, name: &'a str },
+}
+
+impl<'a> Product<'a> {
+    fn along(repro: &'a Repro, axis: &'a str) -> Option<Self> {
+        match repro.script() {
+            _ if axis == "toolkit" => Some(Self::Toolkit),
+            Some(script) if is_package(repro, axis) => {
+                Some(Self::Package { environment: &script.environment, name: axis })
+            }
+            _ => library_of(repro, axis).map(Self::Library),
+        }
+    }
 }
 
 fn uses(repro: &Repro, library: Library) -> bool {
@@ -118,7 +153,7 @@ pub struct Bisection {
     pub confidence: Option<f64>,
     /// The limit on time or on steps ended the search early.
     pub cut_short: bool,
-    /// Along `toolkit` or a library: why releases that are not installed were left out.
+    /// Along `toolkit`, a library or a package: why releases that are not installed were left out.
     pub installed_only: Option<String>,
 }
 
@@ -191,11 +226,11 @@ pub struct Stretch {
 
 /// What a sweeper can build with.
 pub trait Toolchain: Sweeper {
-    /// Exact versions of the library, or with none of the toolkit.
-    fn installed(&mut self, library: Option<Library>) -> Vec<String>;
+    /// Exact versions.
+    fn installed(&mut self, product: Product) -> Vec<String>;
 
     /// Those that it can fetch, or why it can fetch none.
-    fn fetchable(&mut self, library: Option<Library>) -> Result<Vec<String>, String>;
+    fn fetchable(&mut self, product: Product) -> Result<Vec<String>, String>;
 
     /// The `sm` numbers that an installed toolkit knows.
     fn targets(&mut self, toolkit: &str) -> Vec<u32>;

@@ -51,8 +51,16 @@ impl<'a, B: Toolchain> Prober<'a, B> {
         let failure = nearest_pair(&survey, rank).map(|(bad, _)| bad.clone());
         let home = failure.as_ref().or(survey.iter().find(ran)).or(survey.first()).cloned();
         let home = home.ok_or_else(|| ReproError::new("axis", format!("nothing to bisect: {}", report.summary)))?;
-        let baseline = (repro.is_program() || survey.iter().filter(ran).any(|point| point.is_relative()))
+        let mut baseline = (repro.is_program() || survey.iter().filter(ran).any(|point| point.is_relative()))
             .then(|| baseline(&survey, &home));
+        // A repro that does not list the package ran with its environment's own.
+        if super::is_package(repro, &request.axis) && !home.place.packages.contains_key(&request.axis) {
+            let own = report.environments.first().and_then(|pinned| pinned.packages.get(&request.axis));
+            match own.zip(baseline.as_mut()) {
+                Some((own, baseline)) => drop(baseline.packages.insert(request.axis.clone(), own.clone())),
+                None => baseline = None,
+            }
+        }
         Ok(Self { sweeper, repro, request, survey, home, failure, baseline, seen: HashMap::new(), deadline })
     }
 
@@ -67,6 +75,9 @@ impl<'a, B: Toolchain> Prober<'a, B> {
             "arch" => place.arch = value.to_owned(),
             "flags" => place.flags = value.to_owned(),
             "block" => place.block = value.to_owned(),
+            name if super::is_package(self.repro, name) => {
+                drop(place.packages.insert(name.to_owned(), value.to_owned()))
+            }
             other => match super::library_of(self.repro, other) {
                 Some(library) => drop(place.libraries.insert(library, value.to_owned())),
                 None => drop(place.params.insert(other.to_owned(), value.parse().unwrap_or_default())),

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 use warpdiff_repro::report::shape_label;
-use warpdiff_repro::{Repro, ReproError, Selection};
+use warpdiff_repro::{Repro, ReproError, Selection, is_package_version, version_matches, version_order};
 
 use super::prober::Prober;
-use super::{Toolchain, library_of};
+use super::{Product, Toolchain, is_package, library_of};
 use crate::words::numbers;
 
 /// A toolkit costs a download, so this many in a row may be inferred. A fault that comes and goes within them is missed.
@@ -33,6 +33,10 @@ pub(super) fn spelled(of: &Repro, axis: &str, value: &str) -> Result<String, Rep
     if let Some(library) = library_of(of, axis) {
         let fields = json!({ "source": "k.cu", "files": { "k.cu": "" }, "libraries": { axis: value } });
         return Ok(Repro::from_json(fields)?.axes().libraries[&library][0].clone());
+    }
+    if is_package(of, axis) {
+        let version = Some(value.trim().to_lowercase()).filter(|version| is_package_version(version));
+        return version.ok_or_else(|| ReproError::new(axis, format!("`{value}` is not a version such as 3.6.0")));
     }
     if !["toolkit", "arch", "flags", "block"].contains(&axis) {
         let number = value.trim().parse::<i64>().map(|number| number.to_string());
@@ -68,7 +72,12 @@ impl Scale {
                 from.and_then(|end| end.parse().ok()),
                 to.and_then(|end| end.parse().ok()),
             ),
-            None => Self::of_named(prober, from.as_deref(), to.as_deref()),
+            None => match Product::along(prober.repro, axis) {
+                Some(package @ Product::Package { .. }) => {
+                    Self::of_package(prober, package, from.as_deref(), to.as_deref())
+                }
+                product => Self::of_named(prober, product, from.as_deref(), to.as_deref()),
+            },
         };
         if request.every {
             scale.stride = 0;
@@ -76,6 +85,9 @@ impl Scale {
         match &scale.values {
             Values::Listed(values) if values.len() > 1 => Ok(scale),
             Values::Integers { first, last } if first < last => Ok(scale),
+            _ if let Some(why) = scale.installed_only.as_ref().filter(|_| is_package(prober.repro, axis)) => {
+                Err(ReproError::new("axis", format!("there are not two versions of {axis} to compare: {why}")))
+            }
             _ => Err(ReproError::new(
                 "axis",
                 format!(
@@ -95,7 +107,31 @@ impl Scale {
         Self { values: Values::Integers { first, last }, landmarks: landmarks.collect(), stride, installed_only: None }
     }
 
-    fn of_named<B: Toolchain>(prober: &mut Prober<B>, from: Option<&str>, to: Option<&str>) -> Self {
+    fn of_package<B: Toolchain>(
+        prober: &mut Prober<B>,
+        package: Product,
+        from: Option<&str>,
+        to: Option<&str>,
+    ) -> Self {
+        let (installed, fetchable) = (prober.sweeper.installed(package), prober.sweeper.fetchable(package));
+        let is_new = |release: &&String| !installed.iter().any(|version| version_matches(release, version));
+        let mut values: Vec<String> =
+            installed.iter().chain(fetchable.iter().flatten().filter(is_new)).cloned().collect();
+        values.retain(|version| {
+            let reaches = |end: &str| version_order(version) <= version_order(end) || version_matches(end, version);
+            from.is_none_or(|end| version_order(version) >= version_order(end)) && to.is_none_or(reaches)
+        });
+        values.sort_by_key(|version| version_order(version));
+        let landmarks = (0..).zip(&values).filter(|(_, it)| installed.contains(it)).map(|(index, _)| index).collect();
+        Self { values: Values::Listed(values), landmarks, stride: TOOLKIT_STRIDE, installed_only: fetchable.err() }
+    }
+
+    fn of_named<B: Toolchain>(
+        prober: &mut Prober<B>,
+        product: Option<Product>,
+        from: Option<&str>,
+        to: Option<&str>,
+    ) -> Self {
         let axis = prober.request.axis.as_str();
         let key = |value: &str| if axis == "block" { vec![numbers(value).iter().product()] } else { numbers(value) };
         let library = library_of(prober.repro, axis);
@@ -108,11 +144,11 @@ impl Scale {
         let mut values: Vec<(String, bool)> = own.map(|value| (value.clone(), true)).collect();
         let mut installed_only = None;
         match axis {
-            _ if axis == "toolkit" || library.is_some() => {
+            _ if let Some(product) = product => {
                 // One that could not be had keeps the repro's loose spelling.
                 values.retain(|(version, _)| numbers(version).len() == 3);
-                values.extend(prober.sweeper.installed(library).into_iter().map(|version| (version, true)));
-                match prober.sweeper.fetchable(library) {
+                values.extend(prober.sweeper.installed(product).into_iter().map(|version| (version, true)));
+                match prober.sweeper.fetchable(product) {
                     Ok(mut versions) => {
                         // A bare release stands for the version of it that is at hand.
                         versions.retain(|it| values.iter().all(|(known, _)| !numbers(known).starts_with(&numbers(it))));

@@ -19,7 +19,8 @@ pub(super) fn held(repro: &Repro, place: &Coordinates, axis: &str) -> String {
     ];
     let params = place.params.iter().map(|(name, value)| (name.as_str(), Some(format!("{name} = {value}"))));
     let libraries = place.libraries.iter().map(|(it, version)| (it.name(), Some(format!("{it} {version}"))));
-    let others = fixed.into_iter().chain(libraries).chain(params).filter(|(name, _)| *name != axis);
+    let packages = place.packages.iter().map(|(name, version)| (name.as_str(), Some(format!("{name} {version}"))));
+    let others = fixed.into_iter().chain(libraries).chain(packages).chain(params).filter(|(name, _)| *name != axis);
     others.filter_map(|(_, text)| text).collect::<Vec<_>>().join(", ")
 }
 

@@ -186,9 +186,14 @@ pub trait Compiler: Sweeper {
 }
 
 /// Builds the request's cells afresh. Unless it has been resolved, the repro is swept first.
+/// A script has no build of ours to list.
+pub fn check_subject(repro: &Repro) -> Result<(), ReproError> {
+    repro.refuse_script("there is no code to list")
+}
+
 pub fn run<W: Compiler>(compiler: &mut W, repro: &Repro, request: &Request) -> Result<Comparison, W::Error> {
     let mut request = request.clone();
-    request.validate()?;
+    request.validate().and(check_subject(repro))?;
     if request.builds.is_empty() {
         compiler.announce(Progress::new(0, 3, "running the repro as it is"))?;
         request.resolve(&compiler.sweep(repro, None, crate::sweeper::SURVEY_LIMIT)??)?;

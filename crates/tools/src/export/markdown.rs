@@ -12,6 +12,7 @@ const MAX_ROWS: usize = 40;
 const MAX_COLUMNS: usize = 16;
 const MAX_FINDINGS: usize = 8;
 const MAX_INLINE_FILES: usize = 32_000;
+const MAX_TRACEBACK: usize = 3000;
 const MAX_PHRASE: usize = 1200;
 
 /// Text that stays text on one line: no markup, link, mention or cross-reference. A pair of backticks still marks code.
@@ -61,6 +62,7 @@ pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> St
         let is_ours = cells.peek().is_some() && cells.all(is_added) && found.kind != FindingKind::AssumesBlock;
         finding(found) + if is_ours { " (only at block shapes that warpdiff added)" } else { "" }
     });
+    let traceback = failing.and_then(|(cell, _)| cell.program.as_ref()?.traceback.as_ref());
     let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n");
     let sections = [
         repro.title().map(|title| format!("### {}", text(title))),
@@ -68,6 +70,8 @@ pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> St
         report.explanation.as_ref().map(|why| format!("{}{}", cause.unwrap_or("**Why.** ".to_owned()), text(why))),
         Some(matrix(report, &is_added)),
         failing.map(|(cell, _)| format!("At {}: {}", escaped(&label(cell)), text(first_line(&symptom(cell))))),
+        traceback
+            .map(|text| fenced("text", &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TRACEBACK))..])),
         Some(bullets(findings.collect())),
         Some(format!("**Environment**\n\n{}", bullets(environment(repro, report)))),
         Some(files(repro)),
@@ -113,7 +117,10 @@ fn matrix(report: &Report, is_added: &dyn Fn(&Cell) -> bool) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let heading: String = blocks.iter().map(|block| format!(" block {block} |")).collect();
+    let heading: String = blocks
+        .iter()
+        .map(|block| if block == "program" { " result |".to_owned() } else { format!(" block {block} |") })
+        .collect();
     let lines: String = rows.iter().take(MAX_ROWS).map(line).collect();
     let is_cut = rows.len() > MAX_ROWS || blocks.len() < all_blocks.len();
     let cut = if is_cut { format!("\n\nThis is part of the {} cells.", entries.len()) } else { String::new() };
@@ -138,6 +145,8 @@ fn environment(repro: &Repro, report: &Report) -> Vec<String> {
     let lines = [
         ("Toolkits", distinct(ran().map(|cell| cell.toolkit.clone())).join(", ")),
         ("Libraries", distinct(libraries.map(|(name, version)| format!("{name} {version}"))).join(", ")),
+        ("Python", report.environment_outlines().join("; ")),
+        ("Notes", report.notes().join(" ")),
         ("GPU", if cards.is_empty() { "none was used".to_owned() } else { cards.join("; ") }),
         ("Reported on", repro.reported_on().unwrap_or_default().to_owned()),
         ("Reference", report.references.join(" ")),
@@ -154,6 +163,7 @@ fn listing(name: &str, bytes: &[u8]) -> String {
     let heading = text(&format!("`{name}`"));
     let language = match name.rsplit('.').next() {
         Some("cu" | "cuh") => "cuda",
+        Some("py") => "python",
         Some("toml") => "toml",
         _ => "",
     };

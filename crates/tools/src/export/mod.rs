@@ -82,6 +82,14 @@ impl Request {
         }
     }
 
+    pub fn validate_for(&self, repro: &Repro) -> Result<(), ReproError> {
+        match self.format {
+            Format::Standalone => self.validate().and(repro.refuse_script("it makes no standalone .cu")),
+            Format::Npy | Format::Csv => self.validate().and(repro.refuse_script("we know of no buffers in it")),
+            _ => self.validate(),
+        }
+    }
+
     /// All that [`export`] may look up, for a caller that has to fetch them first.
     pub fn blobs(&self, report: &Report) -> Vec<Digest> {
         let cell = select(report, self.cell.as_deref()).ok().filter(|_| self.format.is_of_a_cell());
@@ -101,7 +109,7 @@ pub type Blobs<'a> = &'a dyn Fn(Digest) -> Option<Bytes>;
 
 /// An archive needs no report; all else does.
 pub fn export(repro: &Repro, report: Option<&Report>, request: &Request, blobs: Blobs) -> Result<Export, ReproError> {
-    request.validate()?;
+    request.validate_for(repro)?;
     let report = || report.ok_or_else(|| ReproError::new("format", "the repro has no report yet"));
     // A cell ran the repro with its paste mended and its arguments filled in.
     let prepared = request.format.is_of_a_cell().then(|| warpdiff_paste::prepare(repro)).transpose()?;

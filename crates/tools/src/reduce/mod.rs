@@ -35,6 +35,10 @@ impl Request {
     pub fn validate(&self) -> Result<(), ReproError> {
         check_seconds(self.seconds)
     }
+
+    pub fn validate_for(&self, repro: &Repro) -> Result<(), ReproError> {
+        self.validate().and(repro.refuse_script("it cannot be reduced"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,7 +87,7 @@ impl Size {
 }
 
 pub fn run<B: Sweeper>(sweeper: &mut B, repro: &Repro, request: &Request) -> Result<Reduction, B::Error> {
-    request.validate()?;
+    request.validate_for(repro)?;
     let mut search = Search::start(sweeper, repro, request)?;
     match shrink(&mut search) {
         Err(Halt::Failed(error)) => Err(error),

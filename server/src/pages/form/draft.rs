@@ -252,7 +252,7 @@ impl Draft {
             return Err(Problem::in_field("source", "The source is empty. Paste a kernel."));
         }
         manifest.insert("files".into(), files.into());
-        Ok(Repro::from_json(manifest.into())?)
+        Ok(warpdiff_paste::as_script(Repro::from_json(manifest.into())?))
     }
 
     /// The id of the input to mark for an error in a field such as `args[1].len`.

@@ -6,7 +6,7 @@ use warpdiff_protocol::Problem;
 use super::lists::{self, each, to_input, to_toml};
 
 /// In the order in which the TOML view lists them.
-pub(super) const NAMES: [&str; 19] = [
+pub(super) const NAMES: [&str; 21] = [
     "title",
     "link",
     "reported_on",
@@ -21,6 +21,8 @@ pub(super) const NAMES: [&str; 19] = [
     "arch",
     "toolkit",
     "flags",
+    "environment",
+    "packages",
     "repeat",
     "argv",
     "stdin",
@@ -29,11 +31,12 @@ pub(super) const NAMES: [&str; 19] = [
 ];
 
 /// Their chips are checkboxes of one name, whose values are kept a line each.
-pub(super) const AXES: [&str; 4] = ["block", "arch", "toolkit", "flags"];
+pub(super) const AXES: [&str; 5] = ["block", "arch", "toolkit", "flags", "packages"];
 
 pub(super) fn read(name: &str, text: &str) -> Result<Value, Problem> {
     Ok(match name {
         "params" => lists::params(text)?,
+        "packages" => lists::packages(text)?,
         "block" => lists::shapes(text),
         "threads" | "grid" => lists::dimensions(text),
         "shared" | "repeat" => lists::number_or_text(text),
@@ -53,6 +56,14 @@ pub(super) fn write(name: &str, value: &Value) -> Option<String> {
     let text = match name {
         "notes" => value.as_str()?.trim().to_owned(),
         "params" => value.as_object()?.iter().map(|(key, value)| to_toml(key, value)).collect::<Vec<_>>().join(", "),
+        "packages" => {
+            let version = |name: &str, version: &Value| Some(format!("{name}=={}", version.as_str()?));
+            let all =
+                value.as_object()?.iter().flat_map(|(name, all)| each(all).iter().map(move |it| version(name, it)));
+            // One version may be written without a list, which the input cannot show.
+            let text = all.collect::<Option<Vec<_>>>()?.join("\n");
+            return (!text.is_empty() && lists::packages(&text).is_ok()).then_some(text);
+        }
         "stdin" => value.as_str().filter(|text| !text.trim().is_empty() && !text.contains('\r'))?.to_owned(),
         "threads" | "grid" | "data_files" => items(", ")?,
         "ignore_lines" => items("\n")?,

@@ -100,6 +100,21 @@ pub(super) fn flag_sets(text: &str) -> Value {
     lines.map(|line| if line == "none" || line == "\"\"" { "" } else { line }).collect()
 }
 
+/// `triton==3.6` or `triton 3.6, 3.9`, a package on each line.
+pub(super) fn packages(text: &str) -> Result<Value, Problem> {
+    let mut packages = std::collections::BTreeMap::<&str, Vec<&str>>::new();
+    for line in text.lines() {
+        match split(line, |c| c == '=' || between_words(c)).collect::<Vec<_>>()[..] {
+            [] => {}
+            [name] => {
+                return Err(Problem::in_field("packages", format!("Give `{name}` a version, as in `triton==3.6`.")));
+            }
+            [name, ref versions @ ..] => packages.entry(name).or_default().extend(versions),
+        }
+    }
+    Ok(json!(packages))
+}
+
 /// `n = 1000, m = [1, 2]`.
 pub(super) fn params(text: &str) -> Result<Value, Problem> {
     let mut params = Map::new();

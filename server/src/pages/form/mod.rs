@@ -20,7 +20,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use warpdiff_paste::{Inspection, Kind};
 use warpdiff_protocol::Problem;
-use warpdiff_repro::{Report, Repro};
+use warpdiff_repro::{DEFAULT_ENVIRONMENT, Report, Repro};
 
 use self::draft::{Draft, ExtraFile};
 use self::offers::Offers;
@@ -79,7 +79,11 @@ impl FormPage {
     }
 
     fn has_main(&self) -> bool {
-        self.inspection.kind == Kind::Program
+        matches!(self.inspection.kind, Kind::Program | Kind::Script)
+    }
+
+    fn is_script(&self) -> bool {
+        self.is_program() && self.inspection.kind == Kind::Script
     }
 
     fn is_program(&self) -> bool {
@@ -100,11 +104,25 @@ impl FormPage {
     fn kind(&self) -> &'static str {
         match self.inspection.kind {
             _ if self.draft.filled("source").is_none() => "Paste and run",
+            _ if self.is_script() => "A Python script",
             _ if self.is_program() => "A whole program",
             Kind::Ptx => "A kernel in PTX",
-            Kind::Kernel | Kind::Program => "A CUDA kernel",
+            Kind::Kernel | Kind::Program | Kind::Script => "A CUDA kernel",
             _ => "No kernel found yet",
         }
+    }
+
+    /// What a repro gets that chooses no target, and no toolkit.
+    fn defaults(&self) -> (&'static str, &'static str) {
+        match self.is_script() {
+            true => ("With none, the card's own or sm_90.", "With none, the newest that suits its packages."),
+            false => ("With none, a spread.", "With none, the newest."),
+        }
+    }
+
+    fn environments_offered(&self) -> String {
+        let others = self.offers.environments.keys().map(String::as_str).filter(|name| *name != DEFAULT_ENVIRONMENT);
+        [DEFAULT_ENVIRONMENT].into_iter().chain(others).collect::<Vec<_>>().join(", or ")
     }
 
     fn notes_as_json(&self) -> String {

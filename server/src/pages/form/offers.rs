@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use warpdiff_protocol::Fleet;
-use warpdiff_repro::{Repro, Selection, arch_number};
+use warpdiff_protocol::{Environments, Fleet};
+use warpdiff_repro::{DEFAULT_ENVIRONMENT, Repro, Selection, arch_number, version_matches};
 
 use super::draft::Draft;
 use super::{fields, lists};
@@ -25,6 +25,7 @@ pub(super) struct Offers {
     /// By release, oldest first: the targets that it knows.
     toolkits: BTreeMap<Vec<u32>, BTreeSet<u32>>,
     default_targets: Vec<u32>,
+    pub(super) environments: Environments,
 }
 
 pub(super) struct Chip {
@@ -46,7 +47,13 @@ impl Offers {
             toolkits.entry(release(toolkit)).or_default().extend(offer.targets.get(toolkit).into_iter().flatten());
         }
         let cards = offer.cards.into_iter().map(|card| (card.name, card.sm)).collect();
-        Ok(Self { workers: workers.len(), cards, toolkits, default_targets: offer.default_targets })
+        Ok(Self {
+            workers: workers.len(),
+            cards,
+            toolkits,
+            default_targets: offer.default_targets,
+            environments: offer.environments,
+        })
     }
 
     /// What would run the cells.
@@ -77,11 +84,31 @@ impl Offers {
         }
     }
 
+    /// Of the draft's environment.
+    fn packages(&self, draft: &Draft) -> impl Iterator<Item = (&String, &Vec<String>)> {
+        self.environments.get(draft.filled("environment").unwrap_or(DEFAULT_ENVIRONMENT)).into_iter().flatten()
+    }
+
+    fn has_package(&self, draft: &Draft, pin: &str) -> bool {
+        let (package, wanted) = pin.split_once("==").unwrap_or_default();
+        self.packages(draft).any(|(name, all)| name == package && all.iter().any(|it| version_matches(wanted, it)))
+    }
+
     /// What the draft has chosen, in its own order, among what else there is to choose.
-    pub(super) fn chips(&self, axis: &str, draft: &Draft) -> Vec<Chip> {
+    pub(super) fn chips(&self, axis: &str, draft: &Draft, is_script: bool) -> Vec<Chip> {
         let typed = draft.filled(axis).and_then(|text| fields::read(axis, text).ok());
         let spelling = |value: &Value| if value == "" { "none".to_owned() } else { plain(value) };
         let mut chosen: Vec<String> = typed.iter().flat_map(lists::each).map(spelling).collect();
+        if axis == "packages" {
+            let written = typed.as_ref().and_then(|value| fields::write(axis, value));
+            chosen = written
+                .as_deref()
+                .unwrap_or(draft.typed(axis))
+                .lines()
+                .filter(|it| !it.is_empty())
+                .map(str::to_owned)
+                .collect();
+        }
         let mut seen = BTreeSet::new();
         chosen.retain(|value| seen.insert(value.clone()));
 
@@ -92,6 +119,10 @@ impl Offers {
             "block" => BLOCKS.map(str::to_owned).into(),
             "arch" => self.targets().iter().map(|sm| format!("sm_{sm}")).collect(),
             "toolkit" => self.toolkits.keys().map(dotted).collect(),
+            "packages" => {
+                let choices = self.packages(draft).filter(|(_, versions)| versions.len() > 1);
+                choices.flat_map(|(name, all)| all.iter().map(move |version| format!("{name}=={version}"))).collect()
+            }
             _ => FLAGS.map(str::to_owned).into(),
         };
         // The first value is the baseline, so the chosen ones may not be reordered.
@@ -106,7 +137,9 @@ impl Offers {
                 "arch" if self.workers > 0 && arch_number(value).is_some_and(|sm| !self.targets().contains(&sm)) => {
                     LACKING
                 }
+                "arch" if is_script && self.runs_on(value) == "card, JIT" => "emulated",
                 "arch" => self.runs_on(value),
+                "packages" if self.workers > 0 && !self.has_package(draft, value) => LACKING,
                 "toolkit" if self.workers > 0 && value != "all" && self.toolkit(value).is_none() => LACKING,
                 _ => "",
             },
@@ -127,11 +160,17 @@ impl Offers {
             Selection::Listed(archs) => archs.len(),
             Selection::All => known().copied().flatten().collect::<BTreeSet<_>>().len(),
             Selection::Default if repro.is_ptx() => 1 + usize::from(!self.cards.is_empty()),
+            Selection::Default if repro.is_script() => {
+                let own = self.cards.values().next().copied().unwrap_or(90);
+                let named = warpdiff_repro::reported_targets(repro.reported_on().unwrap_or_default());
+                1 + named.iter().filter(|arch| arch_number(arch) != Some(own)).count()
+            }
             Selection::Default if repro.is_program() => 2,
             Selection::Default => self.default_targets.iter().filter(|sm| known().all(|all| all.contains(sm))).count(),
         };
         let others = [toolkits.len(), targets, axes.blocks.len(), axes.flags.len()];
         let lengths = others.into_iter().chain(axes.params.iter().map(|param| param.values.len()));
+        let lengths = lengths.chain(axes.libraries.values().chain(axes.packages.values()).map(Vec::len));
         let emulated = axes.warp_sizes.len().max(1) * (1 + axes.schedules.len());
         let on_cards = if axes.warp_sizes.is_empty() || axes.warp_sizes.contains(&32) { self.cards.len() } else { 0 };
         lengths.map(|length| length.max(1)).fold(emulated + on_cards, usize::saturating_mul)

@@ -15,6 +15,13 @@ pub(super) struct Preset {
     axes: [&'static str; 3],
 }
 
+impl Preset {
+    /// A script has no flags.
+    pub(super) fn suits_a_script(&self) -> bool {
+        self.axes[2].is_empty()
+    }
+}
+
 pub(super) const PRESETS: [Preset; 4] = [
     Preset { name: "Default", axes: ["", "", ""] },
     Preset { name: "Every target", axes: ["all", "", ""] },

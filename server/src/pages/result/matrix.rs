@@ -46,19 +46,21 @@ pub(super) struct Row {
 }
 
 impl Axis {
-    fn new(name: &str, cells: &[Cell]) -> Self {
+    fn new(name: &str, cells: &[Cell], is_script: bool) -> Self {
         let value = |cell: &Cell| match name {
             "toolkit" if cell.toolkit.is_empty() => String::new(),
             "toolkit" => format!("CUDA {}", cell.toolkit),
             "arch" => cell.arch.clone(),
+            "flags" if is_script => String::new(),
             "flags" if cell.flags.is_empty() => "no flags".to_owned(),
             "flags" => cell.flags.clone(),
             "block" => cell.block_shape().map(shape_label).unwrap_or_default(),
             "warp_size" => cell.warp_size.map(|size| format!("warp {size}")).unwrap_or_default(),
             DEVICE => labels::engine(cell),
             other => {
-                let library = || cell.libraries.get(&other.parse().ok()?).map(|version| format!("{other} {version}"));
-                cell.params.get(other).map(|value| format!("{other} = {value}")).or_else(library).unwrap_or_default()
+                let version = cell.packages.get(other).or_else(|| cell.libraries.get(&other.parse().ok()?));
+                let version = version.map(|version| format!("{other} {version}"));
+                cell.params.get(other).map(|value| format!("{other} = {value}")).or(version).unwrap_or_default()
             }
         };
         let (mut known, mut values) = (HashMap::new(), Vec::new());
@@ -90,12 +92,13 @@ impl Matrix {
     pub(super) const CHOICES: [&str; 2] = ["across", "group"];
 
     /// Unless the address says otherwise, the axes on which the fault depends run across and head the groups.
-    pub(super) fn of(cells: &[Cell], depends_on: &[String], query: &Query) -> Option<Self> {
+    pub(super) fn of(cells: &[Cell], is_script: bool, depends_on: &[String], query: &Query) -> Option<Self> {
         cells.first()?;
         let mut params: BTreeSet<&str> = cells.iter().flat_map(|cell| cell.params.keys().map(String::as_str)).collect();
         params.extend(cells.iter().flat_map(|cell| cell.libraries.keys().map(|library| library.name())));
+        params.extend(cells.iter().flat_map(|cell| cell.packages.keys().map(String::as_str)));
         let names = ["toolkit", "arch", "flags"].into_iter().chain(params).chain(["warp_size", "block", DEVICE]);
-        let mut axes: Vec<Axis> = names.map(|name| Axis::new(name, cells)).collect();
+        let mut axes: Vec<Axis> = names.map(|name| Axis::new(name, cells, is_script)).collect();
         let choices: Vec<String> = axes.iter().filter(|a| a.values.len() > 1).map(|a| a.name.clone()).collect();
         let preferred = |input| query.get(input).into_iter().chain(depends_on.iter().map(String::as_str));
 

@@ -11,7 +11,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::de::IgnoredAny;
 use warpdiff_protocol::{History, Kind};
-use warpdiff_repro::report::{Cell, Engine, Status, Verdict, shape_label};
+use warpdiff_repro::report::{Cell, Engine, FindingKind, Status, Verdict, shape_label};
 use warpdiff_repro::{CellState, Diagnostic, Grade};
 
 use self::matrix::Matrix;
@@ -53,7 +53,12 @@ impl<'a> ResultPage<'a> {
         let report = subject.report();
         let so_far = || subject.cells().iter().map(|cell| CellState::of(cell, [])).collect();
         Self {
-            matrix: Matrix::of(subject.cells(), report.map_or(&[], |report| &report.depends_on), query),
+            matrix: Matrix::of(
+                subject.cells(),
+                subject.is_script(),
+                report.map_or(&[], |report| &report.depends_on),
+                query,
+            ),
             sources: Sources::of(&subject.repro.document),
             notes: report.into_iter().flat_map(Note::all_in).collect(),
             states: report.map_or_else(so_far, CellState::all),
@@ -114,6 +119,7 @@ impl<'a> ResultPage<'a> {
         let state = self.states[*index];
         let remark = match state.finding {
             _ if state.grade == Grade::Excused => Some("not counted".to_owned()),
+            Some(FindingKind::Exception) => labels::gist(&self.subject.cells()[*index]),
             Some(kind) if state.status.is_failure() => Some(text::words(kind.name())),
             Some(_) if state.status == Status::Match => Some("outputs match".to_owned()),
             _ => labels::gist(&self.subject.cells()[*index]),

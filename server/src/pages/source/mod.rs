@@ -40,8 +40,10 @@ struct Line<'a> {
 }
 
 impl<'a> Listing<'a> {
-    fn within(bytes: usize, prefix: &str, text: &'a str, notes: &[&'a Note]) -> Self {
-        let (mut highlighter, mut lines) = (Highlighter::default(), text[..text.floor_char_boundary(bytes)].lines());
+    fn of(file: &File, text: &'a str, notes: &[&'a Note]) -> Self {
+        let (bytes, prefix) = (file.room, &file.prefix);
+        let (mut highlighter, mut lines) =
+            (Highlighter::of_file(file.name), text[..text.floor_char_boundary(bytes)].lines());
         let line = |(text, number)| Line {
             number,
             tokens: highlighter.line(text),
@@ -106,7 +108,7 @@ impl<'a> Sources<'a> {
 impl File<'_> {
     pub(super) fn listing<'a>(&'a self, notes: &'a [Note]) -> Option<Listing<'a>> {
         let notes: Vec<&Note> = notes.iter().filter(|note| note.file == self.name).collect();
-        Some(Listing::within(self.room, &self.prefix, self.text.as_ref()?, &notes))
+        Some(Listing::of(self, self.text.as_ref()?, &notes))
     }
 
     pub(super) fn has_any_of(&self, notes: &[Note]) -> bool {

@@ -48,7 +48,13 @@ impl ToolsPage {
 
 pub(in crate::pages) async fn show(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id)>) -> Result<Response> {
     let subject = ShownRun::load_outline(&app, id, Some(&run)).await?;
-    let axes = warpdiff_tools::bisect::axes(&app.stored_repro(&subject.id).await?);
+    let repro = app.stored_repro(&subject.id).await?;
+    let mut axes = warpdiff_tools::bisect::axes(&repro);
+    if let Some(script) = repro.script() {
+        let offered = app.store.fleet().await?.offer.environments.remove(&script.environment).unwrap_or_default();
+        let others = offered.into_iter().filter(|(name, versions)| versions.len() > 1 && !axes.contains(name));
+        axes.extend(others.map(|(name, _)| name).collect::<Vec<_>>());
+    }
     render(StatusCode::OK, &ToolsPage { subject, axes })
 }
 

@@ -131,6 +131,8 @@ impl Comparison<'_, '_> {
         let of_run = |run: &Execution| {
             let actual = run.printed();
             let mut changes = differ.changes(&expected, &actual);
+            let versions = [&self.reference.trial, self.trial].map(|trial| &trial.point.packages);
+            super::script::mask_versions(&mut changes, [&expected, &actual], versions);
             if run.concurrent && !is_settled(&changes) && sorted_lines(&expected) == sorted_lines(&actual) {
                 changes.iter_mut().for_each(|change| change.mask = change.mask.or(Some(Mask::Order)));
             }

@@ -73,6 +73,11 @@ impl<'a> Inquiry<'a> {
             set_aside(assessment, run, Status::Unsupported, reason);
             return Ok(());
         }
+        if !failures.is_empty() && assessment.error_finding().is_none() && self.only_fails_off_the_card(trial, run)? {
+            let reason = "it passes on the card, and fails here, where some of its work is done on the CPU instead";
+            set_aside(assessment, run, Status::Unsupported, reason.to_owned());
+            return Ok(());
+        }
         if let Some(why) = doubt.filter(|_| runs.iter().all(|run| run.failure().is_none())) {
             let reason = format!("its output differs, and the run that shows which numbers are timings failed: {why}");
             set_aside(assessment, run, Status::Skipped, reason);
