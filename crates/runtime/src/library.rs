@@ -26,14 +26,15 @@ pub const PYTHON: &[(&str, &str)] = python![
 
 /// How the headers mark a function.
 const CONVENTIONS: [&str; 5] = ["CUDAAPI", "CUDARTAPI", "CUBLASWINAPI", "CUFFTAPI", "CURANDAPI"];
-/// What nvcc's generated code calls, which is in no public header.
-const GENERATED: [&str; 3] = ["__cudaRegisterManagedVar", "__cudaLaunchKernel", "__cudaLaunchKernel_ptsz"];
+/// What nvcc's generated code calls, and the profiler's calls, whose headers are in a package of their own.
+const UNDECLARED: &str = "__cudaRegisterManagedVar __cudaLaunchKernel __cudaLaunchKernel_ptsz cuProfilerStart \
+    cuProfilerStop cudaProfilerStart cudaProfilerStop";
 /// The shim's own calls that Python makes.
 const OWN: [&str; 3] = ["warpdiffFetch", "warpdiffPerform", "warpdiffRelease"];
 
 /// C++ that defines every function which these headers declare, so that each is either answered or refused by name.
 pub fn exports<'a>(headers: impl Iterator<Item = &'a str>) -> String {
-    let mut names: BTreeSet<String> = GENERATED.into_iter().chain(OWN).map(String::from).collect();
+    let mut names: BTreeSet<String> = UNDECLARED.split_whitespace().chain(OWN).map(String::from).collect();
     let is_cudas = |word: &str| library_of(word).is_some() || word.strip_prefix("cuda").is_some_and(starts_upper);
     for header in headers {
         let words = || header.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty());

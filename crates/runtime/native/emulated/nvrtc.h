@@ -26,8 +26,9 @@ int nvrtcCreateProgram(Word program, const char* source, Word name, Word count, 
 
 int nvrtcCompileProgram(Word program, int count, const char** options) {
   const int MOST_OPTIONS = 256;
-  auto gives_lines = [](const char* it) { return !strcmp(it, "-G") || strstr(it, "-device-debug") || strstr(it, "line"); };
-  if (count < 0 || count >= MOST_OPTIONS || (count && !options) || std::any_of(options, options + count, gives_lines))
+  // Lines in LTO-IR would keep it from being linked with Numba's.
+  auto is_left = [](const char* it) { return !strcmp(it, "-G") || strstr(it, "-device-debug") || strstr(it, "-dl"); };
+  if (count < 0 || count >= MOST_OPTIONS || (count && !options) || std::any_of(options, options + count, is_left))
     return nvrtc(__func__, program, count, options);
   const char* all[MOST_OPTIONS] = {"-lineinfo"};
   std::copy_n(options, count, all + 1);

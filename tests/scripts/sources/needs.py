@@ -1,0 +1,29 @@
+"""Each argument but the last fails for want of something here."""
+
+import os
+import socket
+import subprocess
+import sys
+
+case = int(sys.argv[1])
+if case == 0:
+    import no_such_package  # noqa: F401
+if case == 1:
+    open("weights.bin")
+if case == 2:
+    print(open(sys.argv[2]).read())
+if case == 3:
+    socket.create_connection(("127.0.0.1", int(sys.argv[3])))
+if case == 4:
+    subprocess.run(["cat", sys.argv[2]], check=True)
+if case == 5:
+    print(os.environ["RANK"])
+if case == 6:
+    import ctypes
+
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.cuInit(0)
+    driver.cuGraphicsUnregisterResource(0)
+if case == 7:
+    subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"])
+print(subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True), end="")
