@@ -3,13 +3,14 @@
 import json
 import subprocess
 import tempfile
-import tomllib
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import tomllib
 
 Json = dict[str, Any]
 

@@ -4,14 +4,15 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 case = int(sys.argv[1])
 if case == 0:
     import no_such_package  # noqa: F401
 if case == 1:
-    open("weights.bin")
+    Path("weights.bin").read_bytes()
 if case == 2:
-    print(open(sys.argv[2]).read())
+    print(Path(sys.argv[2]).read_text())
 if case == 3:
     socket.create_connection(("127.0.0.1", int(sys.argv[3])))
 if case == 4:
@@ -25,5 +26,5 @@ if case == 6:
     driver.cuInit(0)
     driver.cuGraphicsUnregisterResource(0)
 if case == 7:
-    subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"])
+    subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"], check=False)
 print(subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True), end="")

@@ -65,7 +65,9 @@ def was_gross(failed_at: list[tuple[str, int]]) -> bool:
     if not _latest:
         return False
     file, line, is_gross = _latest
-    return is_gross and (not failed_at or any(name == file and 0 <= at - line <= MAX_LINES_BEFORE for name, at in failed_at))
+    return is_gross and (
+        not failed_at or any(name == file and 0 <= at - line <= MAX_LINES_BEFORE for name, at in failed_at)
+    )
 
 
 def _watch(owner: object, names: str) -> None:

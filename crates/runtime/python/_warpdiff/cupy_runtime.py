@@ -34,7 +34,11 @@ GIVING: dict[Any, str] = {
         mallocFromPoolAsync hostAlloc createSurfaceObject createTextureObject""",
 }
 # And these, at a last one.
-ENDING: dict[Any, str] = {c_uint: "streamGetFlags", c_int: "streamGetPriority streamIsCapturing", WORD: "streamEndCapture"}
+ENDING: dict[Any, str] = {
+    c_uint: "streamGetFlags",
+    c_int: "streamGetPriority streamIsCapturing",
+    WORD: "streamEndCapture",
+}
 # A last argument that may be left out. Any other is zero.
 DEFAULTS = {"mallocManaged": (2, 1), "streamBeginCapture": (2, 2)}
 # They make no call of their own.
@@ -176,7 +180,7 @@ class Runtime:
         self.check("cudaStreamAddCallback", stream, self._callbacks[-1], 0, flags)
 
 
-def _from_word(kind: str, word: int) -> list[object]:
+def _from_word(kind: str, word: int) -> Sequence[object]:
     if "skip_dispatch" in kind or kind == "void":
         return []
     if "optional_args" in kind:

@@ -13,6 +13,9 @@ from types import ModuleType, TracebackType
 from . import journal, places
 
 _OWN_FOLDER = os.path.dirname(__file__)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+# Our functions that raise, or pass on, what a package itself would.
+_PASSING_ON = ("check", "check_devices", "compute", "_copy")
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.ENOSYS, errno.EROFS, errno.EAGAIN, errno.ENOSPC, errno.EFBIG)
 # What packages say when the machine lacks something, whatever the type of their exception.
 _LACKS = re.compile(
@@ -40,8 +43,9 @@ def _audit(event: str, arguments: tuple[object, ...]) -> None:
     if event in ("socket.connect", "socket.getaddrinfo", "urllib.Request"):
         journal.obstacle("the script uses the network, which the sandbox does not allow")
     elif event in ("os.system", "subprocess.Popen"):
-        frames = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
-        if places.users_name(next((path for path in frames if not path.startswith(os.path.dirname(os.__file__)) or "-packages" in path), "<")):
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        beyond_python = (path for path in callers if "-packages" in path or not path.startswith(_STANDARD_LIBRARY))
+        if places.users_name(next(beyond_python, "<none>")):
             journal.incomparable()
             journal.obstacle(f"the script runs `{str(arguments[0])[:80]}`, which may not work in the sandbox")
 
@@ -68,7 +72,10 @@ def _hindrance(error: BaseException, frames: traceback.StackSummary) -> tuple[st
     if isinstance(error, SyntaxError) or isinstance(error, NameError) and places.users_name(innermost):
         return "NotRun", f"the script is not whole: {text}"
     if isinstance(error, FileNotFoundError):
-        return "Unsupported", f"the script could not find `{error.filename or error}`; attach it, and name it in `data_files`"
+        return (
+            "Unsupported",
+            f"the script could not find `{error.filename or error}`; attach it, and name it in `data_files`",
+        )
     if isinstance(error, OSError) and error.errno in _REFUSALS:
         return "Unsupported", f"the sandbox refused the script: {text}"
     if isinstance(error, EOFError) and "reading a line" in text:
@@ -80,7 +87,7 @@ def _hindrance(error: BaseException, frames: traceback.StackSummary) -> tuple[st
     if isinstance(error, MemoryError) or _LACKS.search(text):
         line = next((line for line in text.splitlines() if _LACKS.search(line)), text)
         return "Unsupported", f"the script needs what this machine lacks or the sandbox refuses: {line.strip()[:300]}"
-    if innermost.startswith(_OWN_FOLDER) and frames[-1].name not in ("check", "compute", "check_devices", "passing"):
+    if innermost.startswith(_OWN_FOLDER) and frames[-1].name not in (*_PASSING_ON, "passing"):
         return "Unsupported", f"warpdiff's own code failed under the script: {text}"
     return None
 

@@ -1,7 +1,6 @@
 """CuPy. Its kernels are compiled as it runs, so its own run on the emulator beside the user's."""
 
 import math
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -10,31 +9,30 @@ from .sources import GENERATED, with_lines
 
 
 def keep_ptx(compiler: ModuleType) -> None:
-    program, nvrtc = compiler._NVRTCProgram, compiler.nvrtc
-    compile_module, compile_program, use_nvcc = compiler._compile_module_with_cache, program.compile, compiler.compile_using_nvcc
+    program = compiler._NVRTCProgram
+    real_module, real_program, real_nvcc = (
+        compiler._compile_module_with_cache,
+        program.compile,
+        compiler.compile_using_nvcc,
+    )
 
-    def with_module_lines() -> Callable[..., object]:
-        # The cache is keyed by the source, which must therefore say where it stands.
-        def passing(source: str, *rest: Any, **options: Any) -> object:
-            flags = rest[0] if rest else options.get("options", ())
-            marked = with_lines(source, GENERATED, [*flags, "-ftz=true", "--device-as-default-execution-space"])
-            return compile_module(marked, *rest, **options)
+    # The cache is keyed by the source, which must therefore say where it stands.
+    def compile_module(source: str, *rest: Any, **named: Any) -> object:
+        flags = [*(rest[0] if rest else named.get("options", ())), "-ftz=true", "--device-as-default-execution-space"]
+        return real_module(with_lines(source, GENERATED, flags), *rest, **named)
 
-        return passing
+    def compile_program(self: Any, options: tuple[str, ...] = (), *rest: object, **named: object) -> object:
+        is_left = self.method == "lto" or {"-G", "--device-debug"} & set(options)
+        code, names = real_program(self, options if is_left else (*options, "-lineinfo"), *rest, **named)
+        if code and self.method == "cubin":
+            code = shim.with_ptx(code, compiler.nvrtc.getPTX(self.ptr).decode())
+        return code, names
 
-    def with_program_ptx() -> Callable[..., object]:
-        def passing(self: Any, options: tuple[str, ...] = (), *rest: object) -> object:
-            has_lines = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(options)
-            code, names = compile_program(self, (*options, *([] if has_lines else ["-lineinfo"])), *rest)
-            return shim.with_ptx(code, nvrtc.getPTX(self.ptr).decode()) if code and self.method == "cubin" else code, names
+    def use_nvcc(*arguments: object, **named: object) -> object:
+        return real_nvcc(*arguments, **{**named, "code_type": "ptx"})
 
-        return passing
-
-    def passing(source: str, options: tuple[str, ...], *rest: object, **named: object) -> object:
-        return use_nvcc(source, options, *rest, **{**named, "code_type": "ptx"})
-
-    compiler.__dict__.update(_compile_module_with_cache=with_module_lines(), compile_using_nvcc=passing)
-    program.compile = with_program_ptx()
+    compiler.__dict__.update(_compile_module_with_cache=compile_module, compile_using_nvcc=use_nvcc)
+    program.compile = compile_program
 
 
 def adapt(cupy: ModuleType) -> None:
@@ -45,7 +43,9 @@ def adapt(cupy: ModuleType) -> None:
 def _bypass_pools(cupy: ModuleType) -> None:
     """A pool rounds sizes up and puts arrays side by side, so each array is given an allocation of its own."""
     memory, default = cupy.cuda.memory, cupy.get_default_memory_pool()
-    set_allocator, sources = memory.set_allocator, {default: None}
+    set_allocator = memory.set_allocator
+    # What each pool takes its memory from.
+    sources: dict[object, object] = {default: None}
 
     class MemoryPool(memory.MemoryPool):  # type: ignore[name-defined, misc]
         def __init__(self, allocator: object = None) -> None:
@@ -53,7 +53,10 @@ def _bypass_pools(cupy: ModuleType) -> None:
             sources[self] = allocator
 
         def __getattribute__(self, name: str) -> object:
-            if name in ("used_bytes", "free_bytes", "total_bytes", "n_free_blocks", "set_limit") and places.is_called_by_user():
+            if (
+                name in ("used_bytes", "free_bytes", "total_bytes", "n_free_blocks", "set_limit")
+                and places.is_called_by_user()
+            ):
                 journal.incomparable()
                 journal.obstacle("the script asks about CuPy's memory pool, which is not used on the emulator")
             return super().__getattribute__(name)
@@ -76,7 +79,7 @@ def _sort_on_host(cupy: ModuleType) -> None:
 
     def rows(dtype: object, address: int, shape: list[int]) -> tuple[Operand, Any]:
         journal.note("CuPy's sorts ran on the CPU.")
-        array = numpy.empty(shape, dtype)  # type: ignore[call-overload]
+        array = numpy.empty(shape, dtype)
         operand = Operand(address, array.itemsize, [(math.prod(shape), 1)])
         fetch(array.ctypes.data, address, array.nbytes)
         return operand, array

@@ -17,7 +17,9 @@ def keep_lines(cpp_extension: ModuleType) -> None:
         given = inspect.signature(load_inline).bind(*arguments, **options).arguments
         flags = given.get("extra_cuda_cflags") or []
         if sources := given.get("cuda_sources"):
-            given["cuda_sources"] = [with_lines(it, flags=flags) for it in ([sources] if isinstance(sources, str) else sources)]
+            given["cuda_sources"] = [
+                with_lines(it, flags=flags) for it in ([sources] if isinstance(sources, str) else sources)
+            ]
         return load_inline(**given)
 
     cpp_extension.__dict__["load_inline"] = passing
@@ -25,7 +27,7 @@ def keep_lines(cpp_extension: ModuleType) -> None:
 
 def adapt(torch: ModuleType) -> None:
     if not torch.version.cuda:
-        journal.obstacle("this PyTorch is a CPU build, which has no device \"cuda\"")
+        journal.obstacle('this PyTorch is a CPU build, which has no device "cuda"')
         journal.note("This PyTorch is a CPU build, so it did not use the emulated device.")
         return
     from . import torch_operators
@@ -39,7 +41,14 @@ def adapt(torch: ModuleType) -> None:
         "the script captures a CUDA graph of PyTorch's, whose operators the emulator cannot replay"
     )
     torch.cuda._sleep = lambda _: None
-    for name in ["memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved", "memory_stats", "memory_summary"]:
+    for name in [
+        "memory_allocated",
+        "max_memory_allocated",
+        "memory_reserved",
+        "max_memory_reserved",
+        "memory_stats",
+        "memory_summary",
+    ]:
         setattr(torch.cuda, name, _about_the_cache(getattr(torch.cuda, name)))
 
 

@@ -14,7 +14,9 @@ def keep_ptx(compiler: ModuleType) -> None:
     is_static = isinstance(vars(compiler.CUDABackend)["make_cubin"], staticmethod)
 
     def passing(backend: object, ptx: str, *rest: object) -> bytes:
-        return shim.with_ptx(make_cubin(ptx, *rest) if is_static else make_cubin(backend, ptx, *rest), _with_true_lines(ptx))
+        return shim.with_ptx(
+            make_cubin(ptx, *rest) if is_static else make_cubin(backend, ptx, *rest), _with_true_lines(ptx)
+        )
 
     compiler.CUDABackend.make_cubin = passing
 
@@ -44,7 +46,9 @@ def tune_once(autotuner: ModuleType) -> None:
 
 
 def time_once(testing: ModuleType) -> None:
-    def passing(fn: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **options: object) -> Any:
+    def passing(
+        fn: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **options: object
+    ) -> Any:
         import torch
 
         journal.note("Triton's `do_bench` ran its function once, and the times are the emulator's.")

@@ -29,7 +29,7 @@ def _adapt(module: ModuleType, name: str) -> None:
         ours, function = adapter.split(".")
         try:
             getattr(importlib.import_module(f"{__package__}.{ours}"), function)(module)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - whatever it is, it is ours
             from . import journal
 
             journal.give_up(f"warpdiff cannot work with this version of {name}: {error!r}")

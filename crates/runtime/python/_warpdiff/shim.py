@@ -51,7 +51,7 @@ def call(function: str, *arguments: object) -> int:
 
 
 def address(function: str) -> int | None:
-    return ctypes.cast(getattr(library, function, None), ctypes.c_void_p).value
+    return ctypes.cast(getattr(library, function, 0), ctypes.c_void_p).value
 
 
 _entries: list[Callable[[Sequence[int]], int]] = []
@@ -74,7 +74,9 @@ def entry(function: Callable[[Sequence[int]], int], failure: int) -> int:
 
 def capsule_name(capsule: object) -> str:
     """Cython names a function's capsule by its type."""
-    return str(ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule), "ascii")
+    return str(
+        ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule), "ascii"
+    )
 
 
 def redirect(capsule: object, to: int) -> None:

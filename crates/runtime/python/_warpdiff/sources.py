@@ -75,7 +75,9 @@ def _match(literal: Literal, source: list[str], present: set[str]) -> tuple[floa
     for block, following in zip(blocks, blocks[1:] + blocks[-1:], strict=True):
         # Lines that were filled in lie between the blocks.
         for step in range(max(block.size, following.a - block.a)):
-            origins[block.a + step] = literal.first + min(block.b + step, max(following.b - 1, block.b + block.size - 1))
+            origins[block.a + step] = literal.first + min(
+                block.b + step, max(following.b - 1, block.b + block.size - 1)
+            )
     if blocks:
         first, last = blocks[0], blocks[-1]
         edges = [(first.a - step, first.b - step) for step in range(1, min(first.a, first.b) + 1)]

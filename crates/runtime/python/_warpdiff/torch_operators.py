@@ -36,7 +36,11 @@ def replace() -> None:
         for name in {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *COMPOSITE.split()}:
             space, _, own = name.partition("::")
             stem, _, overload = own.partition(".")
-            if space == "aten" and stem not in NATIVE.split() and not _makes_view(torch._C._get_schema(f"aten::{stem}", overload)):
+            if (
+                space == "aten"
+                and stem not in NATIVE.split()
+                and not _makes_view(torch._C._get_schema(f"aten::{stem}", overload))
+            ):
                 kernel = _copy if stem == "copy_" else functools.partial(_run, stem, overload or "default")
                 _library.m.impl(name, "CUDA", kernel)
 
@@ -56,7 +60,9 @@ def _order(tensor: Any) -> list[int]:
 
 def _operand(tensor: Any, packed: int = 0) -> Operand:
     axes = [(tensor.size(at), tensor.stride(at)) for at in reversed(_order(tensor))]
-    return Operand(tensor.data_ptr(), tensor.element_size(), [it for it in axes if it[1] or packed or not it[0]], packed)
+    return Operand(
+        tensor.data_ptr(), tensor.element_size(), [it for it in axes if it[1] or packed or not it[0]], packed
+    )
 
 
 def _with_bits(values: Any, tensor: Any) -> Any:
@@ -101,7 +107,9 @@ class Call:
         if copy.size() != original.size():
             original.resize_(copy.size())
         if copy.numel():
-            self.packed.append(_with_bits(copy, original).resolve_conj().resolve_neg().permute(_order(original)).contiguous())
+            self.packed.append(
+                _with_bits(copy, original).resolve_conj().resolve_neg().permute(_order(original)).contiguous()
+            )
             self.operands.append(_operand(original, self.packed[-1].data_ptr()))
         return original
 
@@ -127,15 +135,21 @@ def check_devices(operator: Any, stem: str, arguments: tuple[Any, ...]) -> None:
     """Only for the operators that are known to refuse a tensor on the CPU."""
     is_strict = torch.Tag.pointwise in operator.tags or stem in MATRIX_PRODUCTS.split()
     if is_strict and any(isinstance(it, torch.Tensor) and it.is_cpu and it.dim() for it in arguments):
-        raise RuntimeError("Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!")
+        raise RuntimeError(
+            "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
+        )
 
 
 def compute(operator: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
     try:
         return operator(*arguments, **options)
     except RuntimeError as error:
-        if isinstance(error, NotImplementedError) or any(it in str(error) for it in ["not implemented", "on CPU", "(CPU)"]):
-            journal.give_up(f"PyTorch's `{operator}` cannot run on the CPU as it is called: {str(error).splitlines()[0][:200]}")
+        if isinstance(error, NotImplementedError) or any(
+            it in str(error) for it in ["not implemented", "on CPU", "(CPU)"]
+        ):
+            journal.give_up(
+                f"PyTorch's `{operator}` cannot run on the CPU as it is called: {str(error).splitlines()[0][:200]}"
+            )
         raise
 
 
@@ -177,7 +191,11 @@ def _run(stem: str, overload: str, *arguments: Any, **options: Any) -> Any:
 def _note_rounding(stem: str, result: Any) -> None:
     if isinstance(result, torch.Tensor) and (result.is_floating_point() or result.is_complex()):
         journal.write("rounded")
-        in_tf32 = stem.startswith("convolution") or stem in MATRIX_PRODUCTS.split() and torch.get_float32_matmul_precision() != "highest"
+        in_tf32 = (
+            stem.startswith("convolution")
+            or stem in MATRIX_PRODUCTS.split()
+            and torch.get_float32_matmul_precision() != "highest"
+        )
         size = result.element_size() // (2 if result.is_complex() else 1)
         comparisons.note_rounding(2 if in_tf32 and size == 4 else size)
 
@@ -189,7 +207,9 @@ def _copy(to: Any, source: Any, non_blocking: bool = False) -> Any:
     is_plain = isinstance(source, torch.Tensor) and layout(to) == layout(source)
     if is_plain and to.is_contiguous() and source.is_contiguous():
         # PyTorch's own copy, which makes this a cudaMemcpyAsync.
-        return torch.ops.aten.copy_.default.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), to, source, non_blocking)
+        return torch.ops.aten.copy_.default.redispatch(
+            torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), to, source, non_blocking
+        )
     call = Call()
     call.to_host(to, reads=False, writes=True).copy_(call.to_host(source, reads=True, writes=False))
     call.finish("copy_", None)
