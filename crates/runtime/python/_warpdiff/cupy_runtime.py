@@ -161,6 +161,11 @@ class Runtime:
         flags = [0] if self._getCUDAMajorVersion() >= 13 else []
         self.check("cudaMemPrefetchAsync", pointer, size, *self._location(device), *flags, stream)
 
+    def memPoolCreate(self, properties: Any) -> int:
+        # Its fields are hidden from Python, but it pickles them in the order of their names.
+        kind, device, handles, location = properties.__reduce__()[1][2][:4]
+        return int(self._give(WORD, "cudaMemPoolCreate", struct.pack("<4i80x", kind, handles, location, device)))
+
     def memPoolGetAttribute(self, pool: int, attribute: int) -> int:
         return int(self._give(WORD, "cudaMemPoolGetAttribute", pool, attribute, is_last=True))
 

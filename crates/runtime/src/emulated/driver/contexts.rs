@@ -15,7 +15,8 @@ const API_VERSION: u32 = 3020;
 const LAZY_LOADING: u32 = 2;
 
 /// The calls that need a current context start so.
-const NEEDING: [&str; 9] = [
+const NEEDING: [&str; 10] = [
+    "cuCtxSynchronize",
     "cuMemAlloc",
     "cuMemHostAlloc",
     "cuMemcpy",
