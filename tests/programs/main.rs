@@ -51,6 +51,7 @@ on_both_engines!(
     the_noise_of_a_forum_post_raises_no_alarm,
     the_runtime_gives_known_values,
     wrong_calls_fail_as_they_do_on_a_card,
+    the_driver_and_nvrtc_answer_as_on_a_card,
     thrust_and_cub_give_known_values,
     mistakes_that_the_program_overlooks_are_found,
     faults_that_the_program_passes_over_are_found_and_their_twins_are_not,
@@ -89,6 +90,10 @@ fn the_runtime_gives_known_values(options: &[&str]) {
 
 fn wrong_calls_fail_as_they_do_on_a_card(options: &[&str]) {
     assert_prints_as_a_card_does("errors", "", options);
+}
+
+fn the_driver_and_nvrtc_answer_as_on_a_card(options: &[&str]) {
+    assert_prints_as_a_card_does("driver", "", options);
 }
 
 fn assert_prints_as_a_card_does(name: &str, fields: &str, options: &[&str]) {

@@ -137,7 +137,11 @@ impl Imports {
         let (mut watches, mut libraries) = (String::from("#include \"call.h\"\n"), BTreeSet::new());
         match runtime {
             Runtime::Emulated => {
-                let imports: BTreeSet<&str> = self.of_cuda().chain(DEVICE_RUNTIMES_CALLS).collect();
+                // NVRTC needs no device, so it is the real one.
+                let is_nvrtc = |import: &&str| library_of(import) == Some("nvrtc");
+                libraries.extend(self.of_cuda().any(|it| is_nvrtc(&it)).then_some("nvrtc"));
+                let forwarded = self.of_cuda().filter(|it| !is_nvrtc(it));
+                let imports: BTreeSet<&str> = forwarded.chain(DEVICE_RUNTIMES_CALLS).collect();
                 watches.extend(imports.into_iter().map(crate::libraries::forwarder));
             }
             Runtime::Nvidia => {

@@ -28,7 +28,7 @@ pub const PYTHON: &[(&str, &str)] = python![
 const CONVENTIONS: [&str; 5] = ["CUDAAPI", "CUDARTAPI", "CUBLASWINAPI", "CUFFTAPI", "CURANDAPI"];
 /// What nvcc's generated code calls, and the profiler's calls, whose headers are in a package of their own.
 const UNDECLARED: &str = "__cudaRegisterManagedVar __cudaLaunchKernel __cudaLaunchKernel_ptsz cuProfilerStart \
-    cuProfilerStop cudaProfilerStart cudaProfilerStop";
+    cuProfilerStop cuProfilerInitialize cudaProfilerStart cudaProfilerStop";
 /// The shim's own calls that Python makes.
 const OWN: [&str; 3] = ["warpdiffFetch", "warpdiffPerform", "warpdiffRelease"];
 

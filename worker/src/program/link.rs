@@ -65,13 +65,14 @@ impl Builder<'_> {
         if host.relocatable {
             policy.args.extend(libraries.iter().map(|folder| folder.join("libcudadevrt.a").into()));
         }
-        if runtime == Runtime::Nvidia {
+        let cudart = (runtime == Runtime::Nvidia).then_some(&"cudart");
+        if cudart.is_some() || !linkage.libraries.is_empty() {
             if linkage.libraries.contains("cuda") {
                 libraries.push(DriverFiles::find().map_err(CompileFailure::Internal)?.libraries);
             }
             // The wrappers' references are weak, and would not keep a library in.
             policy.args.push("-Wl,--no-as-needed".into());
-            for name in ["cudart"].iter().chain(&linkage.libraries) {
+            for name in cudart.into_iter().chain(&linkage.libraries) {
                 let lacking = || format!("this install of toolkit {} lacks lib{name}", toolkit.version());
                 policy.args.push(
                     shared_library(&libraries, name).ok_or_else(|| CompileFailure::MissingHeader(lacking()))?.into(),

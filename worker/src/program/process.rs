@@ -123,7 +123,11 @@ impl Builder<'_> {
                 set(&mut policy, variable::UNFLUSHED, notes.join("unflushed"));
                 policy.env.extend(through_jit.then(|| ("CUDA_FORCE_PTX_JIT".into(), "1".into())));
             }
-            Backend::Emulator { .. } => {}
+            Backend::Emulator { .. } if libraries.is_empty() => {}
+            Backend::Emulator { .. } => {
+                policy.read.extend(libraries.iter().cloned());
+                set(&mut policy, "LD_LIBRARY_PATH", env::join_paths(libraries).map_err(io::Error::other)?);
+            }
         }
         match run.experiment {
             Experiment::SlowHost => set(&mut policy, variable::SLOW, "host"),

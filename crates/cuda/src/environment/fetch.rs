@@ -13,11 +13,12 @@ use crate::toolkit::home;
 use crate::toolkit::installer::{Pip, Progress, run};
 
 /// The releases that our hooks are tested with. numba-cuda uses names that NumPy 2.5 has dropped.
-pub const DEFAULT_PACKAGES: [&str; 7] = [
+pub const DEFAULT_PACKAGES: [&str; 8] = [
     "torch==2.16.0",
     "triton==3.9.*",
     "cupy-cuda13x==14.2.*",
     "numba-cuda[cu13]==0.30.*",
+    "nvidia-curand==10.*",
     "numpy<2.5",
     "ninja",
     "pytest",
