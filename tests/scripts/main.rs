@@ -20,7 +20,9 @@ fn source(name: &str) -> String {
 /// It runs once with each of these first arguments, before the `others`.
 fn script(name: &str, cases: impl Iterator<Item = usize>, others: &str, arch: &str) -> TempDir {
     let cases: Vec<usize> = cases.collect();
-    let fields = format!("source = 'bug.py'\narch = {arch}\nrepeat = 2\nparams = {{ n = {cases:?} }}\nargv = ['{{n}}', {others}]");
+    let fields = format!(
+        "source = 'bug.py'\narch = {arch}\nrepeat = 2\nparams = {{ n = {cases:?} }}\nargv = ['{{n}}', {others}]"
+    );
     let folder = write_repro("", &fields);
     fs::remove_file(folder.path().join("kernel.cu")).unwrap();
     fs::write(folder.path().join("bug.py"), source(name)).unwrap();
@@ -34,7 +36,8 @@ fn cells_at(report: &Value, case: usize) -> Vec<(&Value, Vec<&Value>)> {
         all.filter(|it| it["cells"].as_array().unwrap().contains(&json!(index))).collect()
     };
     let cells = report["cells"].as_array().unwrap().iter().enumerate();
-    let cells: Vec<_> = cells.filter(|(_, cell)| cell["params"]["n"] == case).map(|(at, it)| (it, findings(at))).collect();
+    let cells: Vec<_> =
+        cells.filter(|(_, cell)| cell["params"]["n"] == case).map(|(at, it)| (it, findings(at))).collect();
     assert!(!cells.is_empty());
     cells
 }
@@ -82,7 +85,9 @@ fn each_fault_is_on_its_python_line(options: &[&str]) {
 fn what_differs_between_targets_and_runs_raises_no_alarm(options: &[&str]) {
     let report = run(script("kernels", 0..1, "", "['sm_80', 'sm_90']").path(), options);
     assert_verdict(&report, "not_reproduced");
-    for (cell, findings) in cells_at(&report, 0).into_iter().filter(|(cell, _)| cell["arch"] == "sm_90" || cell["engine"] != "gpu") {
+    for (cell, findings) in
+        cells_at(&report, 0).into_iter().filter(|(cell, _)| cell["arch"] == "sm_90" || cell["engine"] != "gpu")
+    {
         let printed = format!("9900 [126.0, 124.0] 198.0 {} 0.", &cell["arch"].as_str().unwrap()[3..]);
         assert!(cell["status"] == "match" && findings.is_empty(), "{cell}");
         assert!(cell["program"]["stdout"].as_str().unwrap().starts_with(&printed), "{cell}");
@@ -98,7 +103,9 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
     let others = format!("{secret:?}, '{}'", listener.local_addr().unwrap().port());
     let report = run(script("needs", 0..9, &others, "'sm_90'").path(), options);
     for (case, reason) in reasons.into_iter().chain(of_the_emulator).enumerate() {
-        for (cell, _) in cells_at(&report, case).into_iter().filter(|(it, _)| case < reasons.len() || it["engine"] != "gpu") {
+        for (cell, _) in
+            cells_at(&report, case).into_iter().filter(|(it, _)| case < reasons.len() || it["engine"] != "gpu")
+        {
             assert!(cell["status"] == "unsupported" && cell["error"].as_str().unwrap().contains(reason), "{cell}");
         }
     }
@@ -126,7 +133,8 @@ fn a_captured_launch_has_the_kernels_source_and_flags_and_is_swept() {
         run(&out, EMULATED)
     };
     let report = capture("2");
-    let blocks: BTreeSet<String> = report["cells"].as_array().unwrap().iter().map(|it| it["block"].to_string()).collect();
+    let blocks: BTreeSet<String> =
+        report["cells"].as_array().unwrap().iter().map(|it| it["block"].to_string()).collect();
     assert!(each(&report, "findings", "kind").contains(&"race") && blocks.len() > 1, "{}", report["summary"]);
 }
 
@@ -142,7 +150,11 @@ fn exec_finds_each_fault_of_a_test_suite_and_lets_the_other_tests_pass() {
     let (printed, said) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.code() == Some(1) && printed.contains("\n7 passed"), "{printed}{said}");
     let result: Value = serde_json::from_slice(&fs::read(folder.path().join("out.json")).unwrap()).unwrap();
-    let found = result["findings"].as_array().unwrap().iter().map(|it| (it["line"].as_u64().unwrap(), it["kind"].as_str().unwrap()));
+    let found = result["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (it["line"].as_u64().unwrap(), it["kind"].as_str().unwrap()));
     let marked = (1..).zip(suite.lines()).filter_map(|(line, text)| {
         Some((line, ["race", "out_of_bounds"].into_iter().find(|kind| text.ends_with(&format!(" {kind}")))?))
     });
@@ -154,5 +166,8 @@ fn exec_finds_each_fault_of_a_test_suite_and_lets_the_other_tests_pass() {
 fn exec_passes_on_a_commands_status_unless_the_emulator_lacked_something() {
     let status = |words: &[&str]| warpdiff().args(["exec", "--"]).args(words).output().unwrap().status.code();
     let lacking = "import ctypes; it = ctypes.CDLL('libcuda.so.1'); it.cuInit(0); it.cuGraphicsUnregisterResource(0)";
-    assert_eq!([status(&["true"]), status(&["sh", "-c", "exit 7"]), status(&["python3", "-c", lacking])], [0, 7, 125].map(Some));
+    assert_eq!(
+        [status(&["true"]), status(&["sh", "-c", "exit 7"]), status(&["python3", "-c", lacking])],
+        [0, 7, 125].map(Some)
+    );
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #define SHOW(call) printf("%s: %d\n", #call, int(call))
+#define SHOW_WITH(call, value) SHOW(call), printf("  %s = %d\n", #value, int(value))
 
 const char* SOURCE = R"(
 __device__ int bias = 5;
@@ -55,9 +56,9 @@ void contexts() {
   SHOW(cuDevicePrimaryCtxRetain(&context, device));
   SHOW(cuCtxSetCurrent(context));
   SHOW(cuCtxCreate(&other, nullptr, 0, device));
-  SHOW(cuCtxPopCurrent(&popped) + (popped != other));
+  SHOW_WITH(cuCtxPopCurrent(&popped), popped == other);
   SHOW(cuCtxDestroy(other));
-  SHOW(cuCtxGetCurrent(&popped) + (popped != context));
+  SHOW_WITH(cuCtxGetCurrent(&popped), popped == context);
 }
 
 void memory() {
@@ -79,9 +80,9 @@ void memory() {
   rows.WidthInBytes = 8, rows.Height = 2;
   SHOW(cuMemcpy2DUnaligned(&rows));
   print(y);
-  SHOW(cuMemGetAddressRange(&start, &size, x + 4) + (start != x) + (size != sizeof values));
+  SHOW_WITH(cuMemGetAddressRange(&start, &size, x + 4), start + size - x);
   SHOW(cuMemGetAddressRange(&start, &size, CUdeviceptr(values)));
-  SHOW(cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, x) + 10 * kind);
+  SHOW_WITH(cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, x), kind);
   SHOW(cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUdeviceptr(values)));
   SHOW(cuMemFree(x + 4));
   SHOW(cuMemsetD8(y, 0, sizeof values));
@@ -96,12 +97,13 @@ void launches(bool as_cubin) {
   SHOW(cuModuleGetFunction(&axpy, module, "missing"));
   SHOW(cuModuleGetGlobal(&bias, &size, module, "missing"));
   SHOW(cuModuleGetFunction(&axpy, module, "axpy"));
-  SHOW(cuFuncGetParamInfo(axpy, 3, &offset, &size) + 100 * offset + size);
+  SHOW_WITH(cuFuncGetParamInfo(axpy, 3, &offset, &size), 100 * offset + size);
   SHOW(cuFuncGetParamInfo(axpy, 4, &offset, &size));
   struct { char a; CUdeviceptr x, y; int n; } packed = {2, x, y, 7};
   void* each[] = {&packed.a, &packed.x, &packed.y, &packed.n};
   SHOW(cuLaunchKernel(axpy, 2, 1, 1, 4, 1, 1, 0, 0, each, nullptr));
-  SHOW(cuModuleGetGlobal(&bias, &size, module, "bias") + size + cuMemsetD32(bias, 100, 1));
+  SHOW_WITH(cuModuleGetGlobal(&bias, &size, module, "bias"), size);
+  SHOW(cuMemsetD32(bias, 100, 1));
   size = 28;
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_END};
   SHOW(cuLaunchKernel(axpy, 1, 1, 1, 2, 1, 1, 0, 0, nullptr, extra));

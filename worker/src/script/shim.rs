@@ -29,7 +29,8 @@ const FLAGS: [&str; 8] = [
     "-fno-threadsafe-statics",
 ];
 /// Whose functions are exported, where the header is there.
-const HEADERS: &str = "cuda.h cudaGL.h cuda_runtime_api.h cuda_gl_interop.h cublas_api.h cublasLt.h cufft.h cufftXt.h curand.h";
+const HEADERS: &str =
+    "cuda.h cudaGL.h cuda_runtime_api.h cuda_gl_interop.h cublas_api.h cublasLt.h cufft.h cufftXt.h curand.h";
 
 #[derive(Clone)]
 pub(crate) struct Shim {

@@ -43,7 +43,8 @@ impl Session {
                 self.put(c, &parameter.offset.to_le_bytes())?;
                 if d == 0 { Ok(()) } else { self.put(d, &parameter.size.to_le_bytes()) }
             }),
-            "cuFuncLoad" => self.symbol_of(a).map(drop),
+            // A shape and a size that are set so bind only the oldest launch calls, which the emulator lacks.
+            "cuFuncLoad" | "cuFuncSetBlockShape" | "cuFuncSetSharedSize" => self.symbol_of(a).map(drop),
             "cuFuncGetAttribute" | "cuKernelGetAttribute" => self.function_attribute(a, b as u32, c),
             "cuKernelSetAttribute" => self.as_runtime(call, "cudaFuncSetAttribute", &[c, a, b]),
             "cuKernelSetCacheConfig" | "cuFuncSetSharedMemConfig" => {
