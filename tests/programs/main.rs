@@ -1,5 +1,6 @@
 //! Whole programs, built by nvcc. Each test runs on our own CUDA runtime; its twin for the card is marked.
 
+mod api;
 #[path = "../common/mod.rs"]
 mod common;
 mod features;
@@ -232,6 +233,9 @@ fn what_a_program_needs_is_given_or_is_no_evidence(options: &[&str]) {
     let report = run_each(&folder, 0..cases.len() as u64, options);
     for (argument, (status, says)) in (0..).zip(cases) {
         for (index, cell) in cells_at(&report, argument) {
+            let has_devices = cell["devices"] == 2;
+            assert_eq!(has_devices, argument < 3 && cell["engine"] == "emulator");
+            let (status, says) = if has_devices { ("match", "5\n") } else { (status, says) };
             let is_said =
                 cell["program"]["stdout"] == says || cell["error"].as_str().is_some_and(|it| it.contains(says));
             assert!(cell["status"] == status && is_said, "{argument}: {cell}");

@@ -7,7 +7,7 @@ use super::*;
 const RACING: u64 = 14;
 
 /// Those that the emulator's cell with this argument has.
-fn findings_at(report: &Value, argument: u64) -> Vec<&Value> {
+pub fn findings_at(report: &Value, argument: u64) -> Vec<&Value> {
     let (index, _) = cells_at(report, argument).into_iter().find(|(_, cell)| cell["engine"] == "emulator").unwrap();
     let findings = report["findings"].as_array().unwrap().iter();
     findings.filter(|found| found["cells"].as_array().unwrap().contains(&json!(index))).collect()

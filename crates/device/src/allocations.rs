@@ -1,16 +1,20 @@
 //! The table of allocations, by the addresses that the host knows.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
 use warpdiff_emulator::Emulator;
 
-use crate::{Halt, Region, Settings, Space};
+use crate::{Halt, Region, Settings, Space, Stack};
 
 /// For a process. The buffers of a lone launch were weighed before it got here.
 const MAX_BYTES: u64 = 1 << 30;
 /// The host maps a mirror at the emulator's own address, and only the first addresses are ones that a process can have.
 const MIRROR_SLOTS: usize = 640;
+const MAX_STACKS: usize = 10_000;
+
+/// An allocation is called by this and the number of the place that made it, from 1, until the caller has found its variable.
+pub const BUFFER: &str = "buffer ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Owner {
@@ -20,15 +24,34 @@ pub(crate) enum Owner {
     /// It keeps its address, and lives anew in each launch of its graph.
     Graph,
     Module,
+    /// Such as a graph's condition.
+    Driver,
+    /// Memory from `cuMemCreate`, which the program reaches only through mappings.
+    Physical,
+    Mapping,
+}
+
+impl Owner {
+    pub fn can_free(self) -> bool {
+        matches!(self, Self::Caller | Self::Pool | Self::Graph)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Home {
+    pub device: u32,
+    /// Zero for none.
+    pub pool: u64,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Allocation {
     pub region: Region,
-    /// Where the emulator has it. Only registered memory has another address in the host, and kernels may use either.
+    /// Where the emulator has it. Only registered memory and mappings have another address, and kernels may use either.
     pub device_address: u64,
     pub space: Space,
     pub owner: Owner,
+    pub home: Home,
     pub name: std::sync::Arc<str>,
     /// As the calls so far have left it, whether or not their work has run.
     pub is_live: bool,
@@ -37,6 +60,11 @@ pub(crate) struct Allocation {
 impl Allocation {
     pub fn on_device(&self, address: u64) -> u64 {
         self.device_address + (address - self.region.address)
+    }
+
+    /// The address under which its uses are recorded.
+    pub fn key(&self) -> u64 {
+        if self.owner == Owner::Mapping { self.device_address } else { self.region.address }
     }
 
     pub fn is_mirrored(&self) -> bool {
@@ -61,6 +89,8 @@ pub(crate) struct Allocations {
     held: u64,
     most: u64,
     made: u64,
+    /// The number of each place that has allocated.
+    places: HashMap<Stack, usize>,
 }
 
 impl Allocations {
@@ -78,6 +108,7 @@ impl Allocations {
             held: 0,
             most,
             made: 0,
+            places: HashMap::new(),
         }
     }
 
@@ -120,7 +151,33 @@ impl Allocations {
         })?;
         self.made += 1;
         let (region, name) = (Region { address, size }, format!("allocation {}", self.made).into());
-        Ok(Allocation { region, device_address: address, space, owner, name, is_live: owner != Owner::Graph })
+        Ok(Allocation {
+            region,
+            device_address: address,
+            space,
+            owner,
+            home: Home::default(),
+            name,
+            is_live: owner != Owner::Graph,
+        })
+    }
+
+    /// For what is allocated with this stack. All that one place allocates has one name.
+    pub fn name_for(&mut self, stack: &Stack) -> Option<String> {
+        let next = self.places.len() + 1;
+        if !stack.is_empty() && next <= MAX_STACKS {
+            self.places.entry(stack.clone()).or_insert(next);
+        }
+        self.places.get(stack).map(|number| format!("{BUFFER}{number}"))
+    }
+
+    pub fn places(&self) -> Vec<Vec<u64>> {
+        let by_number: BTreeMap<usize, &Stack> = self.places.iter().map(|(stack, &number)| (number, stack)).collect();
+        by_number.into_values().map(|stack| stack.to_vec()).collect()
+    }
+
+    pub fn remove_mapping(&mut self, address: u64) {
+        self.all.remove(&address);
     }
 
     pub fn insert(&mut self, allocation: Allocation) {

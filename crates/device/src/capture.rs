@@ -1,10 +1,10 @@
 //! Stream capture, with the errors 900 to 908. The manual leaves open which error wins and which of them spoil the
-//! capture, so those rules are a card's: `tests/calls.rs` holds them to its recorded answers.
+//! capture, so those rules are a card's: `tests/device/calls.rs` holds them to its recorded answers.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::error::{Result, refuse};
-use crate::graph::Node;
+use crate::graph::Task;
 use crate::queue::Work;
 use crate::streams::StreamId;
 use crate::{Caller, CaptureMode, Code, Device, Failure};
@@ -13,12 +13,24 @@ use crate::{Caller, CaptureMode, Code, Device, Failure};
 const NONE: u64 = 0;
 const ACTIVE: u64 = 1;
 const INVALIDATED: u64 = 2;
+/// The `cudaGraphEdgeData` from a kernel's trigger to a programmatic dependent launch.
+const PROGRAMMATIC_EDGE: u64 = 1 << 16 | 1;
+
+/// What `cudaStreamGetCaptureInfo` tells. Only an active capture has more than its status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CaptureInfo {
+    pub status: u64,
+    pub id: u64,
+    pub graph: u64,
+    /// The nodes that the stream's next work follows.
+    pub after: Vec<u64>,
+}
 
 /// A point in a capture: the nodes that whatever comes next must follow.
 #[derive(Clone)]
 pub(crate) struct Position {
     pub capture: u64,
-    after: BTreeSet<usize>,
+    after: BTreeSet<u64>,
 }
 
 struct Capture {
@@ -26,12 +38,15 @@ struct Capture {
     thread: u64,
     mode: CaptureMode,
     is_valid: bool,
-    nodes: Vec<Node>,
+    graph: u64,
+    /// The captured nodes that nothing is known to follow. The first stream must wait for each.
+    loose: BTreeSet<u64>,
 }
 
 struct Member {
     position: Position,
-    is_blocking: bool,
+    /// The device with whose legacy stream it keeps order.
+    blocks_on: Option<u32>,
 }
 
 #[derive(Default)]
@@ -76,15 +91,22 @@ impl Captures {
         self.thread_modes.insert(thread, mode).unwrap_or_default()
     }
 
-    pub fn add(&mut self, stream: StreamId, work: Work, caller: &Caller) {
-        let Some(Member { position, .. }) = self.members.get_mut(&stream) else { return };
-        let Some(capture) = self.open.get_mut(&position.capture) else { return };
-        let after = std::mem::replace(&mut position.after, [capture.nodes.len()].into());
-        capture.nodes.push(Node { work, after: after.into_iter().collect(), caller: caller.clone() });
+    pub fn builds(&self, graph: u64) -> bool {
+        self.open.values().any(|capture| capture.graph == graph)
     }
 
-    fn blocking(&self) -> Vec<u64> {
-        self.members.values().filter(|member| member.is_blocking).map(|member| member.position.capture).collect()
+    /// Those that this stream would have to wait for, if it is a legacy one.
+    fn blocking(&self, stream: StreamId) -> Vec<u64> {
+        let StreamId::Legacy(device) = stream else { return Vec::new() };
+        let members = self.members.values().filter(|member| member.blocks_on == Some(device));
+        members.map(|member| member.position.capture).collect()
+    }
+
+    /// The stream's capture, and the nodes that its next work follows.
+    fn of(&mut self, stream: StreamId) -> Result<(&mut Capture, &mut BTreeSet<u64>)> {
+        let member = self.members.get_mut(&stream).map(|member| &mut member.position);
+        let found = member.and_then(|position| Some((self.open.get_mut(&position.capture)?, &mut position.after)));
+        Ok(found.ok_or_else(|| Code::IllegalState.because("the stream is not being captured"))?)
     }
 
     /// Fails if there are any, and invalidates them.
@@ -94,8 +116,7 @@ impl Captures {
     }
 
     pub fn forbid_legacy(&mut self, stream: StreamId) -> Result {
-        let captures = if stream == StreamId::Legacy { self.blocking() } else { Vec::new() };
-        self.spoil(captures, Code::StreamCaptureImplicit, LEGACY_REASON)
+        self.spoil(self.blocking(stream), Code::StreamCaptureImplicit, LEGACY_REASON)
     }
 
     pub fn forbid_invalid(&self, stream: StreamId) -> Result {
@@ -140,13 +161,13 @@ impl Captures {
     }
 
     /// The stream waits for an event that was recorded in a capture, and so becomes part of that.
-    pub fn join(&mut self, stream: StreamId, is_blocking: bool, position: &Position) -> Result {
+    pub fn join(&mut self, stream: StreamId, blocks_on: Option<u32>, position: &Position) -> Result {
         if !self.is_valid(position.capture) {
             self.invalidate_at(stream);
             return Err(self.refusal_of_event(position));
         }
         match self.id_at(stream) {
-            _ if stream == StreamId::Legacy => {
+            _ if stream.is_legacy() => {
                 self.spoil(vec![position.capture], Code::StreamCaptureImplicit, "the legacy stream cannot be captured")
             }
             Some(own) if own != position.capture => {
@@ -154,7 +175,7 @@ impl Captures {
                 self.spoil(vec![own, position.capture], Code::StreamCaptureMerge, reason)
             }
             _ => {
-                let member = self.members.entry(stream).or_insert(Member { position: position.clone(), is_blocking });
+                let member = self.members.entry(stream).or_insert(Member { position: position.clone(), blocks_on });
                 member.position.after.extend(&position.after);
                 Ok(())
             }
@@ -169,36 +190,60 @@ impl Captures {
         }
     }
 
-    fn close(&mut self, id: u64) -> Vec<Node> {
+    fn close(&mut self, id: u64) -> Option<Capture> {
         self.members.retain(|_, member| member.position.capture != id);
-        self.open.remove(&id).map(|capture| capture.nodes).unwrap_or_default()
+        self.open.remove(&id)
     }
 }
 
 const LEGACY_REASON: &str = "the legacy stream would have to wait for a stream that is being captured";
 const INVALID_REASON: &str = "an earlier error has invalidated the capture";
 
-/// Whether the nodes of `last` come after all the others.
-fn is_joined(nodes: &[Node], last: &BTreeSet<usize>) -> bool {
-    let followed: BTreeSet<usize> = nodes.iter().flat_map(|node| &node.after).chain(last).copied().collect();
-    followed.len() == nodes.len()
-}
-
 impl Device {
-    pub(crate) fn begin_capture(&mut self, stream: u64, mode: CaptureMode) -> Result {
+    /// `into` is a graph, and the nodes in it that the first work follows.
+    pub(crate) fn begin_capture(&mut self, stream: u64, mode: CaptureMode, into: Option<(u64, Vec<u64>)>) -> Result {
         self.captures.was_used = true;
         let stream = self.find_stream(stream)?;
         self.captures.forbid_legacy(stream)?;
-        if stream == StreamId::Legacy {
+        if stream.is_legacy() {
             return refuse(Code::StreamCaptureUnsupported, "the legacy stream cannot be captured");
         }
         if self.captures.holds(stream) {
             return refuse(Code::IllegalState, "the stream is being captured already");
         }
-        let (id, thread, is_blocking) = (self.new_handle(), self.caller.thread, self.streams[stream].is_blocking);
-        self.captures.open.insert(id, Capture { origin: stream, thread, mode, is_valid: true, nodes: Vec::new() });
-        let position = Position { capture: id, after: BTreeSet::new() };
-        self.captures.members.insert(stream, Member { position, is_blocking });
+        let (graph, after) = into.unwrap_or_else(|| (self.create_graph(), Vec::new()));
+        self.graphs.require_nodes(graph, after.iter().copied())?;
+        let (id, thread, blocks_on) = (self.new_handle(), self.caller.thread, self.streams[stream].blocks_on());
+        let capture = Capture { origin: stream, thread, mode, is_valid: true, graph, loose: BTreeSet::new() };
+        self.captures.open.insert(id, capture);
+        let position = Position { capture: id, after: after.into_iter().collect() };
+        self.captures.members.insert(stream, Member { position, blocks_on });
+        Ok(())
+    }
+
+    /// Adds a node for a stream that is being captured.
+    pub(crate) fn capture(&mut self, stream: StreamId, task: Task) -> Result {
+        let (capture, after) = self.captures.of(stream)?;
+        let overlaps = matches!(&task, Task::Work(Work::Kernel(it)) if it.configuration.overlaps_previous);
+        let data = |node: u64| if overlaps && self.graphs.is_kernel(node) { PROGRAMMATIC_EDGE } else { 0 };
+        let (graph, edges): (_, Vec<_>) = (capture.graph, after.iter().map(|&node| (node, data(node))).collect());
+        let node = self.insert_node(graph, &edges, task, self.caller.clone())?;
+        let (capture, after) = self.captures.of(stream)?;
+        capture.loose.retain(|earlier| !after.contains(earlier));
+        *after = [node].into();
+        capture.loose.insert(node);
+        Ok(())
+    }
+
+    pub(crate) fn move_capture(&mut self, stream: u64, nodes: Vec<u64>, replaces: bool) -> Result {
+        let stream = self.stream_for_work(stream)?;
+        let (capture, after) = self.captures.of(stream)?;
+        self.graphs.require_nodes(capture.graph, nodes.iter().copied())?;
+        if replaces {
+            capture.loose.retain(|left| !after.contains(left));
+            after.clear();
+        }
+        after.extend(nodes);
         Ok(())
     }
 
@@ -208,32 +253,40 @@ impl Device {
         let Some(Position { capture: id, after }) = self.captures.position(stream) else {
             return refuse(Code::IllegalState, "the stream is not being captured");
         };
-        let Capture { origin, thread, mode, is_valid, .. } = self.captures.open[&id];
+        let Capture { origin, thread, mode, is_valid, graph, .. } = self.captures.open[&id];
         if origin != stream {
             self.captures.invalidate(id);
             return refuse(Code::StreamCaptureUnmatched, "the capture began in another stream");
         }
-        let nodes = self.captures.close(id);
+        let loose = self.captures.close(id).map(|capture| capture.loose).unwrap_or_default();
         if !is_valid {
             refuse(Code::StreamCaptureInvalidated, INVALID_REASON)
         } else if thread != self.caller.thread && mode != CaptureMode::Relaxed {
             refuse(Code::StreamCaptureWrongThread, "the capture began in another thread")
-        } else if !is_joined(&nodes, &after) {
+        } else if !loose.difference(&after).all(|&node| self.graphs.is_followed(node)) {
             refuse(
                 Code::StreamCaptureUnjoined,
                 "the first stream does not wait for the work of one that forked from it",
             )
         } else {
-            self.graphs.add(id, nodes);
-            Ok(id)
+            Ok(graph)
         }
     }
 
-    pub(crate) fn capture_status(&mut self, stream: u64) -> Result<u64> {
+    pub(crate) fn describe_capture(&mut self, stream: u64) -> Result<CaptureInfo> {
         let stream = self.find_stream(stream)?;
-        if stream == StreamId::Legacy && !self.captures.blocking().is_empty() {
+        if !self.captures.blocking(stream).is_empty() {
             return refuse(Code::StreamCaptureImplicit, LEGACY_REASON);
         }
-        Ok(self.captures.id_at(stream).map_or(NONE, |id| if self.captures.is_valid(id) { ACTIVE } else { INVALIDATED }))
+        Ok(match self.captures.position(stream) {
+            None => CaptureInfo { status: NONE, ..CaptureInfo::default() },
+            Some(Position { capture: id, after }) if self.captures.is_valid(id) => CaptureInfo {
+                status: ACTIVE,
+                id,
+                graph: self.captures.open[&id].graph,
+                after: after.into_iter().collect(),
+            },
+            Some(_) => CaptureInfo { status: INVALIDATED, ..CaptureInfo::default() },
+        })
     }
 }

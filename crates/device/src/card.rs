@@ -3,7 +3,7 @@
 use crate::LaunchLimits;
 
 /// Every `cudaDeviceAttr` that [`Card::attribute`] answers is below this.
-pub const ATTRIBUTES: u32 = 128;
+pub const ATTRIBUTES: u32 = 148;
 /// Each of a multiprocessor's four schedulers has a quarter of its registers.
 const SCHEDULERS: u64 = 4;
 const REGISTERS: u64 = 65536;
@@ -14,6 +14,8 @@ pub struct Card {
     pub warp_size: u32,
     /// Whatever differs between real cards differs from the usual, so that the output which depends on it is known.
     pub varied: bool,
+    /// Among the program's devices.
+    pub ordinal: u32,
 }
 
 impl Card {
@@ -64,6 +66,10 @@ impl Card {
         if self.sm >= 80 { 1024 } else { 0 }
     }
 
+    pub(crate) fn largest_access_window(self) -> u32 {
+        if self.sm >= 80 { 128 << 20 } else { 0 }
+    }
+
     /// By its number as a `cudaDeviceAttr`, which the driver shares.
     pub fn attribute(self, attribute: u32) -> Option<u32> {
         let (sm, limits) = (self.sm, self.limits());
@@ -80,7 +86,7 @@ impl Card {
             14 => 512,                             // texture alignment
             16 => self.multiprocessors(),
             32 | 34 | 50 => self.vary(0, 1),       // ECC, PCI device and domain
-            33 => self.vary(1, 2),                 // PCI bus
+            33 => self.vary(1, 2) + self.ordinal,  // PCI bus
             36 => self.vary(5_000_000, 7_000_000), // memory clock
             37 => self.vary(256, 384),             // bus width
             38 => self.vary(4, 6) << 20,           // L2
@@ -95,14 +101,33 @@ impl Card {
             97 => limits.shared_per_block_opt_in - self.vary(0, 2048),
             106 => self.blocks_per_multiprocessor(),
             108 => self.vary(2, 3) << 20, // persisting L2
+            109 => self.largest_access_window() + self.vary(0, 4096),
             111 => self.vary(self.reserved_shared(), 512),
-            120 => ((sm >= 90) != self.varied).into(), // clusters
+            120 => ((sm >= 90) != self.varied).into(),         // clusters
+            126 => self.vary(if sm >= 90 { 4 } else { 1 }, 2), // domains of memory synchronisation
+            87 => self.vary(2, 64),                            // floats to a double
+            131 | 134 => self.vary(u32::MAX, 1),               // NUMA nodes
+            // The limits of textures and surfaces.
+            21 | 22 | 56 | 70 => 1 << 17,
+            23 | 57 => 1 << 16,
+            27 | 28 | 42 | 45 | 46 | 49 | 52 | 53 | 55 | 61 | 63 | 64 | 66 | 67 | 73 | 74 | 77 => 1 << 15,
+            24..=26 | 58..=60 => 1 << 14,
+            47 | 48 => 1 << 13,
+            29 | 43 | 62 | 65 => 2048,
+            54 | 68 => 2046,
+            30 => 512,
+            69 => self.vary(1 << 28, 1 << 30),
+            71 => 65_000,
+            72 => (1 << 21) - 32,
             // It overlaps copies, maps and registers host memory, runs kernels at once, and has unified addresses,
-            // stream priorities, L1 caches, managed memory and pools.
-            15 | 19 | 31 | 41 | 78..=80 | 83 | 91 | 99 | 115 => 1,
+            // stream priorities, L1 caches, managed memory, virtual memory and pools.
+            15 | 19 | 31 | 41 | 44 | 78..=80 | 83 | 91 | 99 | 102 | 115 => 1,
             // It has no watchdog, compute mode or TCC driver, is not integrated nor on a shared board, and has no native
             // access to the host's pages or atomics.
             17 | 18 | 20 | 35 | 84 | 86 | 88 | 100 | 101 => 0,
+            // The rest say whether a card shares memory with other processes, drivers and devices, has sparse arrays
+            // or pools on the host, and so on. Many do, and the emulator does not.
+            1..ATTRIBUTES => self.vary(0, 1),
             _ => return None,
         })
     }
@@ -110,6 +135,11 @@ impl Card {
     /// The warps of such a kernel that a multiprocessor's registers hold.
     pub(crate) fn warps_by_registers(self, registers: u32) -> u64 {
         REGISTERS / SCHEDULERS / (u64::from(registers.max(1)) * 32).next_multiple_of(256) * SCHEDULERS
+    }
+
+    /// What each of this many blocks can have of a multiprocessor's shared memory.
+    pub(crate) fn shared_for(self, blocks: u32) -> u32 {
+        (self.limits().shared_per_block_opt_in + self.reserved_shared()) / blocks / 128 * 128
     }
 
     /// The blocks that a multiprocessor holds at once.

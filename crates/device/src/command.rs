@@ -5,7 +5,10 @@ use std::sync::Arc;
 use warpdiff_emulator::Module;
 use warpdiff_isa::tensor_map::TensorMap;
 
-use crate::{ArrayShape, Error, HostAccess, MapRequest, Resource, Routine, Sampler};
+use crate::{
+    Advice, ArrayShape, AttributeValue, CaptureInfo, Edge, Error, GraphCommand, HostAccess, Location, MapRequest,
+    NodeParams, PoolCommand, Resource, Routine, Sampler, UpdateResult, VirtualCommand,
+};
 
 /// The handles of the two default streams are CUDA's own.
 pub const LEGACY_STREAM: u64 = 1;
@@ -41,8 +44,17 @@ pub enum Command<'a> {
     TakeLastError,
     PeekLastError,
     SelectDevice(i32),
+    CurrentDevice,
+    /// Fails unless there is such a device.
+    RequireDevice(i32),
+    /// From the current device.
+    SetPeerAccess {
+        peer: i32,
+        is_enabled: bool,
+    },
     GetLimit(u32),
     SetLimit(u32, u64),
+    /// Waits for the current device.
     Synchronize,
     /// Waits for everything as the host ends. What kernels printed stays undelivered.
     Settle,
@@ -74,6 +86,12 @@ pub enum Command<'a> {
         kernel: u64,
         threads: i32,
         dynamic_shared: u64,
+    },
+    /// Answers the most dynamic shared memory with which a multiprocessor holds this many blocks.
+    SharedForOccupancy {
+        kernel: u64,
+        threads: i32,
+        blocks: i32,
     },
     /// Answers how many such clusters the card holds at once.
     ClusterOccupancy {
@@ -108,13 +126,36 @@ pub enum Command<'a> {
         size: u64,
         stream: u64,
     },
+    AllocateFromPool {
+        size: u64,
+        pool: u64,
+        stream: u64,
+    },
     FreeAsync {
         address: u64,
         stream: u64,
     },
     Register(Region),
     DescribePointer(u64),
+    /// Answers the device of the allocation around this address.
+    DeviceOfPointer(u64),
+    /// Answers the whole of that allocation.
+    RegionOfPointer(u64),
     FreeMemory,
+    Pool(PoolCommand),
+    Virtual(VirtualCommand),
+    /// Without a location it is taken back.
+    Advise {
+        region: Region,
+        advice: Advice,
+        location: Option<Location>,
+    },
+    GetAdvice(Region, Advice),
+    Prefetch {
+        region: Region,
+        to: Location,
+        stream: u64,
+    },
     /// Gives device memory its contents at once. Those that are `unset` only stand in for what was never written.
     Preset {
         address: u64,
@@ -181,6 +222,22 @@ pub enum Command<'a> {
     DestroyStream(u64),
     StreamFlags(u64),
     StreamPriority(u64),
+    StreamDevice(u64),
+    /// Answers a number that no other stream has.
+    StreamId(u64),
+    GetStreamAttribute {
+        stream: u64,
+        attribute: u32,
+    },
+    SetStreamAttribute {
+        stream: u64,
+        attribute: u32,
+        value: AttributeValue,
+    },
+    CopyStreamAttributes {
+        to: u64,
+        from: u64,
+    },
     SynchronizeStream(u64),
     QueryStream(u64),
     HostFunction {
@@ -200,6 +257,15 @@ pub enum Command<'a> {
         event: u64,
         stream: u64,
     },
+    /// In a capture, these two make nodes for an event that outlives it.
+    RecordExternal {
+        event: u64,
+        stream: u64,
+    },
+    WaitForExternal {
+        event: u64,
+        stream: u64,
+    },
     SynchronizeEvent(u64),
     QueryEvent(u64),
     ElapsedTime {
@@ -211,7 +277,21 @@ pub enum Command<'a> {
         stream: u64,
         mode: CaptureMode,
     },
+    /// `after` has the nodes of the graph that the first work follows.
+    BeginCaptureInto {
+        stream: u64,
+        mode: CaptureMode,
+        graph: u64,
+        after: Vec<u64>,
+    },
     EndCapture(u64),
+    DescribeCapture(u64),
+    /// Changes the nodes that the stream's next work follows.
+    MoveCapture {
+        stream: u64,
+        after: Vec<u64>,
+        replaces: bool,
+    },
     /// Answers a `cudaStreamCaptureStatus`.
     CaptureStatus(u64),
     /// Answers the thread's former mode.
@@ -224,6 +304,7 @@ pub enum Command<'a> {
         instance: u64,
         stream: u64,
     },
+    Graph(GraphCommand),
     DestroyGraph(u64),
     DestroyInstance(u64),
 }
@@ -241,6 +322,15 @@ pub enum Reply {
     Array(ArrayShape),
     Pitched(Pitched),
     TensorMap(Box<TensorMap>),
+    Handles(Vec<u64>),
+    Edges(Vec<Edge>),
+    Node(NodeParams),
+    /// With the node at which it was refused, or 0.
+    Update(UpdateResult, u64),
+    Capture(CaptureInfo),
+    Attribute(AttributeValue),
+    Location(Option<Location>),
+    Text(String),
 }
 
 impl Reply {
@@ -280,7 +370,7 @@ pub struct Region {
 }
 
 /// One side of a copy: where it starts, and the bytes from one row and from one slice to the next.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pitched {
     pub address: u64,
     pub pitch: u64,
@@ -294,7 +384,7 @@ impl From<u64> for Pitched {
 }
 
 /// Bytes in a row, rows, and slices.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent(pub u64, pub u64, pub u64);
 
 impl From<u64> for Extent {
@@ -347,6 +437,13 @@ pub struct Configuration {
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelFacts {
     pub parameter_sizes: Vec<usize>,
+    pub parameter_offsets: Vec<usize>,
+    /// The share of the cache that it would like as shared memory, in percent, or -1.
+    pub carveout: i32,
+    pub required_cluster: Option<[u32; 3]>,
+    pub allows_large_clusters: bool,
+    /// In blocks.
+    pub largest_cluster: u32,
     pub registers: u32,
     pub static_shared: u32,
     pub max_dynamic_shared: u32,

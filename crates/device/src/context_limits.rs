@@ -82,7 +82,7 @@ mod tests {
             (5, 1000, Err(Code::InvalidValue)),
             (9, 1, Err(Code::UnsupportedLimit)),
         ] {
-            let mut limits = ContextLimits::new(Card { sm: 90, warp_size: 32, varied: false });
+            let mut limits = ContextLimits::new(Card { sm: 90, warp_size: 32, varied: false, ordinal: 0 });
             let got = limits.set(limit, value).and_then(|()| limits.get(limit)).map_err(|failure| match failure {
                 Failure::Error(error) => error.code,
                 Failure::Halt(halt) => panic!("{halt:?}"),

@@ -5,18 +5,22 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use warpdiff_emulator::{Emulator, Finding, Injection, Launch, Outcome, Schedule, Suppression};
 
+use crate::advice::Advices;
 use crate::allocations::Allocations;
 use crate::capture::Captures;
-use crate::context_limits::ContextLimits;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::events::Events;
-use crate::graph::Graphs;
+use crate::graph::{Graphs, Task};
 use crate::kernels::Kernels;
 use crate::order::Order;
+use crate::peers::Contexts;
+use crate::pools::Pools;
 use crate::queue::{Flush, Queue, Work};
+use crate::sampling::Sampler;
 use crate::streams::Streams;
 use crate::textures::Arrays;
-use crate::{Caller, Card, Code, Command, Error, Failure, Host, Race, Region, Reply, Space};
+use crate::virtual_memory::VirtualMemory;
+use crate::{Caller, Card, Code, Command, Error, Failure, Host, Race, Region, Reply, Sample, Sampling, Space};
 
 const MAX_FINDINGS: usize = 100;
 
@@ -24,6 +28,7 @@ const MAX_FINDINGS: usize = 100;
 pub struct Settings {
     pub workload: Workload,
     pub sm: u32,
+    pub devices: u32,
     pub warp_size: u32,
     pub schedule: Schedule,
     pub checks: bool,
@@ -43,6 +48,8 @@ pub struct Settings {
     pub ample_stack: bool,
     /// Queued work waits until something needs it. Order is checked only when work runs as it is issued.
     pub deferred: bool,
+    /// Only part of each heavy kernel is run, and nothing but the [`Sample`] counts.
+    pub sampling: Option<Sampling>,
     /// What the assembler said of each kernel, by its name in the PTX.
     pub usage: HashMap<String, Usage>,
 }
@@ -79,6 +86,8 @@ impl Settings {
             changed_unset: None,
             ample_stack: false,
             deferred: false,
+            devices: 1,
+            sampling: None,
             usage: HashMap::new(),
         }
     }
@@ -113,6 +122,12 @@ pub struct Observed {
     pub library_rounded: bool,
     /// The checkers watched every launch.
     pub checked: bool,
+    /// The highest ordinal of a device that was given a kernel or memory.
+    pub last_device_used: u32,
+    /// The program chose a device, and it asked for one that is not there.
+    pub selected_device: bool,
+    pub lacked_device: bool,
+    pub sample: Option<Sample>,
 }
 
 pub struct Device {
@@ -121,7 +136,11 @@ pub struct Device {
     pub(crate) kernels: Kernels,
     pub(crate) allocations: Allocations,
     pub(crate) arrays: Arrays,
-    pub(crate) limits: ContextLimits,
+    pub(crate) contexts: Contexts,
+    pub(crate) pools: Pools,
+    pub(crate) advices: Advices,
+    pub(crate) virtual_memory: VirtualMemory,
+    pub(crate) sampler: Sampler,
     pub(crate) streams: Streams,
     pub(crate) events: Events,
     pub(crate) captures: Captures,
@@ -140,12 +159,16 @@ pub struct Device {
 
 impl Device {
     pub fn new(settings: Settings) -> Self {
-        let (mut emulator, mut order) = (Emulator::new(), Order::default());
-        let card = Card { sm: settings.sm, warp_size: settings.warp_size, varied: settings.varied };
+        let (mut emulator, order) = (Emulator::new(), Order::default());
+        let card = Card { sm: settings.sm, warp_size: settings.warp_size, varied: settings.varied, ordinal: 0 };
         Self {
             allocations: Allocations::new(&mut emulator, &settings),
-            limits: ContextLimits::new(card),
-            streams: Streams::new(&mut order),
+            contexts: Contexts::new(card, settings.devices),
+            streams: Streams::new(settings.devices.max(1)),
+            pools: Pools::default(),
+            advices: Advices::default(),
+            virtual_memory: VirtualMemory::default(),
+            sampler: Sampler::default(),
             observed: Observed { checked: settings.checks, ..Observed::default() },
             kernels: Kernels::default(),
             arrays: Arrays::default(),
@@ -165,15 +188,23 @@ impl Device {
     }
 
     pub fn card(&self) -> Card {
-        Card { sm: self.settings.sm, warp_size: self.settings.warp_size, varied: self.settings.varied }
+        self.card_of(self.ordinal())
+    }
+
+    pub fn card_of(&self, ordinal: u32) -> Card {
+        Card { sm: self.settings.sm, warp_size: self.settings.warp_size, varied: self.settings.varied, ordinal }
     }
 
     pub fn execute(&mut self, caller: &Caller, command: Command, host: &mut dyn Host) -> Result<Reply> {
         self.caller = caller.clone();
+        if !is_chance(&command) {
+            self.sampler.trace(&caller.function);
+        }
         let result = match &self.sticky {
             Some(fault) if !survives_faults(&command) => Err(fault.clone().into()),
             _ => self.dispatch(command, host),
         };
+        self.observed.lacked_device |= matches!(&result, Err(Failure::Error(it)) if it.code == Code::InvalidDevice);
         match &result {
             Err(Failure::Error(error)) if error.code != Code::NotReady && !caller.uses_driver() => {
                 self.last_errors.insert(caller.thread, error.code);
@@ -181,11 +212,26 @@ impl Device {
             _ => {}
         }
         self.renew_watches(host);
+        if self.settings.sampling.is_some() {
+            self.collect_sample();
+        }
         result
     }
 
     pub fn into_observed(self) -> Observed {
-        Observed { races: self.order.into_races(), ..self.observed }
+        match self.settings.sampling {
+            Some(_) => Observed { sample: Some(self.sampler.into_sample()), ..Observed::default() },
+            None => Observed { races: self.order.into_races(), ..self.observed },
+        }
+    }
+
+    /// The stack of the place that allocated each [`BUFFER`](crate::BUFFER).
+    pub fn allocated_by(&self) -> Vec<Vec<u64>> {
+        self.allocations.places()
+    }
+
+    pub(crate) fn note_use(&mut self, device: u32) {
+        self.observed.last_device_used = self.observed.last_device_used.max(device);
     }
 
     /// Goes on as if no kernel had faulted, which no card does.
@@ -246,24 +292,24 @@ impl Device {
     fn dispatch(&mut self, command: Command, host: &mut dyn Host) -> Result<Reply> {
         let last_error = |code: Option<Code>| Reply::Value(code.map_or(0, |code| code as u64));
         Ok(match command {
-            Command::Hint | Command::SelectDevice(0) => Reply::Done,
+            Command::Hint => Reply::Done,
             Command::StreamHint(stream) => {
                 let stream = self.stream_for_work(stream)?;
                 self.submit(stream, Work::Marker, host)?.into()
             }
-            Command::SelectDevice(other) => return refuse(Code::InvalidDevice, format!("there is no device {other}")),
+            Command::SelectDevice(device) => self.select(device)?.into(),
+            Command::CurrentDevice => u64::from(self.ordinal()).into(),
+            Command::RequireDevice(device) => u64::from(self.existing(device)?).into(),
+            Command::SetPeerAccess { peer, is_enabled } => self.set_peer_access(peer, is_enabled)?.into(),
             Command::Refuse(error) => return Err(error.into()),
             Command::TakeLastError => last_error(self.last_errors.remove(&self.caller.thread)),
             Command::PeekLastError => last_error(self.last_errors.get(&self.caller.thread).copied()),
-            Command::GetLimit(limit) => self.limits.get(limit)?.into(),
+            Command::GetLimit(limit) => self.contexts.of(self.ordinal()).limits.get(limit)?.into(),
             Command::SetLimit(limit, value) => {
                 self.wait_for_device(Flush::Printed, host)?;
-                self.limits.set(limit, value)?.into()
+                self.contexts.of(self.ordinal()).limits.set(limit, value)?.into()
             }
-            Command::Synchronize => {
-                self.captures.forbid_any()?;
-                self.wait_for_device(Flush::Printed, host)?.into()
-            }
+            Command::Synchronize => self.synchronize_device(host)?.into(),
             Command::Settle => self.wait_for_device(Flush::Nothing, host)?.into(),
             Command::Idle => self.run_pending(None, host)?.into(),
             Command::Reset => self.reset(host)?.into(),
@@ -280,6 +326,9 @@ impl Device {
             Command::Occupancy { kernel, threads, dynamic_shared } => {
                 self.kernels.get(kernel)?.reported_occupancy(self.card(), threads, dynamic_shared)?.into()
             }
+            Command::SharedForOccupancy { kernel, threads, blocks } => {
+                self.kernels.get(kernel)?.shared_for_occupancy(self.card(), threads, blocks)?.into()
+            }
             Command::ClusterOccupancy { kernel, configuration } => {
                 self.kernels.get(kernel)?.resident_clusters(self.card(), &configuration).into()
             }
@@ -290,10 +339,20 @@ impl Device {
 
             Command::Allocate { space, size, name } => self.allocate(space, size, name, host)?.into(),
             Command::Free { space, address } => self.free(space, address, host)?.into(),
-            Command::AllocateAsync { size, stream } => self.allocate_async(size, stream, host)?.into(),
+            Command::AllocateAsync { size, stream } => self.allocate_async(size, None, stream, host)?.into(),
+            Command::AllocateFromPool { size, pool, stream } => {
+                self.allocate_async(size, Some(pool), stream, host)?.into()
+            }
             Command::FreeAsync { address, stream } => self.free_async(address, stream, host)?.into(),
             Command::Register(region) => self.register(region, host)?.into(),
             Command::DescribePointer(address) => Reply::Pointer(self.allocations.around(address).map(|it| it.space)),
+            Command::DeviceOfPointer(address) => u64::from(self.allocation_around(address)?.home.device).into(),
+            Command::RegionOfPointer(address) => Reply::Region(self.allocation_around(address)?.region),
+            Command::Pool(command) => self.pool_command(command)?,
+            Command::Virtual(command) => self.virtual_command(command, host)?,
+            Command::Advise { region, advice, location } => self.advise(region, advice, location)?.into(),
+            Command::GetAdvice(region, advice) => Reply::Location(self.advice(region, advice)?),
+            Command::Prefetch { region, to, stream } => self.prefetch(region, to, stream, host)?.into(),
             Command::FreeMemory => (self.card().memory() - self.allocations.held()).into(),
             Command::Preset { address, bytes, unset } => self.preset(address, bytes, unset)?.into(),
             Command::Copy { to, from, extent, transfer } => self.copy(to, from, extent, transfer, host)?.into(),
@@ -331,6 +390,21 @@ impl Device {
                 let stream = self.find_stream(stream)?;
                 i64::from(self.streams[stream].priority).cast_unsigned().into()
             }
+            Command::StreamDevice(stream) => {
+                let stream = self.find_stream(stream)?;
+                u64::from(self.streams[stream].device).into()
+            }
+            Command::StreamId(stream) => {
+                let stream = self.find_stream(stream)?;
+                (self.streams[stream].lane as u64 + self.card().vary(1, 100)).into()
+            }
+            Command::GetStreamAttribute { stream, attribute } => {
+                Reply::Attribute(self.stream_attribute(stream, attribute)?)
+            }
+            Command::SetStreamAttribute { stream, attribute, value } => {
+                self.set_stream_attribute(stream, attribute, value)?.into()
+            }
+            Command::CopyStreamAttributes { to, from } => self.copy_stream_attributes(to, from)?.into(),
             Command::SynchronizeStream(stream) => self.synchronize_stream(stream, Flush::Printed, host)?.into(),
             Command::QueryStream(stream) => self.synchronize_stream(stream, Flush::Query, host)?.into(),
             Command::HostFunction { function, arguments, stream } => {
@@ -340,30 +414,44 @@ impl Device {
             Command::DestroyEvent(event) => self.events.destroy(event)?.into(),
             Command::RecordEvent { event, stream } => self.record_event(event, stream, host)?.into(),
             Command::WaitForEvent { event, stream } => self.wait_for_event(event, stream, host)?.into(),
+            Command::RecordExternal { event, stream } => {
+                self.capture_external(event, stream, Task::RecordEvent(event))?.into()
+            }
+            Command::WaitForExternal { event, stream } => {
+                self.capture_external(event, stream, Task::WaitForEvent(event))?.into()
+            }
             Command::SynchronizeEvent(event) => self.synchronize_event(event, Flush::Printed, host)?.into(),
             Command::QueryEvent(event) => self.synchronize_event(event, Flush::Query, host)?.into(),
             Command::ElapsedTime { start, end } => Reply::Milliseconds(self.elapsed_time(start, end)?),
 
-            Command::BeginCapture { stream, mode } => self.begin_capture(stream, mode)?.into(),
+            Command::BeginCapture { stream, mode } => self.begin_capture(stream, mode, None)?.into(),
+            Command::BeginCaptureInto { stream, mode, graph, after } => {
+                self.begin_capture(stream, mode, Some((graph, after)))?.into()
+            }
+            Command::DescribeCapture(stream) => Reply::Capture(self.describe_capture(stream)?),
+            Command::MoveCapture { stream, after, replaces } => self.move_capture(stream, after, replaces)?.into(),
             Command::EndCapture(stream) => self.end_capture(stream)?.into(),
-            Command::CaptureStatus(stream) => self.capture_status(stream)?.into(),
+            Command::CaptureStatus(stream) => self.describe_capture(stream)?.status.into(),
             Command::ExchangeCaptureMode(mode) => (self.captures.exchange_mode(self.caller.thread, mode) as u64).into(),
             Command::Instantiate { graph, flags } => self.instantiate(graph, flags)?.into(),
             Command::LaunchGraph { instance, stream } => self.launch_graph(instance, stream, host)?.into(),
-            Command::DestroyGraph(graph) => self.graphs.destroy(graph)?.into(),
+            Command::Graph(command) => self.graph_command(command)?,
+            Command::DestroyGraph(graph) => self.destroy_graph(graph)?.into(),
             Command::DestroyInstance(instance) => self.graphs.destroy_instance(instance)?.into(),
         })
     }
 
-    /// A fault outlives this, as it does on a card.
+    /// Of the current device. A fault outlives this, as it does on a card.
     fn reset(&mut self, host: &mut dyn Host) -> Result {
         if let Err(Failure::Halt(halt)) = self.wait_for_device(Flush::Printed, host) {
             return Err(halt.into());
         }
-        self.free_all(host)?;
-        self.limits = ContextLimits::new(self.card());
-        self.streams = Streams::new(&mut self.order);
-        (self.events, self.captures, self.graphs, self.arrays) = Default::default();
+        let card = self.card();
+        self.free_all(card.ordinal, host)?;
+        self.contexts.reset(card);
+        self.streams.reset(card.ordinal).into_iter().for_each(|stream| self.captures.leave(stream));
+        self.events.reset(card.ordinal);
+        self.arrays.retain(|address| self.allocations.at(address).is_some());
         Ok(())
     }
 }
@@ -374,9 +462,16 @@ fn survives_faults(command: &Command) -> bool {
         Command::TakeLastError
             | Command::PeekLastError
             | Command::SelectDevice(_)
+            | Command::CurrentDevice
+            | Command::RequireDevice(_)
             | Command::Reset
             | Command::Idle
             | Command::Release(_)
             | Command::HostAccess(_)
     )
+}
+
+/// How often it comes depends on timing.
+fn is_chance(command: &Command) -> bool {
+    matches!(command, Command::Idle | Command::HostAccess(_) | Command::QueryStream(_) | Command::QueryEvent(_))
 }

@@ -52,18 +52,27 @@ codes! {
     InvalidMemcpyDirection = 21, "INVALID_VALUE", "invalid copy direction for memcpy";
     InvalidFilterSetting = 26, "INVALID_VALUE", "linear filtering not supported for non-float type";
     InvalidNormSetting = 27, "INVALID_VALUE", "read as normalized float not supported for data type";
+    StubLibrary = 34, "STUB_LIBRARY", "CUDA driver is a stub library";
+    InsufficientDriver = 35, "INSUFFICIENT_DRIVER", "CUDA driver version is insufficient for CUDA runtime version";
+    DevicesUnavailable = 46, "DEVICE_UNAVAILABLE", "CUDA-capable device(s) is/are busy or unavailable";
     InvalidDeviceFunction = 98, "NOT_FOUND", "invalid device function";
+    NoDevice = 100, "NO_DEVICE", "no CUDA-capable device is detected";
     InvalidDevice = 101, "INVALID_DEVICE", "invalid device ordinal";
     InvalidKernelImage = 200, "INVALID_IMAGE", "device kernel image is invalid";
     DeviceUninitialized = 201, "INVALID_CONTEXT", "invalid device context";
     UnsupportedLimit = 215, "UNSUPPORTED_LIMIT", "limit is not supported on this architecture";
+    PeerAccessUnsupported = 217, "PEER_ACCESS_UNSUPPORTED", "peer access is not supported between these two devices";
     FileNotFound = 301, "FILE_NOT_FOUND", "file not found";
     InvalidResourceHandle = 400, "INVALID_HANDLE", "invalid resource handle";
     IllegalState = 401, "ILLEGAL_STATE", "the operation cannot be performed in the present state";
+    LossyQuery = 402, "LOSSY_QUERY", "attempted introspection would be semantically lossy";
     SymbolNotFound = 500, "NOT_FOUND", "named symbol not found";
     NotReady = 600, "NOT_READY", "device not ready";
     IllegalAddress = 700, "ILLEGAL_ADDRESS", "an illegal memory access was encountered";
     LaunchOutOfResources = 701, "LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch";
+    LaunchTimeout = 702, "LAUNCH_TIMEOUT", "the launch timed out and was terminated";
+    PeerAccessAlreadyEnabled = 704, "PEER_ACCESS_ALREADY_ENABLED", "peer access is already enabled";
+    PeerAccessNotEnabled = 705, "PEER_ACCESS_NOT_ENABLED", "peer access has not been enabled";
     Assert = 710, "ASSERT", "device-side assert triggered";
     HostMemoryAlreadyRegistered = 712, "HOST_MEMORY_ALREADY_REGISTERED",
         "part or all of the requested memory range is already mapped";
@@ -89,6 +98,9 @@ codes! {
     CapturedEvent = 907, "CAPTURED_EVENT", "operation not permitted on an event last recorded in a capturing stream";
     StreamCaptureWrongThread = 908, "STREAM_CAPTURE_WRONG_THREAD",
         "attempt to terminate a thread-local capture sequence from another thread";
+    GraphExecUpdateFailure = 910, "GRAPH_EXEC_UPDATE_FAILURE",
+        "the graph update was not performed because it included changes which violated constraints specific to \
+         instantiated graph update";
     InvalidClusterSize = 912, "INVALID_CLUSTER_SIZE",
         "a kernel launch error has occurred due to cluster misconfiguration";
     Unknown = 999, "UNKNOWN", "unknown error";

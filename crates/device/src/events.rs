@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use crate::capture::Position;
 use crate::error::{Result, refuse};
+use crate::graph::Task;
 use crate::order::clock::Clock;
 use crate::queue::{Flush, Work};
 use crate::{Code, Device, Failure, Host};
@@ -29,6 +30,7 @@ struct Event {
     /// In the order of their making, from 1.
     number: usize,
     is_timed: bool,
+    device: u32,
     record: Record,
 }
 
@@ -47,6 +49,23 @@ impl Events {
         self.all.get(&handle).cloned().ok_or_else(no_event)
     }
 
+    pub fn number(&self, handle: u64) -> Option<usize> {
+        self.all.get(&handle).map(|event| event.number)
+    }
+
+    /// Of its latest record, unless that was captured.
+    pub fn clock(&self, handle: u64) -> Option<&Clock> {
+        if let Record::Queued { clock, .. } = &self.all.get(&handle)?.record { Some(clock) } else { None }
+    }
+
+    pub fn note_record(&mut self, handle: u64, clock: Clock, time: Time) {
+        self.all.entry(handle).and_modify(|event| event.record = Record::Queued { clock, time });
+    }
+
+    pub fn reset(&mut self, device: u32) {
+        self.all.retain(|_, event| event.device != device);
+    }
+
     pub fn destroy(&mut self, handle: u64) -> Result {
         self.all.remove(&handle).map(drop).ok_or_else(no_event)
     }
@@ -58,7 +77,8 @@ impl Device {
             return refuse(Code::InvalidValue, format!("{flags} is no set of an event's flags"));
         }
         self.events.made += 1;
-        let event = Event { number: self.events.made, is_timed: flags & DISABLE_TIMING == 0, record: Record::Never };
+        let (number, device) = (self.events.made, self.ordinal());
+        let event = Event { number, is_timed: flags & DISABLE_TIMING == 0, device, record: Record::Never };
         let handle = self.new_handle();
         self.events.all.insert(handle, event);
         Ok(handle)
@@ -66,6 +86,13 @@ impl Device {
 
     pub(crate) fn record_event(&mut self, handle: u64, stream: u64, host: &mut dyn Host) -> Result {
         let (event, stream) = (self.events.get(handle)?, self.stream_for_work(stream)?);
+        if event.device != self.streams[stream].device {
+            let why = format!(
+                "the event is device {}'s, and the stream device {}'s",
+                event.device, self.streams[stream].device
+            );
+            return refuse(Code::InvalidResourceHandle, why);
+        }
         let record = match self.captures.position(stream) {
             Some(position) => Record::Captured(position),
             None => {
@@ -82,7 +109,7 @@ impl Device {
         let (event, stream) = (self.events.get(handle)?, self.stream_for_work(stream)?);
         match event.record {
             Record::Never => Ok(()),
-            Record::Captured(position) => self.captures.join(stream, self.streams[stream].is_blocking, &position),
+            Record::Captured(position) => self.captures.join(stream, self.streams[stream].blocks_on(), &position),
             Record::Queued { .. } if self.captures.holds(stream) => {
                 self.captures.invalidate_at(stream);
                 refuse(Code::StreamCaptureIsolation, "a captured stream waits for an event from outside its capture")
@@ -91,6 +118,15 @@ impl Device {
                 self.streams[stream].clock.join(&clock);
                 self.submit(stream, Work::Wait { event: event.number }, host)
             }
+        }
+    }
+
+    /// `task` records the event, or waits for it.
+    pub(crate) fn capture_external(&mut self, event: u64, stream: u64, task: Task) -> Result {
+        let (_, stream) = (self.events.get(event)?, self.stream_for_work(stream)?);
+        match self.captures.holds(stream) {
+            true => self.capture(stream, task),
+            false => refuse(Code::IllegalState, "an event can be external only while the stream is being captured"),
         }
     }
 
@@ -121,6 +157,9 @@ impl Device {
     /// An answer other than "not ready" tells the host that both are done, but programs do not wait by that.
     pub(crate) fn elapsed_time(&self, start: u64, end: u64) -> Result<f32> {
         match (self.time_of(start)?, self.time_of(end)?) {
+            _ if self.events.get(start)?.device != self.events.get(end)?.device => {
+                refuse(Code::InvalidResourceHandle, "the events belong to different devices")
+            }
             (Some(start), Some(end)) => Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3),
             _ => refuse(Code::NotReady, "the work before an event has not finished"),
         }

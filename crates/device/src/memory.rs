@@ -1,6 +1,6 @@
 //! Allocating and freeing.
 
-use crate::allocations::{Allocation, Owner};
+use crate::allocations::{Allocation, Home, Owner};
 use crate::error::{Result, refuse};
 use crate::order::history::Touch;
 use crate::queue::{Flush, Work};
@@ -9,23 +9,15 @@ use crate::{Code, Device, Halt, Host, Region, Space, Use, Workload};
 /// More than any card has. Less, but too much for the emulator, is no error of the program's.
 const BEYOND_ANY_CARD: u64 = 256 << 30;
 
-fn check_size(size: u64) -> Result {
-    match size {
-        ..=BEYOND_ANY_CARD => Ok(()),
-        _ => refuse(Code::MemoryAllocation, format!("{size} bytes are more than any card has")),
-    }
-}
-
 impl Device {
     pub(crate) fn allocate(&mut self, space: Space, size: u64, name: Option<&str>, host: &mut dyn Host) -> Result<u64> {
         self.captures.forbid_unsafe(&self.caller)?;
-        check_size(size)?;
         // A lone launch's empty buffer has an address, so that an access to it can be named.
         if size == 0 && name.is_none() {
             return Ok(0);
         }
-        let planned = self.allocations.plan(&mut self.emulator, space, Owner::Caller, size)?;
-        let allocation = Allocation { name: name.map_or(planned.name, Into::into), ..planned };
+        let allocation = self.plan(space, Owner::Caller, size, name)?;
+        self.note_use(allocation.home.device);
         self.place(&allocation)?;
         if allocation.is_mirrored() {
             self.start_mirror(&allocation, host)?;
@@ -33,6 +25,18 @@ impl Device {
         let address = allocation.region.address;
         self.allocations.insert(allocation);
         Ok(address)
+    }
+
+    /// An allocation on the current device, which is not yet placed nor in the table.
+    pub(crate) fn plan(&mut self, space: Space, owner: Owner, size: u64, name: Option<&str>) -> Result<Allocation> {
+        if size > BEYOND_ANY_CARD {
+            return refuse(Code::MemoryAllocation, format!("{size} bytes are more than any card has"));
+        }
+        self.sampler.trace(size);
+        let planned = self.allocations.plan(&mut self.emulator, space, owner, size)?;
+        let name = name.map(str::to_owned).or_else(|| self.allocations.name_for(&self.caller.stack));
+        let home = Home { device: self.ordinal(), pool: 0 };
+        Ok(Allocation { name: name.map_or(planned.name, Into::into), home, ..planned })
     }
 
     pub(crate) fn place(&mut self, allocation: &Allocation) -> Result<(), Halt> {
@@ -66,7 +70,7 @@ impl Device {
         if self.allocations.overlapping(region.address..end).is_some() {
             return refuse(Code::HostMemoryAlreadyRegistered, "part of the range is pinned already");
         }
-        let planned = self.allocations.plan(&mut self.emulator, Space::Registered, Owner::Caller, region.size)?;
+        let planned = self.plan(Space::Registered, Owner::Caller, region.size, None)?;
         let allocation = Allocation { region, ..planned };
         self.place(&allocation)?;
         self.emulator.alias(region.address, allocation.device_address);
@@ -75,8 +79,15 @@ impl Device {
         Ok(())
     }
 
+    pub(crate) fn allocation_around(&self, address: u64) -> Result<&Allocation> {
+        Ok(self
+            .allocations
+            .around(address)
+            .ok_or_else(|| Code::InvalidValue.because("the pointer is in no allocation"))?)
+    }
+
     pub(crate) fn freeable(&self, address: u64) -> Result<Allocation> {
-        match self.allocations.at(address).filter(|it| it.owner != Owner::Module) {
+        match self.allocations.at(address).filter(|it| it.owner.can_free()) {
             Some(allocation) => Ok(allocation.clone()),
             None => refuse(Code::InvalidValue, "the pointer is not the start of a live allocation"),
         }
@@ -102,6 +113,7 @@ impl Device {
             let touch = Touch::whole(&allocation, Use::Frees);
             self.order.check_host(&touch, &self.caller, None);
         }
+        self.pools.give_back(&allocation);
         Ok(self.release(&allocation, host)?)
     }
 
@@ -110,27 +122,38 @@ impl Device {
         self.allocations.set_live(address, false);
         self.allocations.release(&mut self.emulator, address);
         self.order.history.forget(address);
+        self.advices.forget(address);
         if allocation.is_mirrored() { host.unmirror(address) } else { Ok(()) }
     }
 
-    pub(crate) fn free_all(&mut self, host: &mut dyn Host) -> Result<(), Halt> {
-        let all: Vec<Allocation> = self.allocations.iter().filter(|it| it.owner != Owner::Module).cloned().collect();
+    pub(crate) fn free_all(&mut self, device: u32, host: &mut dyn Host) -> Result<(), Halt> {
+        let own = self.allocations.iter().filter(|it| it.owner.can_free() && it.home.device == device);
+        let all: Vec<Allocation> = own.cloned().collect();
         all.iter().try_for_each(|allocation| self.release(allocation, host))
     }
 
     /// Outside a graph the memory is there at once, so that a use which comes too early is a race and not a fault.
-    pub(crate) fn allocate_async(&mut self, size: u64, stream: u64, host: &mut dyn Host) -> Result<u64> {
+    pub(crate) fn allocate_async(
+        &mut self,
+        size: u64,
+        pool: Option<u64>,
+        stream: u64,
+        host: &mut dyn Host,
+    ) -> Result<u64> {
         let stream = self.stream_for_work(stream)?;
         let owner = if self.captures.holds(stream) { Owner::Graph } else { Owner::Pool };
         if owner == Owner::Pool {
             self.captures.forbid_unsafe(&self.caller)?;
         }
-        check_size(size)?;
+        let pool = pool.unwrap_or_else(|| self.current_pool(self.streams[stream].device));
+        let home = self.home_in(pool)?;
         if size == 0 {
             return Ok(0);
         }
-        let allocation = self.allocations.plan(&mut self.emulator, Space::Device, owner, size)?;
+        let allocation = Allocation { home, ..self.plan(Space::Device, owner, size, None)? };
+        self.note_use(home.device);
         if owner == Owner::Pool {
+            self.pools.take(pool, size)?;
             self.place(&allocation)?;
         }
         let address = allocation.region.address;
@@ -161,6 +184,7 @@ impl Device {
             }
             check_live(&allocation)?;
             self.allocations.set_live(address, false);
+            self.pools.give_back(&allocation);
         }
         self.submit(stream, Work::Free(allocation), host)
     }

@@ -36,6 +36,8 @@ impl Device {
                 }
             }
             agreed.copy_from_slice(&bytes);
+            self.sampler.trace((offset, &bytes));
+            self.sampler.note_write();
             self.emulator.write(allocation.on_device(address), &bytes);
             self.queue.note_host_write();
         }

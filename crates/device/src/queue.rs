@@ -11,6 +11,7 @@ use crate::allocations::{Allocation, Owner};
 use crate::copy::{CopyWork, FillWork};
 use crate::error::{Result, refuse};
 use crate::events::Time;
+use crate::graph::Task;
 use crate::launch::KernelWork;
 use crate::order::clock::{Clock, Lane, Stamp};
 use crate::order::history::Touch;
@@ -41,6 +42,8 @@ pub(crate) enum Work {
     Wait {
         event: usize,
     },
+    /// A conditional node reads the condition at this address.
+    Test(u64),
     /// It only takes its turn.
     Marker,
     /// A captured call that will keep its graph from being instantiated.
@@ -97,6 +100,10 @@ impl Queue {
         self.hang = Some(Hang { stamp, reason, host_has_written: false, queries: 0 });
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.fault.is_some() || self.hang.is_some()
+    }
+
     pub fn note_host_write(&mut self) {
         self.hang.iter_mut().for_each(|hang| hang.host_has_written = true);
     }
@@ -124,11 +131,10 @@ fn cannot_overlap() -> Halt {
 impl Device {
     /// Adds work to a stream, or to the graph that it is being captured into.
     pub(crate) fn submit(&mut self, stream: StreamId, work: Work, host: &mut dyn Host) -> Result {
-        let caller = self.caller.clone();
         if self.captures.holds(stream) {
-            self.captures.add(stream, work, &caller);
-            return Ok(());
+            return self.capture(stream, Task::Work(work));
         }
+        let caller = self.caller.clone();
         let clock = self.issue(self.streams[stream].lane, self.streams.predecessors(stream), work, &caller, host)?;
         self.streams.advance(stream, clock, &self.order);
         Ok(())
@@ -221,8 +227,14 @@ impl Device {
                 time.set(Some(Instant::now()));
                 Vec::new()
             }
+            &Work::Test(condition) => {
+                self.allocations.at(condition).map(|it| Touch::whole(it, Use::Reads)).into_iter().collect()
+            }
             Work::Wait { .. } | Work::Marker | Work::Invalid(_) => Vec::new(),
         };
+        if touches.iter().any(|touch| touch.kind == Use::Writes) {
+            self.sampler.note_write();
+        }
         Ok(Effects::of_touches(touches))
     }
 
@@ -236,6 +248,7 @@ impl Device {
         }
     }
 
+    /// For the work of every device.
     pub(crate) fn wait_for_device(&mut self, flush: Flush, host: &mut dyn Host) -> Result {
         self.wait_for(&self.order.outstanding(), flush, host)
     }
@@ -252,6 +265,7 @@ impl Device {
         self.pull_unwatched(host)?;
         self.order.wait(clock, &self.caller);
         self.release_freed(clock);
+        self.pools.release_surplus();
         if flush == Flush::Printed {
             self.deliver_printed(host)?;
         }

@@ -91,6 +91,14 @@ impl Arrays {
             .ok_or_else(|| Code::InvalidResourceHandle.because("the array was freed, or never made"))?)
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.0.values().map(|(_, image)| image.address)
+    }
+
+    pub fn retain(&mut self, is_live: impl Fn(u64) -> bool) {
+        self.0.retain(|_, (_, image)| is_live(image.address));
+    }
+
     /// Where a copy starts in an array. Its first coordinate and its first side count bytes.
     pub fn locate(&self, handle: u64, at: [u64; 3], Extent(width, height, depth): Extent) -> Result<Pitched> {
         let (_, image) = self.get(handle)?;
@@ -108,10 +116,9 @@ impl Device {
     pub(crate) fn create_array(&mut self, shape: ArrayShape, host: &mut dyn Host) -> Result<u64> {
         let texel = shape.format.texel()?;
         shape.check()?;
-        let (sizes, name) =
-            (shape.sides.map(|side| side.max(1) as usize), format!("array {}", self.arrays.0.len() + 1));
+        let sizes = shape.sides.map(|side| side.max(1) as usize);
         let address =
-            self.allocate(Space::Device, (sizes.iter().product::<usize>() * texel.size()) as u64, Some(&name), host)?;
+            self.allocate(Space::Device, (sizes.iter().product::<usize>() * texel.size()) as u64, None, host)?;
         let handle = self.new_handle();
         self.arrays.0.insert(handle, (shape, Image { address, texel, sizes, pitch: sizes[0] * texel.size() }));
         Ok(handle)

@@ -1,7 +1,7 @@
 //! Unset bytes that reach the host. Padding and unused tails do so in correct programs, so they are only noted. A later
 //! run changes them, and the judge sees whether the program's output changes too.
 
-use crate::Device;
+use crate::{Device, Sampling};
 
 /// Each costs a run. The last stands for all later ones too.
 const MAX_GIVEN: usize = 4;
@@ -18,6 +18,11 @@ impl Device {
     /// Answers the bytes with their unset bits changed, if this run is to change these.
     pub(crate) fn note_unset(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
         let finding = self.settings.checks.then(|| self.emulator.unset_bytes(address, len))??;
+        if self.sampler.has_spoiled() {
+            self.sampler.mislead_host();
+            return (self.settings.sampling == Some(Sampling::Second))
+                .then(|| self.with_unset_changed(address, len))?;
+        }
         let given = &mut self.observed.unset_given;
         let known = given.iter().position(|it| it.variable == finding.variable);
         let index = known.unwrap_or(given.len()).min(MAX_GIVEN - 1);
@@ -25,6 +30,10 @@ impl Device {
             given.push(finding);
         }
         self.settings.changed_unset.filter(|&changed| changed == index)?;
+        self.with_unset_changed(address, len)
+    }
+
+    fn with_unset_changed(&self, address: u64, len: usize) -> Option<Vec<u8>> {
         let (bytes, unset) = (self.emulator.read(address, len)?, self.emulator.unset_bits(address, len)?);
         let flipped = |bits: u8| if bits & FLIPPED == 0 { bits } else { bits & FLIPPED };
         Some(bytes.iter().zip(unset).map(|(byte, bits)| byte ^ flipped(bits)).collect())
@@ -32,7 +41,8 @@ impl Device {
 
     /// What a kernel computed from an unset value is a fault whatever the host does with it.
     pub(crate) fn check_seen_by_host(&mut self, address: u64, len: usize) {
-        if let Some(finding) = self.settings.checks.then(|| self.emulator.check_copy_to_host(address, len)).flatten() {
+        let is_checked = self.settings.checks && !self.sampler.has_spoiled();
+        if let Some(finding) = is_checked.then(|| self.emulator.check_copy_to_host(address, len)).flatten() {
             self.note(finding);
         }
     }

@@ -20,6 +20,8 @@ pub struct Launch {
     pub ends_first: bool,
     /// The budget, in warp instructions. Slow instructions cost more than one.
     pub fuel: u64,
+    /// It runs out of fuel early if the blocks so far show that the grid needs many times the budget.
+    pub gives_up_early: bool,
     /// The most bytes that resident blocks and the checkers may take, beside the buffers.
     pub memory_limit: u64,
     /// How much of the global memory that it touches the race checker follows at once.
@@ -68,6 +70,7 @@ impl Launch {
             schedule: Schedule::Forward,
             ends_first: false,
             fuel: Self::DEFAULT_FUEL,
+            gives_up_early: false,
             memory_limit: 2 << 30,
             checked_bytes: 128 << 20,
             stack_limit: Self::DEFAULT_STACK_LIMIT,

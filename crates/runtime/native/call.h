@@ -29,7 +29,7 @@ Watch plain, unchecked, last_error, poll_work, elapsed, copy_or_fill, in_stream,
 Watch query, device_count, select_device, attribute, properties, peer_access, enable_peer;
 Watch allocate, allocate_pitched, allocate_box, allocate_managed, allocate_pinned, allocate_opaque, pin, release;
 Watch register_kernel, register_variable, register_managed_variable;
-Watch get_kernel, pop_configuration, launch, launch_extended;
+Watch get_kernel, pop_configuration, launch, launch_extended, kernel_node, allocation_node, any_node, launch_graph;
 
 // Whether the program was built so that each thread has a default stream of its own.
 extern const bool per_thread_streams;

@@ -138,6 +138,18 @@ int allocate_bytes(const Call& call, Word bytes, Pool& pool) {
   return code;
 }
 
+// A kernel's node counts as a launch, as a captured launch does.
+int add_kernel(const Call& call, const cudaKernelNodeParams& it) {
+  return launch_shaped(call, Word(it.func), {it.gridDim, it.blockDim, it.sharedMemBytes}, Word(it.kernelParams));
+}
+
+int add_allocation(const Call& call, const cudaMemAllocNodeParams& it) {
+  claim(it.bytesize, device_pool);
+  int code = worked(observed(call, it.bytesize));
+  if (code == cudaSuccess) hold(Word(it.dptr), it.bytesize, device_pool);
+  return code;
+}
+
 Word pitched(Word width) { return (width + 511) / 512 * 512; }
 
 }  // namespace
@@ -299,6 +311,26 @@ int launch_extended(const Call& call) {
   auto* it = reinterpret_cast<const cudaLaunchConfig_t*>(call.word[0]);
   return it ? launch_shaped(call, call.word[1], *it, call.word[2]) : plain(call);
 }
+
+int kernel_node(const Call& call) {
+  auto* it = reinterpret_cast<const cudaKernelNodeParams*>(call.word[4]);
+  return it ? add_kernel(call, *it) : plain(call);
+}
+
+int allocation_node(const Call& call) {
+  auto* it = reinterpret_cast<const cudaMemAllocNodeParams*>(call.word[4]);
+  return it ? add_allocation(call, *it) : plain(call);
+}
+
+// A `cudaGraphNodeParams` has its type, and two words on the structure for that.
+int any_node(const Call& call) {
+  auto* it = reinterpret_cast<const Word*>(call.word[CUDART_VERSION >= 13000 ? 5 : 4]);
+  if (it && int(*it) == cudaGraphNodeTypeKernel) return add_kernel(call, *reinterpret_cast<const cudaKernelNodeParams*>(it + 2));
+  if (it && int(*it) == cudaGraphNodeTypeMemAlloc) return add_allocation(call, *reinterpret_cast<const cudaMemAllocNodeParams*>(it + 2));
+  return plain(call);
+}
+
+int launch_graph(const Call& call) { return worked(plain(call)); }
 
 void settle() {
   if (!used_device) return;

@@ -25,7 +25,7 @@ const ALWAYS_WRAPPED: &str = "main exit malloc calloc realloc aligned_alloc posi
 const NEVER_WRAPPED: [&str; 3] = ["__cudaRegisterFatBinary", "cudaGetErrorName", "cudaGetErrorString"];
 
 /// The watches of `call.h`, each with its functions. Other functions are told by their names, or are `plain`.
-const WATCHES: [(&str, &str); 27] = [
+const WATCHES: [(&str, &str); 31] = [
     ("last_error", "cudaGetLastError cudaPeekAtLastError"),
     ("poll_work", "cudaStreamQuery cudaEventQuery"),
     ("elapsed", "cudaEventElapsedTime cuEventElapsedTime"),
@@ -62,6 +62,10 @@ const WATCHES: [(&str, &str); 27] = [
     ("pop_configuration", "__cudaPopCallConfiguration"),
     ("launch", "cudaLaunchKernel __cudaLaunchKernel cudaLaunchCooperativeKernel"),
     ("launch_extended", "cudaLaunchKernelExC"),
+    ("kernel_node", "cudaGraphAddKernelNode"),
+    ("allocation_node", "cudaGraphAddMemAllocNode"),
+    ("any_node", "cudaGraphAddNode"),
+    ("launch_graph", "cudaGraphLaunch"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,7 +119,8 @@ impl Imports {
     /// Whether the program could tell when its queued work runs.
     pub fn may_see_order(&self) -> bool {
         let streams = ["cudaStreamCreate", "_ptsz", "cudaEventElapsedTime", "cudaLaunchHostFunc", "Callback"];
-        self.any(&streams) || self.any(&["Managed", "cudaMallocHost", "cudaHostAlloc", "cudaHostRegister"])
+        self.any(&streams)
+            || self.any(&["cudaGraphAdd", "Managed", "cudaMallocHost", "cudaHostAlloc", "cudaHostRegister"])
     }
 
     /// Those of CUDA's runtime, its driver and its libraries.

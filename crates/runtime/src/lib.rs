@@ -16,11 +16,12 @@ mod snapshot;
 use std::sync::LazyLock;
 
 pub use calls::{CallLog, FailedCall, KernelResources, Progress, Shape};
-pub use emulated::{BUFFER, Experiment, Process, Setup, Summary, serve};
+pub use emulated::{Experiment, Process, Setup, Summary, serve};
 pub use imports::{Imports, Linkage, Runtime};
 pub use journal::{End, Journal, Raised, ScriptClaims, SystemCall};
 pub use library::{LIBRARY_UNITS, PYTHON, exports};
 pub use snapshot::{Region, Snapshot, capture_plan};
+pub use warpdiff_device::BUFFER;
 
 macro_rules! sources {
     ($($file:literal),*) => {

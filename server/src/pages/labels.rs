@@ -116,7 +116,7 @@ pub(super) fn place(cell: &Cell) -> String {
 }
 
 /// How a cell was built and run. Every cell gives the same names, so that two can stand side by side.
-pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 17] {
+pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 18] {
     let filled = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let params: Vec<String> = cell.params.iter().map(|(name, value)| format!("{name} = {value}")).collect();
     let libraries: Vec<String> = cell.libraries.iter().map(|(name, version)| format!("{name} {version}")).collect();
@@ -139,6 +139,7 @@ pub(super) fn environment(cell: &Cell) -> [(&'static str, Option<String>); 17] {
         ("Grid", cell.grid.map(shape_label)),
         ("Params", filled(&params.join(", "))),
         ("Warp size", cell.warp_size.map(|size| size.to_string())),
+        ("Devices", cell.devices.map(|devices| devices.to_string())),
         ("Code", cell.ptx.map(|_| binary.to_owned())),
         ("Registers", cell.registers.map(grouped)),
         ("Static shared", cell.static_shared.map(|bytes| count(bytes, "byte"))),

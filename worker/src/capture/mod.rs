@@ -114,7 +114,7 @@ impl Capture<'_> {
         }
         let program = self.runner.program(self.trial).map_err(failed)?;
         let _turn = (self.trial.engine == Engine::Gpu).then(|| self.machine.turns.take());
-        self.runner.run_program(self.trial, &program, false, capture).map_err(failed)
+        self.runner.run_program(self.trial, &program, capture).map_err(failed)
     }
 
     fn origin(&self) -> String {

@@ -15,7 +15,10 @@ use warpdiff_syntax::cpp::tokens::{Token, Tokens};
 
 use crate::program::HostLines;
 
-const ALLOCATORS: &str = "cudaMalloc cudaMallocManaged cudaMallocHost cudaHostAlloc cudaMallocPitch";
+const ALLOCATORS: &str = "cudaMalloc cudaMallocManaged cudaMallocHost cudaHostAlloc cudaMallocPitch cudaMallocAsync \
+    cudaMallocFromPoolAsync cudaMalloc3D cudaMallocArray cudaMalloc3DArray cudaHostRegister cuMemCreate";
+/// Their second argument is no size.
+const SHAPED: &str = "cudaMallocPitch cudaMalloc3D cudaMallocArray cudaMalloc3DArray";
 /// Each costs a reading of its file.
 const MAX_NAMED: usize = 16;
 const MAX_READ_BYTES: usize = 1 << 20;
@@ -98,10 +101,10 @@ fn describe(calls: &[Location], all: &[Vec<Location>], repro: &Repro) -> Option<
             (None, _) => (receiver(&tokens[line]), None),
             (Some(call), None) => {
                 let arguments = tokens.inside(call + 1).split_at_mark(",");
-                let size = arguments
-                    .get(1)
-                    .filter(|size| tokens[call].text != "cudaMallocPitch" && counts_elements(size, &tokens));
-                (arguments.first().and_then(|it| address_of(it)), size.map(|size| text[size.range()].to_owned()))
+                let size =
+                    arguments.get(1).filter(|size| !among(tokens[call].text, SHAPED) && counts_elements(size, &tokens));
+                let variable = if tokens[call].text == "cudaHostRegister" { pointer_in } else { address_of };
+                (arguments.first().and_then(|it| variable(it)), size.map(|size| text[size.range()].to_owned()))
             }
             // Line tables do not say which of the two it was.
             _ => (None, None),
@@ -120,6 +123,12 @@ fn address_of(argument: &[Token]) -> Option<String> {
     let rest = &argument[argument.iter().position(|token| token.text == "&")? + 1..];
     let name: String = rest.iter().map(|token| token.text).filter(|text| !among(text, "( )")).collect();
     (1..=60).contains(&name.len()).then_some(name)
+}
+
+/// `v` of `v`, `(void*)v`, `v.data()` and `&v[0]`.
+fn pointer_in(argument: &[Token]) -> Option<String> {
+    let is_type = |at: usize| among(argument.text(at + 1), "* <") || argument.text(at) == "const";
+    (0..argument.len()).filter(|&at| !is_type(at)).find_map(|at| argument.word(at)).map(str::to_owned)
 }
 
 /// `v` of `v = allocate(n);`, `allocate(&v, n);` and `device_vector<int> v(n);`, if that is all of the line.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use warpdiff_device::{LaunchLimits, Resources, Settings, Workload};
 use warpdiff_emulator::{Launch, Schedule};
-use warpdiff_repro::judge::{Alternative, Build, Contents, Interleaving, Observation, Trial};
+use warpdiff_repro::judge::{Alternative, Build, Contents, Interleaving, Observation, Trial, Variation};
 use warpdiff_repro::report::Status;
 use warpdiff_repro::{Blob, Digest, ReproError, arch_number};
 use warpdiff_sandbox::{Child, Error};
@@ -20,6 +20,9 @@ use crate::child::emulate::{Emulation, ModuleInfo, Refused, Request, Run, config
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Fuel is what ends a run, the same on every machine. The clock only catches a child that is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+/// As many as the observer lets one card pass for.
+const PRETENDED_DEVICES: u32 = 8;
 
 /// Held, by whichever sweep, during a launch so large that two might not fit in memory.
 static ALONE: Mutex<()> = Mutex::new(());
@@ -112,6 +115,7 @@ impl Runner<'_> {
             moved: trial.interleaving != Interleaving::Forward,
             varied: trial.interleaving != Interleaving::Forward,
             warp_size: trial.point.warp_size,
+            devices: if trial.variation == Variation::MoreDevices { PRETENDED_DEVICES } else { trial.point.devices },
             fuel: (Launch::DEFAULT_FUEL as f64 * self.patience() * self.overruns.share(trial)) as u64,
             ..Settings::new(workload, arch_number(&trial.point.arch).unwrap_or_default())
         }

@@ -8,6 +8,7 @@ mod once;
 mod overruns;
 mod program;
 mod ptx;
+mod sampling;
 mod script;
 pub(crate) mod translate;
 

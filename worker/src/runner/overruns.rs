@@ -50,7 +50,7 @@ struct Runs {
 /// Trials that differ in more than their place on the axes, as in engine, build or a guess, say nothing of each other.
 fn history_of<'a>(histories: &'a mut Vec<(Trial, History)>, trial: &Trial) -> &'a mut History {
     let is_alike = |(first, _): &(Trial, _)| {
-        first.point.alternative == trial.point.alternative
+        (&first.point.alternative, first.point.devices) == (&trial.point.alternative, trial.point.devices)
             && Trial { point: trial.point.clone(), interleaving: trial.interleaving, ..first.clone() } == *trial
     };
     let at = histories.iter().position(is_alike).unwrap_or_else(|| {
@@ -61,7 +61,8 @@ fn history_of<'a>(histories: &'a mut Vec<(Trial, History)>, trial: &Trial) -> &'
 }
 
 fn values_of(trial: &Trial) -> [String; AXES] {
-    let Point { toolkit, libraries, packages, arch, flags, block, params, warp_size, alternative: _ } = &trial.point;
+    let Point { toolkit, libraries, packages, arch, flags, block, params, warp_size, devices: _, alternative: _ } =
+        &trial.point;
     let values: [&dyn std::fmt::Debug; AXES] =
         [toolkit, libraries, packages, arch, flags, block, params, warp_size, &trial.interleaving];
     values.map(|value| format!("{value:?}"))
@@ -194,6 +195,7 @@ mod tests {
                 block: [block, 1, 1],
                 params,
                 warp_size: 32,
+                devices: 1,
                 alternative,
             };
             let trial = Trial { engine: Engine::Gpu, ..Trial::emulated(&point, Build::AsGiven) };

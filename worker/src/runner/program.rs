@@ -7,7 +7,7 @@ use warpdiff_cuda::CompileFailure;
 use warpdiff_device::{Race, Settings, Usage, Workload};
 use warpdiff_repro::ReproError;
 use warpdiff_repro::judge::{Build, Ending, Execution, Observation, Trial, Variation};
-use warpdiff_repro::report::{Binary, Engine, Status};
+use warpdiff_repro::report::{Binary, Engine, Finding, Level, Status};
 use warpdiff_runtime::{End, Experiment, Process, Runtime, Setup};
 
 use super::buffers::{Buffers, mentioned};
@@ -117,13 +117,18 @@ impl Runner<'_> {
         self.setup.card.clone().map_err(|why| Halt::skipped(format!("there is no GPU: {why}")))
     }
 
-    /// One run, on the trial's engine. `deferred` is for the emulator. A capture is a launch's number and its plan.
-    pub fn run_program(
+    /// One run, on the trial's engine. A capture is a launch's number and its plan.
+    pub fn run_program(&self, trial: &Trial, program: &Program, capture: Option<(u64, String)>) -> Result<Ran, Halt> {
+        self.run_adjusted(trial, program, capture, |_| ())
+    }
+
+    /// `adjust` has the last word on the emulator's settings.
+    pub(super) fn run_adjusted(
         &self,
         trial: &Trial,
         program: &Program,
-        deferred: bool,
         capture: Option<(u64, String)>,
+        adjust: impl FnOnce(&mut Settings),
     ) -> Result<Ran, Halt> {
         let (launch, capture_plan) = capture.unzip();
         let experiment = launch.map_or_else(|| experiment(trial.variation), Experiment::Capture);
@@ -138,18 +143,17 @@ impl Runner<'_> {
         } else {
             let usage = program.host.usage.iter();
             let usage = usage.map(|(kernel, it)| (kernel.clone(), Usage { registers: it.registers, frame: it.stack }));
-            let settings = Settings {
+            let mut settings = Settings {
                 workload: Workload::Process { has_threads: program.host.imports.starts_threads() },
-                checks: trial.checks && !deferred,
                 varied: trial.variation == Variation::AnotherCard,
                 // A program may refuse another card before it prints its addresses.
                 moved: matches!(trial.variation, Variation::AnotherCard | Variation::SlowDevice),
                 uneven_clock: trial.variation == Variation::SlowHost,
                 changed_unset: if let Variation::ChangedUnset(index) = trial.variation { Some(index) } else { None },
-                deferred,
                 usage: usage.collect(),
                 ..self.settings(trial)
             };
+            adjust(&mut settings);
             let version = self.setup.toolkit(&trial.point.toolkit).map_err(Halt::skipped)?.version();
             let setup = Setup {
                 process: Process::Program(program.code.ptx.bytes().text().into_owned()),
@@ -210,7 +214,7 @@ impl Runner<'_> {
         let (mut seen, mut times) = (translate::completed(), Vec::new());
         let repeats = if trial.variation == Variation::None { self.repro.repeat() as usize } else { 1 };
         while times.len() < repeats && times.iter().sum::<Duration>() < allowed {
-            let ran = self.run_program(trial, program, false, None)?;
+            let ran = self.run_program(trial, program, None)?;
             times.push(ran.took);
             seen.executions.push(self.execution(trial, &ran, program, Some(card))?);
             if seen.ran_out_of_time() {
@@ -222,9 +226,19 @@ impl Runner<'_> {
         Ok(seen)
     }
 
+    pub(super) fn findings(&self, trial: &Trial, ran: &Ran, program: &Program) -> Vec<Finding> {
+        let mut findings: Vec<_> =
+            ran.observed.findings.iter().map(|finding| translate::finding(finding, self.repro)).collect();
+        let lines = self.host_lines(trial, ran, program);
+        findings.extend(ran.observed.races.iter().map(|race| translate::race(race, &lines, self.repro)));
+        let buffers = self.buffers(trial, ran, program);
+        findings.iter_mut().for_each(|finding| buffers.rename_in(finding));
+        findings
+    }
+
     /// What the checkers found stands, however the run ended.
     fn emulate_program(&self, trial: &Trial, program: &Program) -> Result<Observation, Halt> {
-        let ran = self.run_program(trial, program, false, None)?;
+        let ran = self.run_program(trial, program, None)?;
         let mut seen = match self.execution(trial, &ran, program, None) {
             Ok(execution) => {
                 let too_heavy = matches!(execution.ending, Ending::Unfinished(_));
@@ -232,18 +246,22 @@ impl Runner<'_> {
             }
             Err(halt) => halt.settle().map_err(Halt::Rejected)?,
         };
-        seen.findings = ran.observed.findings.iter().map(|finding| translate::finding(finding, self.repro)).collect();
-        let lines = self.host_lines(trial, &ran, program);
-        seen.findings.extend(ran.observed.races.iter().map(|race| translate::race(race, &lines, self.repro)));
-        let buffers = self.buffers(trial, &ran, program);
-        seen.findings.iter_mut().for_each(|finding| buffers.rename_in(finding));
+        seen.findings = self.findings(trial, &ran, program);
+        let is_convicted = seen.findings.iter().any(|finding| finding.level == Level::Error);
+        if trial.checks
+            && trial.variation == Variation::None
+            && !is_convicted
+            && matches!(ran.journal.end, Some(End::TooHeavy(_)))
+        {
+            self.add_sample(trial, program, &mut seen);
+        }
         seen.cell.suppressed = translate::suppressions(&ran.observed.suppressed);
         (seen.cell.checked, seen.cell.approximate) = (ran.observed.checked, ran.observed.used_approximate);
         seen.cell.unverified = ran.observed.used_unverified;
         seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
         let passed = seen.executions.first().is_some_and(|run| run.ending == Ending::Exited(0));
         if trial.checks && trial.variation == Variation::None && passed && program.host.imports.may_see_order() {
-            let late = self.run_program(trial, program, true, None);
+            let late = self.run_adjusted(trial, program, None, |it| (it.deferred, it.checks) = (true, false));
             seen.deferred = late.and_then(|ran| self.execution(trial, &ran, program, None)).ok();
         }
         Ok(seen)

@@ -27,7 +27,7 @@ impl Touch {
     pub fn plain(allocation: &Allocation, kind: Use, mut rows: Vec<Range<usize>>) -> Self {
         rows.sort_by_key(|row| row.start);
         let runs = merged(rows).into_iter().map(|bytes| (bytes, 0)).collect();
-        Self { allocation: allocation.region.address, name: allocation.name.clone(), kind, runs }
+        Self { allocation: allocation.key(), name: allocation.name.clone(), kind, runs }
     }
 
     pub fn whole(allocation: &Allocation, kind: Use) -> Self {

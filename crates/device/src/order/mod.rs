@@ -131,8 +131,9 @@ fn hash(bytes: &[u8], range: &Range<usize>) -> Option<u64> {
 }
 
 impl Order {
-    pub fn new_lane(&mut self, kind: LaneKind) -> Lane {
-        self.log.add_lane(kind);
+    /// The device is given if there are several.
+    pub fn new_lane(&mut self, kind: LaneKind, device: Option<u32>) -> Lane {
+        self.log.add_lane(kind, device);
         self.ticks.push(0);
         self.ticks.len() - 1
     }
@@ -179,6 +180,15 @@ impl Order {
 
     pub fn note_host_function(&mut self, clock: &Clock) {
         self.before_host_function.join(clock);
+    }
+
+    /// At its start and at its end.
+    pub fn note_graph_launch(&mut self, begins: bool) {
+        self.log.note_graph_launch(begins);
+    }
+
+    pub fn races(&self) -> &[Race] {
+        &self.races
     }
 
     pub fn into_races(self) -> Vec<Race> {

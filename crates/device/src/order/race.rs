@@ -93,6 +93,8 @@ pub struct Party {
     pub stack: Stack,
     /// None for the host.
     pub(super) lane: Option<(LaneKind, Arc<str>)>,
+    /// The same for the nodes of one launch of a graph.
+    pub(super) graph_launch: Option<u64>,
     pub kind: Use,
     /// In a kernel, the first thread that was found to do it.
     pub site: Option<Site>,
@@ -121,6 +123,11 @@ impl Party {
         self.lane.as_ref().map_or("the host", |(_, name)| name)
     }
 
+    /// It is a node that was not captured.
+    fn is_added(&self) -> bool {
+        self.function.contains("GraphAdd")
+    }
+
     fn at(&self, locate: Locate) -> String {
         locate(&self.stack).map(|place| format!(" at {place}")).unwrap_or_default()
     }
@@ -129,6 +136,8 @@ impl Party {
         let (at, lane) =
             (self.at(locate), self.lane.as_ref().map(|(_, name)| format!(" in {name}")).unwrap_or_default());
         match &self.actor {
+            Actor::Kernel(name) if self.is_added() => format!("`{name}`, added to its graph{at},"),
+            Actor::Call if self.is_added() => format!("the node of {}{at}", self.function),
             Actor::Kernel(name) => format!("`{name}`, launched{at}{lane},"),
             Actor::Call | Actor::Wait | Actor::Event(_) => format!("{}{at}{lane}", self.function),
             Actor::HostFunction => format!("a host function{at}"),
@@ -139,6 +148,7 @@ impl Party {
     /// For "after …" and "before …".
     fn moment(&self, locate: Locate) -> String {
         match &self.actor {
+            _ if self.is_added() => format!("the launch of the graph with the node{}", self.at(locate)),
             Actor::Kernel(name) => format!("the launch of `{name}`{}", self.at(locate)),
             Actor::Call | Actor::Wait | Actor::Event(_) => format!("the {}{}", self.function, self.at(locate)),
             Actor::HostFunction => "the host function is queued".to_owned(),
@@ -171,11 +181,22 @@ impl Race {
         )
     }
 
+    fn lacks_edge(&self) -> bool {
+        let Self { earlier, later, .. } = self;
+        earlier.graph_launch.is_some()
+            && earlier.graph_launch == later.graph_launch
+            && (earlier.is_added() || later.is_added())
+    }
+
     /// The rule that authors most often take the other way.
     fn surprise(&self) -> String {
         let lanes = [self.earlier.kind_of_lane(), self.later.kind_of_lane()];
         let function = &self.earlier.function;
-        if self.earlier.actor == Actor::Call && !function.contains("Async") {
+        if self.lacks_edge() {
+            ": no path of edges leads from one node to the other".to_owned()
+        } else if lanes == [Some(LaneKind::Legacy); 2] && self.earlier.lane != self.later.lane {
+            ": each device has a default stream of its own".to_owned()
+        } else if self.earlier.actor == Actor::Call && !function.contains("Async") && !self.earlier.is_added() {
             format!(": {function} may return before its work is done")
         } else if lanes.contains(&Some(LaneKind::Legacy)) && lanes.contains(&Some(LaneKind::NonBlocking)) {
             ": a non-blocking stream and the default stream do not wait for each other".to_owned()
@@ -192,8 +213,14 @@ impl Race {
                 "call cudaGridDependencySynchronize() (griddepcontrol.wait) in the later kernel, before that access"
                     .into()
             }
+            _ if self.lacks_edge() => format!(
+                "call cudaGraphAddDependencies for the node{} and the node{}, or name one among the other's dependencies",
+                earlier.at(locate),
+                later.at(locate)
+            ),
             (Some(LaneKind::Legacy | LaneKind::Branch), None) if later.actor != Actor::HostFunction => {
-                format!("call cudaDeviceSynchronize before {before}")
+                let device = earlier.lane_name().split_once(" of ").map(|(_, it)| format!(", with {it} current,"));
+                format!("call cudaDeviceSynchronize{} before {before}", device.unwrap_or_default())
             }
             (_, None) if later.actor != Actor::HostFunction => {
                 format!("call cudaStreamSynchronize on {} before {before}", earlier.lane_name())

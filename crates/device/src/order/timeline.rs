@@ -31,6 +31,7 @@ pub(crate) struct Entry {
     lane: Option<Lane>,
     pub actor: Actor,
     caller: Caller,
+    graph_launch: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,10 +60,12 @@ pub(super) struct Log {
     counts: [usize; 3],
     entries: VecDeque<Entry>,
     made: u64,
+    /// The one whose nodes are being issued, by the serial of its first.
+    graph_launch: Option<u64>,
 }
 
 impl Log {
-    pub fn add_lane(&mut self, kind: LaneKind) {
+    pub fn add_lane(&mut self, kind: LaneKind, device: Option<u32>) {
         let mut next = |index: usize| {
             self.counts[index] += 1;
             self.counts[index]
@@ -73,16 +76,21 @@ impl Log {
             LaneKind::Blocking | LaneKind::NonBlocking => format!("stream {}", next(1)),
             LaneKind::Branch => format!("graph branch {}", next(2)),
         };
-        self.lanes.push((kind, name.into()));
+        let device = device.map(|device| format!(" of device {device}")).unwrap_or_default();
+        self.lanes.push((kind, (name + &device).into()));
+    }
+
+    pub fn note_graph_launch(&mut self, begins: bool) {
+        self.graph_launch = begins.then_some(self.made);
     }
 
     /// An entry for the host that is not kept.
     pub fn peek(&self, actor: Actor, caller: &Caller) -> Entry {
-        Entry { serial: self.made, lane: None, actor, caller: caller.clone() }
+        Entry { serial: self.made, lane: None, actor, caller: caller.clone(), graph_launch: None }
     }
 
     pub fn add(&mut self, lane: Option<Lane>, actor: Actor, caller: &Caller) -> Entry {
-        let entry = Entry { lane, ..self.peek(actor, caller) };
+        let entry = Entry { lane, graph_launch: self.graph_launch, ..self.peek(actor, caller) };
         self.made += 1;
         if self.entries.len() == KEPT {
             self.entries.pop_front();
@@ -93,7 +101,8 @@ impl Log {
 
     pub fn party(&self, entry: &Entry, kind: Use, site: Option<Site>) -> Party {
         let (actor, Caller { function, stack, .. }) = (entry.actor.clone(), entry.caller.clone());
-        Party { actor, function, stack, lane: entry.lane.map(|lane| self.lanes[lane].clone()), kind, site }
+        let lane = entry.lane.map(|lane| self.lanes[lane].clone());
+        Party { actor, function, stack, lane, graph_launch: entry.graph_launch, kind, site }
     }
 
     pub fn timeline(&self, earlier: &Entry, later: &Entry) -> Timeline {
@@ -106,11 +115,12 @@ impl Log {
         let mut entries: Vec<&Entry> = others.chain([earlier, later]).collect();
         entries.sort_by_key(|entry| entry.serial);
         let mut lanes: Vec<Option<Lane>> = entries.iter().map(|entry| entry.lane).chain([None]).collect();
-        lanes.sort();
+        let rank = |lane: &Option<Lane>| lane.map(|lane| (self.lanes[lane].0 != LaneKind::Legacy, lane));
+        lanes.sort_by_key(rank);
         lanes.dedup();
         let mut next = 0;
         let steps = entries.into_iter().map(|entry| Step {
-            lane: lanes.partition_point(|&lane| lane < entry.lane),
+            lane: lanes.partition_point(|lane| rank(lane) < rank(&entry.lane)),
             label: entry.actor.label(&entry.caller.function),
             stack: entry.caller.stack.clone(),
             is_marked: [earlier.serial, later.serial].contains(&entry.serial),

@@ -1,5 +1,5 @@
 // Makes seeded random sequences of CUDA calls, valid and invalid, and prints each call with the code that it returned.
-// `calls.txt` holds a card's answers, which `../calls.rs` holds the device model to.
+// `calls.txt` holds a card's answers, which `../device/calls.rs` holds the device model to.
 //
 //     nvcc -arch=native calls.cu -o calls && ./calls FIRST_SEED COUNT > calls.txt
 //

@@ -11,7 +11,7 @@ use crate::position::{Frame, Path};
 use crate::program::RESERVED_SHARED;
 use crate::shape::Shape;
 use crate::value::low_bits;
-use crate::{Launch, Schedule};
+use crate::{Launch, Schedule, StopKind};
 
 /// An H100's capacity, so that a kernel which needs its blocks to be resident together ends here if it ends there.
 pub(super) const PROCESSORS: u64 = 132;
@@ -19,6 +19,8 @@ const THREADS_PER_PROCESSOR: u64 = 2048;
 const BLOCKS_PER_PROCESSOR: u64 = 32;
 /// Clusters are reordered only within runs of this many, so that one which waits for an earlier one can be served.
 const WINDOW: u64 = 256;
+/// A grid is given up once it has used one in this many of its fuel, if it seems to need this many times all of it.
+const HOPELESS: u64 = 8;
 /// The fuel that starting a warp costs.
 const WARP_START_FUEL: u64 = 8;
 
@@ -61,6 +63,10 @@ impl Machine<'_> {
             if !self.residents.has_room() {
                 break;
             }
+            if self.launch.gives_up_early && self.is_hopeless() {
+                return self
+                    .stop(StopKind::OutOfFuel, format!("too heavy for the emulator's budget: {}", self.progress()));
+            }
             let serial = self.next_cluster();
             let cluster = match self.residents.vacant.pop() {
                 Some(vacant) => vacant,
@@ -73,6 +79,11 @@ impl Machine<'_> {
             }
         }
         Ok(())
+    }
+
+    fn is_hopeless(&self) -> bool {
+        let (used, fuel, Residents { started, total, .. }) = (self.fuel_used(), self.launch.fuel, &self.residents);
+        used > fuel / HOPELESS && (used / started.max(&1)).saturating_mul(*total) / HOPELESS > fuel
     }
 
     pub(super) fn next_cluster(&mut self) -> u64 {

@@ -34,6 +34,8 @@ pub struct Point {
     pub block: [u32; 3],
     pub params: Vec<i64>,
     pub warp_size: u32,
+    /// More than one only on the emulator, for a program that has a use for them.
+    pub devices: u32,
     /// Only in the runs that tell whether a guess is to blame.
     pub alternative: Option<Arc<Alternative>>,
 }
@@ -155,6 +157,7 @@ impl Plan {
                         block,
                         params: params.clone(),
                         warp_size,
+                        devices: 1,
                         alternative: None,
                     }));
                 }
@@ -181,7 +184,7 @@ impl Plan {
     /// The trials that are a point's cells.
     pub(crate) fn cells_at(&self, repro: &Repro, point: &Point) -> Vec<Trial> {
         let mut cells = Vec::new();
-        if self.engines.contains(&Engine::Gpu) && point.warp_size == WARP {
+        if self.engines.contains(&Engine::Gpu) && point.warp_size == WARP && point.devices == 1 {
             cells.push(Trial::on_gpu(point));
         }
         if self.engines.contains(&Engine::Emulator) {
@@ -239,6 +242,7 @@ impl Trial {
             warp_size: (!repro.axes().warp_sizes.is_empty()).then_some(warp_size),
             schedule: if let Interleaving::Seeded(seed) = self.interleaving { Some(seed) } else { None },
             engine: self.engine,
+            devices: (self.point.devices > 1).then_some(self.point.devices),
             ..cell
         }
     }
@@ -253,7 +257,8 @@ impl Point {
     pub(crate) fn describe_build(&self) -> String {
         let libraries: String = self.libraries.iter().map(|(name, version)| format!(", {name} {version}")).collect();
         let packages: String = self.packages.iter().map(|(name, version)| format!(", {name} {version}")).collect();
-        format!("{}, toolkit {}{libraries}{packages}", self.arch, self.toolkit)
+        let devices = if self.devices > 1 { format!(", {} devices", self.devices) } else { String::new() };
+        format!("{}, toolkit {}{devices}{libraries}{packages}", self.arch, self.toolkit)
     }
 
     pub(crate) fn describe(&self) -> String {

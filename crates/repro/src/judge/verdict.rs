@@ -128,6 +128,10 @@ impl Inquiry<'_> {
                         }
                         (Some(_), _) => ("The program ran, but could not be judged.", ran),
                         (None, Some(_)) => ("The program needs something that is not available here.", lacking),
+                        _ if unended.is_some_and(|cell| cell.sampled) => (
+                            "The program is too heavy for the emulator, and no fault shows in the part that was checked.",
+                            unended,
+                        ),
                         _ if unended.is_some() => {
                             ("The kernel ran, but did not end within the emulator's budget.", unended)
                         }

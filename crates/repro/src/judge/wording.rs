@@ -238,6 +238,9 @@ pub(super) fn not_tested(repro: &Repro, points: &[Judged]) -> Vec<String> {
     if !cells().any(|cell| cell.checked && cell.status.counts()) {
         phrases.push("races and unset values (no checker ran to the end)".to_owned());
     }
+    let ran = points.iter().filter(|point| point.standing != Standing::Silent).flat_map(|point| &point.cells);
+    let sampled = ran.filter(|it| it.cell.sampled).find_map(|it| it.cell.error.as_deref());
+    phrases.extend(sampled.map(|account| format!("the whole program under the checkers ({account})")));
     if cells().any(|cell| cell.unverified) {
         phrases.push(
             "the emulation of Blackwell's tensor cores against a card (it follows the manual and CUTLASS)".to_owned(),

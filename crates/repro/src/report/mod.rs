@@ -331,6 +331,9 @@ pub struct Cell {
     pub schedule: Option<u64>,
     pub grid: Option<[u32; 3]>,
     pub engine: Engine,
+    /// How many the emulator gave the program, if more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<u32>,
     pub device: Option<String>,
     pub driver: Option<String>,
     pub binary: Binary,
@@ -367,6 +370,9 @@ pub struct Cell {
     pub static_shared: Option<u32>,
     /// The checkers watched it.
     pub checked: bool,
+    /// The program was too heavy, and they watched only the part of it that `error` names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sampled: bool,
     /// The liberties of a library's own kernels that they passed over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub suppressed: Vec<Suppression>,

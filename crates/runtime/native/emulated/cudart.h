@@ -42,6 +42,13 @@ int cuGetErrorString(int code, const char** text) { return *text = cudaGetErrorS
 
 cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) { return {x, y, z, w, kind}; }
 
+cudaError_t cudaGraphDebugDotPrint(cudaGraph_t graph, const char* path, unsigned) {
+  const char* text;
+  if (int code = forward("cudaGraphDebugDotPrint", {Word(graph), Word(&text)})) return cudaError_t(code);
+  FILE* file = fopen(path, "w");
+  return file && (fputs(text, file), !fclose(file)) ? cudaSuccess : cudaErrorOperatingSystem;
+}
+
 void __cudaRegisterFatBinaryEnd(void**) {}
 void __cudaUnregisterFatBinary(void**) {}
 char __cudaInitModule(void**) { return 1; }
@@ -111,6 +118,47 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, 
   each(ManagedMemory, managedMemory) \
   each(ConcurrentManagedAccess, concurrentManagedAccess) \
   each(ComputePreemptionSupported, computePreemptionSupported) \
+  each(MaxTexture1DWidth, maxTexture1D) \
+  each(MaxTexture1DMipmappedWidth, maxTexture1DMipmap) \
+  each(MaxTextureCubemapWidth, maxTextureCubemap) \
+  each(MaxSurface1DWidth, maxSurface1D) \
+  each(MaxSurfaceCubemapWidth, maxSurfaceCubemap) \
+  each(MaxTexture2DWidth, maxTexture2D[0]) \
+  each(MaxTexture2DHeight, maxTexture2D[1]) \
+  each(MaxTexture2DMipmappedWidth, maxTexture2DMipmap[0]) \
+  each(MaxTexture2DMipmappedHeight, maxTexture2DMipmap[1]) \
+  each(MaxTexture2DLinearWidth, maxTexture2DLinear[0]) \
+  each(MaxTexture2DLinearHeight, maxTexture2DLinear[1]) \
+  each(MaxTexture2DLinearPitch, maxTexture2DLinear[2]) \
+  each(MaxTexture2DGatherWidth, maxTexture2DGather[0]) \
+  each(MaxTexture2DGatherHeight, maxTexture2DGather[1]) \
+  each(MaxTexture3DWidth, maxTexture3D[0]) \
+  each(MaxTexture3DHeight, maxTexture3D[1]) \
+  each(MaxTexture3DDepth, maxTexture3D[2]) \
+  each(MaxTexture3DWidthAlt, maxTexture3DAlt[0]) \
+  each(MaxTexture3DHeightAlt, maxTexture3DAlt[1]) \
+  each(MaxTexture3DDepthAlt, maxTexture3DAlt[2]) \
+  each(MaxTexture1DLayeredWidth, maxTexture1DLayered[0]) \
+  each(MaxTexture1DLayeredLayers, maxTexture1DLayered[1]) \
+  each(MaxTexture2DLayeredWidth, maxTexture2DLayered[0]) \
+  each(MaxTexture2DLayeredHeight, maxTexture2DLayered[1]) \
+  each(MaxTexture2DLayeredLayers, maxTexture2DLayered[2]) \
+  each(MaxTextureCubemapLayeredWidth, maxTextureCubemapLayered[0]) \
+  each(MaxTextureCubemapLayeredLayers, maxTextureCubemapLayered[1]) \
+  each(MaxSurface2DWidth, maxSurface2D[0]) \
+  each(MaxSurface2DHeight, maxSurface2D[1]) \
+  each(MaxSurface3DWidth, maxSurface3D[0]) \
+  each(MaxSurface3DHeight, maxSurface3D[1]) \
+  each(MaxSurface3DDepth, maxSurface3D[2]) \
+  each(MaxSurface1DLayeredWidth, maxSurface1DLayered[0]) \
+  each(MaxSurface1DLayeredLayers, maxSurface1DLayered[1]) \
+  each(MaxSurface2DLayeredWidth, maxSurface2DLayered[0]) \
+  each(MaxSurface2DLayeredHeight, maxSurface2DLayered[1]) \
+  each(MaxSurface2DLayeredLayers, maxSurface2DLayered[2]) \
+  each(MaxSurfaceCubemapLayeredWidth, maxSurfaceCubemapLayered[0]) \
+  each(MaxSurfaceCubemapLayeredLayers, maxSurfaceCubemapLayered[1]) \
+  each(SurfaceAlignment, surfaceAlignment) \
+  each(MaxAccessPolicyWindowSize, accessPolicyMaxWindowSize) \
   each(CooperativeLaunch, cooperativeLaunch)
 
 #define PROPERTIES_BEFORE_13(each) \
@@ -118,6 +166,8 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, 
   each(MemoryClockRate, memoryClockRate) \
   each(GpuOverlap, deviceOverlap) \
   each(KernelExecTimeout, kernelExecTimeoutEnabled) \
+  each(MaxTexture1DLinearWidth, maxTexture1DLinear) \
+  each(SingleToDoublePrecisionPerfRatio, singleToDoublePrecisionPerfRatio) \
   each(ComputeMode, computeMode)
 
 #define PROPERTIES_SINCE_12(each) \

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use warpdiff_device::{Caller, Code, Command, Error, PER_THREAD_STREAM, Transfer};
+use warpdiff_device::{Caller, Code, Command, Error, PER_THREAD_STREAM, Transfer, VirtualCommand};
 
 use crate::calls::{MAX_ERRORS, MAX_LAUNCHES};
 use crate::{CallLog, FailedCall, Shape};
@@ -48,9 +48,17 @@ impl Log {
                 let stream = (stream, if stream == PER_THREAD_STREAM { thread } else { 0 });
                 self.calls.several_streams |= *self.first_stream.get_or_insert(stream) != stream;
             }
-            Command::Allocate { size, .. } | Command::AllocateAsync { size, .. } => self.argument = size,
-            Command::Fill { .. } | Command::CopyToVariable { .. } | Command::CopyFromVariable { .. } => {}
-            Command::SelectDevice(device) => {
+            Command::Allocate { size, .. }
+            | Command::AllocateAsync { size, .. }
+            | Command::AllocateFromPool { size, .. }
+            | Command::Virtual(VirtualCommand::Create { size, .. }) => self.argument = size,
+            Command::Fill { .. }
+            | Command::LaunchGraph { .. }
+            | Command::CopyToVariable { .. }
+            | Command::CopyFromVariable { .. } => {}
+            Command::SelectDevice(device)
+            | Command::RequireDevice(device)
+            | Command::SetPeerAccess { peer: device, .. } => {
                 self.argument = device.cast_unsigned().into();
                 return false;
             }
@@ -94,7 +102,9 @@ impl Log {
     /// Answers its index. Repeats of one failure share that, and every call after a fault only repeats the fault.
     pub fn fail(&mut self, caller: &Caller, error: &Error, is_returned: bool) -> Option<usize> {
         let (errors, code) = (&mut self.calls.errors, error.code);
-        if code == Code::NotReady || errors.last().is_some_and(FailedCall::is_fault) {
+        if matches!(code, Code::NotReady | Code::PeerAccessAlreadyEnabled)
+            || errors.last().is_some_and(FailedCall::is_fault)
+        {
             return None;
         }
         let failure = FailedCall {

@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpdiff_device::{Caller, Code, Command, Device, Failure, Halt, Observed, Reply, Settings, Stack};
+use warpdiff_device::{Caller, Code, Command, Device, Failure, Halt, Observed, Reply, Settings};
 
 use self::capture::Capture;
 use self::driver::Driver;
@@ -29,9 +29,6 @@ use crate::{CallLog, End};
 
 /// Beyond these, a device address is not one that a process could have used.
 const MAX_REPORTED_ALLOCATIONS: usize = 1000;
-
-/// The device calls an allocation by this and its number, from 1, until the worker has found its variable.
-pub const BUFFER: &str = "buffer ";
 
 /// What a run changes in order to learn something, beside the device's own settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,7 +83,7 @@ pub struct Summary {
     pub host_time_left: Duration,
     /// What only kernels may touch.
     pub device_memory: Vec<Range<u64>>,
-    /// The stack of the call that allocated each [`BUFFER`].
+    /// The stack of the call that allocated each [`BUFFER`](crate::BUFFER).
     pub allocated_by: Vec<Vec<u64>>,
     /// For each of the findings, the stack of the call during which it was made.
     pub found_in: Vec<Vec<u64>>,
@@ -114,9 +111,7 @@ struct Session {
     caller: Caller,
     device_flags: u32,
     elapsed_readings: u64,
-    allocated_by: Vec<Vec<u64>>,
-    /// A script makes arrays by the thousand, so those of one place share a number.
-    numbered: HashMap<Stack, usize>,
+    cudart: cudart::State,
     found_in: Vec<Vec<u64>>,
     gaps: BTreeSet<String>,
     faults: BTreeSet<String>,
@@ -140,14 +135,13 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
         caller: Caller::default(),
         device_flags: 0,
         elapsed_readings: 0,
-        allocated_by: Vec::new(),
-        numbered: HashMap::new(),
+        cudart: cudart::State::default(),
         found_in: Vec::new(),
         gaps: BTreeSet::new(),
         faults: BTreeSet::new(),
     };
     let Err(halt) = session.load_program().and_then(|()| session.answer_all());
-    let Session { device, link, log, capture, allocated_by, found_in, gaps, faults, .. } = session;
+    let Session { device, link, log, capture, found_in, gaps, faults, .. } = session;
     let mut calls = log.into_calls();
     let end = match halt {
         _ if capture.layout.launch.is_some() => Some(End::Stopped("the launch was captured".into())),
@@ -162,6 +156,7 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
     let device_memory = device.allocations().filter(|(_, space)| *space == warpdiff_device::Space::Device);
     let device_memory = device_memory.map(|(it, _)| it.address..it.address + it.size + 1);
     let device_memory = device_memory.take(MAX_REPORTED_ALLOCATIONS).collect();
+    let allocated_by = device.allocated_by();
     let mut observed = device.into_observed();
     observed.checked &= link.watched_everything();
     Summary {
@@ -243,24 +238,6 @@ impl Session {
             self.capture.note_uses(&command);
         }
         let is_work = self.log.begin(&command, self.caller.thread);
-        let name;
-        let command = match command {
-            Command::Allocate { space, size: size @ 1.., name: None } if !self.modules.is_for_a_program() => {
-                let next = self.allocated_by.len() + 1;
-                let number = *self.numbered.entry(self.caller.stack.clone()).or_insert(next);
-                self.allocated_by.extend((number == next).then(|| self.caller.stack.to_vec()));
-                name = format!("{BUFFER}{number}");
-                Command::Allocate { space, size, name: Some(&name) }
-            }
-            Command::Allocate { space, size: size @ 1.., name: None }
-                if self.allocated_by.len() < MAX_REPORTED_ALLOCATIONS =>
-            {
-                self.allocated_by.push(self.caller.stack.to_vec());
-                name = format!("{BUFFER}{}", self.allocated_by.len());
-                Command::Allocate { space, size, name: Some(&name) }
-            }
-            other => other,
-        };
         let reply = self.device.execute(&self.caller, command, &mut self.link);
         self.found_in.resize_with(self.device.findings().len(), || self.caller.stack.to_vec());
         self.log.succeed(is_work && reply.is_ok());

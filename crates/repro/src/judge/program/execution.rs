@@ -61,6 +61,12 @@ pub struct Activity {
     /// The count of launches when it last asked about the device.
     pub asked_after: Option<u64>,
     pub counted_devices: bool,
+    /// These three are known only on the emulator.
+    pub selected_device: bool,
+    /// It asked for one that is not there.
+    pub lacked_device: bool,
+    /// It gave a kernel or memory to a device other than the first.
+    pub used_other_device: bool,
 }
 
 #[derive(Clone, Debug)]

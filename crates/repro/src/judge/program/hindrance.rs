@@ -25,8 +25,13 @@ impl Inquiry<'_> {
         if !has_left || objected || run.failing_call().is_some() || activity.asked_after.is_none() {
             return Ok(None);
         }
-        if activity.counted_devices && self.does_better(trial, run, Variation::MoreDevices)? {
+        let gets_only_one = trial.engine == Engine::Gpu || self.repro.is_script();
+        if activity.counted_devices && gets_only_one && self.does_better(trial, run, Variation::MoreDevices)? {
             return Ok(Some("the program wants more than one card, and gets only one".to_owned()));
+        }
+        // Such a run is no cell, but might have been the card's reference.
+        if (activity.launches == 0 || run.failure().is_some()) && self.on_more_devices(trial, run)?.is_some() {
+            return Ok(Some("the program wants more than one device".to_owned()));
         }
         let is_waived = run.ending == Ending::Exited(WAIVED) && activity.asked_after == Some(activity.launches);
         let gives_up = matches!(run.ending, Ending::Exited(1..)) && activity.work == 0 && run.errors.is_empty();

@@ -1,6 +1,7 @@
 //! Judges a cell of a whole program, by its CUDA errors, its exit status and its stdout.
 
 mod compare;
+mod devices;
 mod diff;
 mod execution;
 mod hindrance;
@@ -47,6 +48,10 @@ impl<'a> Inquiry<'a> {
         observation: &'a Observation,
     ) -> Result<(), Pending> {
         let (runs, trial) = (&observation.executions, &assessment.trial.clone());
+        if let Some(several) = self.on_more_devices(trial, &runs[0])? {
+            *assessment = Assessment::clone(&*self.assess(&several)?);
+            return Ok(());
+        }
         let reference = match self.repro.is_script() {
             true => self.script_reference(trial, &runs[0])?,
             false => self.program_reference(&trial.point)?,

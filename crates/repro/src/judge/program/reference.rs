@@ -42,16 +42,16 @@ impl<'a> Inquiry<'a> {
     /// The plain build of the first point, or of the first that ran; else the first cell, emulated if there is one.
     pub(super) fn program_reference(&self, cell: &Point) -> Result<Option<Reference<'a>>, Pending> {
         let points = || {
-            self.points
-                .iter()
-                .filter(|point| point.params == cell.params && point.warp_size == self.points[0].warp_size)
+            let alike =
+                self.points.iter().filter(|it| it.params == cell.params && it.warp_size == self.points[0].warp_size);
+            alike.map(|point| Point { devices: cell.devices, ..point.clone() })
         };
         let plain = |point: &Point| Trial::emulated(&Point { warp_size: WARP, ..point.clone() }, Build::Plain);
-        let Some(first) = points().next().map(plain) else { return Ok(None) };
+        let Some(first) = points().next().as_ref().map(plain) else { return Ok(None) };
         if let Some(reference) = self.finished(&first)? {
             return Ok(Some(reference));
         }
-        let cells = points().flat_map(|point| self.plan.cells_at(self.repro, point));
+        let cells = points().flat_map(|point| self.plan.cells_at(self.repro, &point));
         let ran = all(cells.map(|cell| self.finished(&cell)))?.into_iter().flatten();
         let Some(cell) = ran.min_by_key(|cell| cell.basis == Basis::Peer) else { return Ok(None) };
         if cell.basis == Basis::Peer || self.observe(&first)?.too_heavy {

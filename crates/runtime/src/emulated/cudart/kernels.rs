@@ -1,22 +1,27 @@
 //! What nvcc's generated code registers, kernels' attributes, and the launch calls.
 
-use warpdiff_device::{Code, Command, Configuration, Failure, Halt, KernelFacts, Region, Reply};
+use warpdiff_device::{
+    AttributeValue, Code, Command, Configuration, Failure, Halt, KernelFacts, Region, Reply, launch_attribute,
+};
 
 use super::Done;
+use super::scratch::Subject;
 use crate::Shape;
 use crate::emulated::link::Call;
 use crate::emulated::modules::Symbol;
 use crate::emulated::{Experiment, Session};
 
-// The values of `cudaLaunchAttributeID`. The others only permit or advise.
-const COOPERATIVE: u32 = 2;
-const CLUSTER: u32 = 4;
-const PROGRAMMATIC_SERIALIZATION: u32 = 6;
-/// The sizes of `cudaLaunchConfig_t` and `cudaLaunchAttribute`, in words.
-const CONFIGURATION_WORDS: usize = 7;
-const ATTRIBUTE_WORDS: usize = 9;
+/// The size of `cudaLaunchAttribute`, in ints.
+const ATTRIBUTE_INTS: usize = 18;
 const MAX_ATTRIBUTES: u32 = 64;
-const DEFAULT_CARVEOUT: u32 = u32::MAX;
+
+/// A `cudaLaunchConfig_t`.
+pub(in crate::emulated) struct Extended {
+    pub configuration: Configuration,
+    pub stream: u64,
+    /// They are recorded at some point of the kernel, which is taken to be its end.
+    events: Vec<u64>,
+}
 
 /// Where the host has a launch's arguments.
 #[derive(Clone, Copy)]
@@ -28,7 +33,7 @@ pub(in crate::emulated) enum Arguments {
 }
 
 /// A `dim3` that starts at a word.
-fn dimensions(first: u64, second: u64) -> [u32; 3] {
+pub(super) fn dimensions(first: u64, second: u64) -> [u32; 3] {
     [first as u32, (first >> 32) as u32, second as u32]
 }
 
@@ -45,14 +50,32 @@ impl Session {
             "cudaLaunchCooperativeKernel" => {
                 self.launch(a, Configuration { cooperative: true, ..plain }, Arguments::Pointers(f), call.stream(h))
             }
-            "cudaLaunchKernelExC" => self.configuration(a).and_then(|(configuration, stream)| {
-                self.launch(b, configuration, Arguments::Pointers(c), call.stream(stream))
+            "cudaLaunchKernelExC" => self.configuration(a).and_then(|Extended { configuration, stream, events }| {
+                let stream = call.stream(stream);
+                self.launch(b, configuration, Arguments::Pointers(c), stream)?;
+                events.into_iter().try_for_each(|event| self.just(Command::RecordEvent { event, stream }))
+            }),
+            // As for `<<<>>>`, a kernel's handle is its stand-in on the host.
+            "cudaGetKernel" | "cudaGetFuncBySymbol" => self.kernel(b).and_then(|_| self.put_words(a, &[b])),
+            "cudaFuncGetName" => self.kernel(b).and_then(|(kernel, _)| {
+                let name = self.kernel_symbol(b)?.map(|it| it.name).unwrap_or_default();
+                self.lend_text(a, Subject::KernelName(kernel), &name)
+            }),
+            "cudaFuncGetParamCount" => {
+                self.kernel(a).and_then(|(_, it)| self.put_words(b, &[it.parameter_sizes.len() as u64]))
+            }
+            "cudaFuncGetParamInfo" => self.kernel(a).and_then(|(_, it)| {
+                let Some((&offset, &size)) = it.parameter_offsets.iter().zip(&it.parameter_sizes).nth(b as usize)
+                else {
+                    return self.refuse(Code::InvalidValue, "the kernel has no such parameter");
+                };
+                self.put_each([(c, offset as u64), (d, size as u64)])
             }),
             "cudaFuncGetAttributes" => self.kernel_attributes(a, b),
             "cudaFuncSetAttribute" => self.kernel(a).and_then(|(kernel, _)| {
                 self.just(Command::SetKernelAttribute { kernel, attribute: b as u32, value: c as i32 })
             }),
-            "cudaFuncSetCacheConfig" => self.just(Command::Hint),
+            "cudaFuncSetCacheConfig" | "cudaFuncSetSharedMemConfig" => self.just(Command::Hint),
             "cudaOccupancyMaxActiveBlocksPerMultiprocessor"
             | "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags" => {
                 self.log.ask();
@@ -60,9 +83,19 @@ impl Session {
                     self.give_int(a, Command::Occupancy { kernel, threads: c as i32, dynamic_shared: d })
                 })
             }
+            "cudaOccupancyAvailableDynamicSMemPerBlock" => {
+                self.log.ask();
+                self.kernel(b).and_then(|(kernel, _)| {
+                    self.give(a, Command::SharedForOccupancy { kernel, threads: d as i32, blocks: c as i32 })
+                })
+            }
+            "cudaOccupancyMaxPotentialClusterSize" => {
+                self.log.ask();
+                self.kernel(b).and_then(|(_, it)| self.put_int(a, it.largest_cluster + self.device.card().vary(0, 1)))
+            }
             "cudaOccupancyMaxActiveClusters" => {
                 self.log.ask();
-                self.configuration(c).and_then(|(configuration, _)| {
+                self.configuration(c).and_then(|Extended { configuration, .. }| {
                     let (kernel, _) = self.kernel(b)?;
                     self.give_int(a, Command::ClusterOccupancy { kernel, configuration })
                 })
@@ -84,43 +117,83 @@ impl Session {
             return self.refuse(Code::InvalidDeviceFunction, "the function is no kernel");
         };
         let kernel = self.run(Command::GetKernel { module, name: &name })?.value();
+        self.cudart.functions.insert(kernel, function);
         match self.run(Command::DescribeKernel(kernel))? {
             Reply::Kernel(facts) => Ok((kernel, facts)),
             _ => Err(Halt::HostLost.into()),
         }
     }
 
-    /// The fields of `cudaFuncAttributes` that every release has. Those for clusters are zero.
+    /// The fields of `cudaFuncAttributes` that every release has.
     fn kernel_attributes(&mut self, place: u64, function: u64) -> Done {
         self.log.ask();
         let (_, it) = self.kernel(function)?;
         let sizes = [it.static_shared, it.constant_bytes, it.local_bytes].map(|size| u64::from(size).to_le_bytes());
-        let ints = [it.max_threads, it.registers, it.sm, it.sm, 0, it.max_dynamic_shared, DEFAULT_CARVEOUT];
-        self.put(place, &[sizes.as_flattened(), ints.map(u32::to_le_bytes).as_flattened(), &[0; 24]].concat())
+        let ints = [it.max_threads, it.registers, it.sm, it.sm, 0, it.max_dynamic_shared, it.carveout.cast_unsigned()];
+        let [x, y, z] = it.required_cluster.unwrap_or_default();
+        let cluster = [0, x, y, z, 0, it.allows_large_clusters.into()].map(u32::to_le_bytes);
+        self.put(
+            place,
+            &[sizes.as_flattened(), ints.map(u32::to_le_bytes).as_flattened(), cluster.as_flattened()].concat(),
+        )
     }
 
-    /// Reads a `cudaLaunchConfig_t`, which has the stream too.
-    pub(in crate::emulated) fn configuration(&mut self, address: u64) -> Result<(Configuration, u64), Failure> {
-        self.require(address)?;
-        let [xy, z_and_x, yz, dynamic_shared, stream, attributes, count] =
-            self.link.read_words(address, CONFIGURATION_WORDS)?[..]
-        else {
-            return Err(Halt::HostLost.into());
-        };
+    pub(in crate::emulated) fn configuration(&mut self, address: u64) -> Result<Extended, Failure> {
+        let [xy, z_and_x, yz, dynamic_shared, stream, attributes, count] = self.fields(address)?;
         let (grid, block) = (dimensions(xy, z_and_x), [(z_and_x >> 32) as u32, yz as u32, (yz >> 32) as u32]);
         let mut configuration = Configuration { grid, block, dynamic_shared, ..Configuration::default() };
-        let count = (count as u32).min(MAX_ATTRIBUTES) as usize;
-        for attribute in self.link.read_words(attributes, count * ATTRIBUTE_WORDS)?.chunks(ATTRIBUTE_WORDS) {
-            match attribute[0] as u32 {
-                COOPERATIVE => configuration.cooperative = attribute[1] as u32 != 0,
-                PROGRAMMATIC_SERIALIZATION => configuration.overlaps_previous = attribute[1] as u32 != 0,
-                CLUSTER => {
-                    configuration.cluster = Some(dimensions(attribute[1], attribute[2])).filter(|&it| it != [0; 3])
-                }
-                _ => {}
+        let (count, mut events) = ((count as u32).min(MAX_ATTRIBUTES) as usize, Vec::new());
+        let ints = if count == 0 { Vec::new() } else { self.ints(attributes, count * ATTRIBUTE_INTS)? };
+        for attribute in ints.chunks(ATTRIBUTE_INTS) {
+            let value = AttributeValue::of(&attribute[2..]);
+            configuration.apply(attribute[0], &value);
+            if matches!(attribute[0], launch_attribute::PROGRAMMATIC_EVENT | launch_attribute::COMPLETION_EVENT) {
+                events.push(value.word(0));
             }
         }
-        Ok((configuration, stream))
+        Ok(Extended { configuration, stream, events })
+    }
+
+    /// The kernel's handle, and the bytes of each parameter.
+    pub(super) fn kernel_arguments(
+        &mut self,
+        function: u64,
+        arguments: Arguments,
+    ) -> Result<(u64, Vec<Vec<u8>>), Failure> {
+        let (kernel, KernelFacts { parameter_sizes: sizes, parameter_offsets: offsets, .. }) = self.kernel(function)?;
+        let pointers = match arguments {
+            Arguments::Pointers(0) if !sizes.is_empty() => {
+                return self.refuse(Code::InvalidValue, "the kernel has parameters, and is given no arguments");
+            }
+            Arguments::Pointers(array) => self.link.read_words(array, sizes.len())?,
+            Arguments::Packed(start) => offsets.into_iter().map(|offset| start.wrapping_add(offset as u64)).collect(),
+        };
+        let regions: Vec<Region> =
+            pointers.into_iter().zip(sizes).map(|(address, size)| Region { address, size: size as u64 }).collect();
+        Ok((kernel, self.link.gather(&regions)?))
+    }
+
+    /// As [`Self::kernel_arguments`], but it is logged, and the run ends here if it is the launch to capture.
+    pub(super) fn note_launch(
+        &mut self,
+        function: u64,
+        configuration: Configuration,
+        arguments: Arguments,
+    ) -> Result<(u64, Vec<Vec<u8>>), Failure> {
+        let Configuration { grid, block, dynamic_shared, .. } = configuration;
+        let symbol = self.kernel_symbol(function)?;
+        let kernel = symbol.as_ref().map_or_else(|| "?".to_owned(), |it| it.name.to_string());
+        let shape = Shape { count: 0, kernel, grid, block, dynamic_shared };
+        if self.experiment != Experiment::Capture(self.log.launches() + 1) {
+            self.log.launch(shape);
+            return self.kernel_arguments(function, arguments);
+        }
+        if self.kernel(function)?.1.uses_handles {
+            let why = "its tensor maps, textures or surfaces mean nothing outside the program";
+            return Err(Halt::Unsupported(why.into()).into());
+        }
+        let (_, parameters) = self.kernel_arguments(function, arguments)?;
+        Err(self.save_launch(symbol.ok_or(Halt::HostLost)?.module, shape, configuration, &parameters))
     }
 
     pub(in crate::emulated) fn launch(
@@ -130,35 +203,11 @@ impl Session {
         arguments: Arguments,
         stream: u64,
     ) -> Done {
-        let Configuration { grid, block, dynamic_shared, .. } = configuration;
-        let symbol = self.kernel_symbol(function)?;
-        let kernel = symbol.as_ref().map_or_else(|| "?".to_owned(), |it| it.name.to_string());
-        let shape = Shape { count: 0, kernel, grid, block, dynamic_shared };
-        let is_wanted = self.experiment == Experiment::Capture(self.log.launches() + 1);
-        if !is_wanted {
-            self.log.launch(shape.clone());
-        }
-        let (kernel, KernelFacts { parameter_sizes: sizes, uses_handles, .. }) = self.kernel(function)?;
-        let symbol = symbol.ok_or(Halt::HostLost)?;
-        let pointers = match arguments {
-            Arguments::Pointers(0) if !sizes.is_empty() => {
-                return self.refuse(Code::InvalidValue, "the kernel has parameters, and is given no arguments");
-            }
-            Arguments::Pointers(array) => self.link.read_words(array, sizes.len())?,
-            Arguments::Packed(start) => {
-                self.modules.parameters(&symbol).iter().map(|it| start.wrapping_add(it.offset as u64)).collect()
-            }
-        };
-        let regions: Vec<Region> =
-            pointers.into_iter().zip(sizes).map(|(address, size)| Region { address, size: size as u64 }).collect();
-        let parameters = self.link.gather(&regions)?;
-        if is_wanted && uses_handles {
-            return Err(Halt::Unsupported(
-                "its tensor maps, textures or surfaces mean nothing outside the program".into(),
-            )
-            .into());
-        } else if is_wanted {
-            return Err(self.save_launch(symbol.module, shape, configuration, &parameters));
+        let (kernel, parameters) = self.note_launch(function, configuration, arguments)?;
+        // Since CUDA 13 the kernel runs on the stream's device instead.
+        let must_match = self.device.count() > 1 && self.runtime_version < 13_000;
+        if must_match && self.run(Command::StreamDevice(stream))? != self.run(Command::CurrentDevice)? {
+            return self.refuse(Code::InvalidResourceHandle, "the stream is not the current device's");
         }
         self.just(Command::Launch { kernel, configuration, parameters, stream })
     }

@@ -1,10 +1,13 @@
-//! The calls for streams, events, host functions and graphs.
+//! The calls for streams, events and host functions.
 
-use warpdiff_device::{CaptureMode, Code, Command, Failure, Reply};
+use warpdiff_device::{AttributeValue, Code, Command, Failure, Halt, Reply, launch_attribute};
 
 use super::Done;
 use crate::emulated::link::Call;
 use crate::emulated::{Experiment, Session};
+
+/// The flag of a record or a wait whose event outlives a capture.
+const EXTERNAL: u32 = 1;
 
 impl Session {
     pub(super) fn stream_call(&mut self, call: &Call) -> Option<Done> {
@@ -19,8 +22,23 @@ impl Session {
             "cudaStreamDestroy" => self.just(Command::DestroyStream(first)),
             "cudaStreamGetFlags" => self.give_int(b, Command::StreamFlags(first)),
             "cudaStreamGetPriority" => self.give_int(b, Command::StreamPriority(first)),
+            "cudaStreamGetDevice" => self.give_int(b, Command::StreamDevice(first)),
+            "cudaStreamGetId" => self.give(b, Command::StreamId(first)),
+            "cudaStreamGetAttribute" => {
+                self.give_attribute(c, b as u32, Command::GetStreamAttribute { stream: first, attribute: b as u32 })
+            }
+            "cudaStreamSetAttribute" => self
+                .attribute_value(c)
+                .and_then(|value| self.just(Command::SetStreamAttribute { stream: first, attribute: b as u32, value })),
+            "cudaStreamCopyAttributes" => self.just(Command::CopyStreamAttributes { to: first, from: second }),
             "cudaStreamSynchronize" => self.just(Command::SynchronizeStream(first)),
             "cudaStreamQuery" => self.just(Command::QueryStream(first)),
+            "cudaStreamWaitEvent" | "cudaEventRecordWithFlags" if c as u32 > EXTERNAL => {
+                self.refuse(Code::InvalidValue, "there are no such flags")
+            }
+            "cudaStreamWaitEvent" if c as u32 == EXTERNAL => {
+                self.just(Command::WaitForExternal { event: b, stream: first })
+            }
             "cudaStreamWaitEvent" => self.just(Command::WaitForEvent { event: b, stream: first }),
             "cudaLaunchHostFunc" => {
                 self.just(Command::HostFunction { function: b, arguments: [c, 0, 0], stream: first })
@@ -32,29 +50,15 @@ impl Session {
             "cudaEventCreate" => self.give(a, Command::CreateEvent { flags: 0 }),
             "cudaEventCreateWithFlags" => self.give(a, Command::CreateEvent { flags: b as u32 }),
             "cudaEventDestroy" => self.just(Command::DestroyEvent(a)),
+            "cudaEventRecordWithFlags" if c as u32 == EXTERNAL => {
+                self.just(Command::RecordExternal { event: a, stream: second })
+            }
             "cudaEventRecord" | "cudaEventRecordWithFlags" => {
                 self.just(Command::RecordEvent { event: a, stream: second })
             }
             "cudaEventSynchronize" => self.just(Command::SynchronizeEvent(a)),
             "cudaEventQuery" => self.just(Command::QueryEvent(a)),
             "cudaEventElapsedTime" => self.elapsed_time(a, b, c),
-
-            "cudaStreamBeginCapture" => {
-                self.capture_mode(b as u32).and_then(|mode| self.just(Command::BeginCapture { stream: first, mode }))
-            }
-            "cudaStreamEndCapture" => self.put(b, &[0; 8]).and_then(|()| self.give(b, Command::EndCapture(first))),
-            "cudaStreamIsCapturing" => self.give_int(b, Command::CaptureStatus(first)),
-            "cudaThreadExchangeStreamCaptureMode" => self.exchange_capture_mode(a),
-            "cudaGraphInstantiate" if self.runtime_version < 12_000 => {
-                self.give(a, Command::Instantiate { graph: b, flags: 0 })
-            }
-            "cudaGraphInstantiate" | "cudaGraphInstantiateWithFlags" => {
-                self.give(a, Command::Instantiate { graph: b, flags: c })
-            }
-            "cudaGraphUpload" => self.just(Command::StreamHint(second)),
-            "cudaGraphLaunch" => self.just(Command::LaunchGraph { instance: a, stream: second }),
-            "cudaGraphDestroy" => self.just(Command::DestroyGraph(a)),
-            "cudaGraphExecDestroy" => self.just(Command::DestroyInstance(a)),
             _ => return None,
         })
     }
@@ -72,12 +76,17 @@ impl Session {
         self.put(place, &milliseconds.to_le_bytes())
     }
 
-    fn capture_mode(&mut self, number: u32) -> Result<CaptureMode, Failure> {
-        CaptureMode::from_number(number).map_or_else(|| self.refuse(Code::InvalidValue, "no such capture mode"), Ok)
+    pub(super) fn attribute_value(&mut self, address: u64) -> Result<AttributeValue, Failure> {
+        Ok(AttributeValue::of(&self.ints(address, AttributeValue::default().0.len())?))
     }
 
-    fn exchange_capture_mode(&mut self, place: u64) -> Done {
-        let mode = self.ints(place, 1).and_then(|ints| self.capture_mode(ints[0]))?;
-        self.give_int(place, Command::ExchangeCaptureMode(mode))
+    pub(super) fn give_attribute(&mut self, place: u64, attribute: u32, command: Command) -> Done {
+        let Reply::Attribute(value) = self.run(command)? else { return Err(Halt::HostLost.into()) };
+        let ints = match attribute {
+            launch_attribute::ACCESS_WINDOW => 7,
+            launch_attribute::CLUSTER | launch_attribute::PREFERRED_CLUSTER => 3,
+            _ => 1,
+        };
+        self.put(place, value.0.map(u32::to_le_bytes)[..ints].as_flattened())
     }
 }

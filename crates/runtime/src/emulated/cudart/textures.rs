@@ -5,13 +5,14 @@ use warpdiff_device::{
     Timing, Transfer,
 };
 
-use super::Done;
-use super::memory::rows;
+use super::copies::rows;
+use super::{Done, lacking};
 use crate::emulated::Session;
 use crate::emulated::link::Call;
 
-/// As far as they are read, in words: `cudaResourceDesc`, and in ints: `cudaTextureDesc`.
-const RESOURCE_WORDS: usize = 8;
+/// The sizes of `cudaResourceDesc` and `cudaTextureDesc`, and how much of the second a sampler needs.
+const RESOURCE_WORDS: u64 = 8;
+const SAMPLER_WORDS: u64 = 9;
 const SAMPLER_INTS: usize = 11;
 
 impl Session {
@@ -38,17 +39,26 @@ impl Session {
                 let from = self.in_array(d, [e, f, 0], Extent(g, h, 1))?;
                 self.copy(to, from, Extent(g, h, 1), transfer(i, 0))
             }),
-            // These two run on from one row into the next.
+            // These three run on from one row into the next.
             "cudaMemcpyToArray" => {
                 self.in_array(a, [b, c, 0], 1.into()).and_then(|to| self.copy(to, d.into(), e.into(), transfer(f, g)))
             }
             "cudaMemcpyFromArray" => self
                 .in_array(b, [c, d, 0], 1.into())
                 .and_then(|from| self.copy(a.into(), from, e.into(), transfer(f, g))),
+            "cudaMemcpyArrayToArray" => self.in_array(a, [b, c, 0], 1.into()).and_then(|to| {
+                let from = self.in_array(d, [e, f, 0], 1.into())?;
+                self.copy(to, from, g.into(), transfer(h, 0))
+            }),
+            "cudaGetTextureObjectResourceDesc" | "cudaGetSurfaceObjectResourceDesc" => self.describe_texture(a, b, 0),
+            "cudaGetTextureObjectTextureDesc" => self.describe_texture(a, b, 1),
             "cudaCreateTextureObject" if d != 0 => Err(lacking("a resource view")),
-            "cudaCreateTextureObject" => self.sampler(c).and_then(|sampler| self.create_texture(a, b, Some(sampler))),
+            "cudaCreateTextureObject" => self.require(c).and_then(|()| self.create_texture(a, b, Some(c))),
             "cudaCreateSurfaceObject" => self.create_texture(a, b, None),
-            "cudaDestroyTextureObject" | "cudaDestroySurfaceObject" => self.just(Command::DestroyTexture(a)),
+            "cudaDestroyTextureObject" | "cudaDestroySurfaceObject" => {
+                self.cudart.textures.remove(&a);
+                self.just(Command::DestroyTexture(a))
+            }
             _ => return None,
         })
     }
@@ -100,9 +110,8 @@ impl Session {
         })
     }
 
-    fn create_texture(&mut self, place: u64, description: u64, sampler: Option<Sampler>) -> Done {
-        self.require(description)?;
-        let words = self.link.read_words(description, RESOURCE_WORDS)?;
+    fn create_texture(&mut self, place: u64, description: u64, sampler: Option<u64>) -> Done {
+        let words = self.words(description, RESOURCE_WORDS)?;
         let (address, format) = (words[1], self.channel_format(description.wrapping_add(16))?);
         let resource = match words[0] as u32 {
             0 => Resource::Array(address),
@@ -111,10 +120,19 @@ impl Session {
             3 => Resource::Pitched { address, format, width: words[5], height: words[6], pitch: words[7] },
             _ => return self.refuse(Code::InvalidValue, "there is no such type of resource"),
         };
-        self.give(place, Command::CreateTexture { resource, sampler })
+        self.require(place)?;
+        let settings = sampler.map(|address| self.words(address, SAMPLER_WORDS)).transpose()?.unwrap_or_default();
+        let sampler = sampler.map(|address| self.sampler(address)).transpose()?;
+        let handle = self.run(Command::CreateTexture { resource, sampler })?.value();
+        self.cudart.textures.insert(handle, [words, settings]);
+        self.put_words(place, &[handle])
     }
-}
 
-fn lacking(what: &str) -> Failure {
-    Halt::Unsupported(format!("the program uses {what}, which the emulator lacks")).into()
+    /// Gives back one of the two descriptions from which it was made.
+    fn describe_texture(&mut self, place: u64, texture: u64, which: usize) -> Done {
+        match self.cudart.textures.get(&texture).map(|both| both[which].clone()) {
+            Some(words) => self.put_words(place, &words),
+            None => self.refuse(Code::InvalidValue, "the object was destroyed, or never made"),
+        }
+    }
 }

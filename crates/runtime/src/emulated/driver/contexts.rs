@@ -115,8 +115,7 @@ impl Session {
     }
 
     fn check_device(&mut self, device: u64) -> Result<u64, Failure> {
-        self.just(Command::SelectDevice(device as i32))?;
-        self.follow_context().map(|()| u64::from(device as u32))
+        Ok(self.run(Command::RequireDevice(device as i32))?.value())
     }
 
     fn put_word(&mut self, place: u64, value: u64) -> Done {
@@ -232,13 +231,6 @@ impl Session {
             }),
             "cuStreamCreate" => self.as_runtime(call, "cudaStreamCreateWithFlags", &[a, b]),
             "cuEventCreate" => self.as_runtime(call, "cudaEventCreateWithFlags", &[a, b]),
-            // The runtime's function has the arguments of the driver's version in the same release.
-            "cuStreamGetCaptureInfo" if call.name.contains("_v3") || self.runtime_version < 13_000 => {
-                self.as_runtime(call, "cudaStreamGetCaptureInfo", &call.words)
-            }
-            "cuStreamGetCaptureInfo" if call.name.contains("_v2") => {
-                self.as_runtime(call, "cudaStreamGetCaptureInfo", &[a, b, c, d, e, 0, call.words[5]])
-            }
             _ => return None,
         })
     }

@@ -67,11 +67,11 @@ impl Session {
 
     /// A `CUlaunchConfig` lies as the runtime's does, but for its narrower count of shared bytes.
     fn launch_configuration(&mut self, address: u64) -> Result<(Configuration, u64), Failure> {
-        let (it, stream) = self.configuration(address)?;
+        let (it, stream) = self.configuration(address).map(|it| (it.configuration, it.stream))?;
         Ok((Configuration { dynamic_shared: (it.dynamic_shared as u32).into(), ..it }, stream))
     }
 
-    fn arguments(&mut self, pointers: u64, extras: u64) -> Result<Arguments, Failure> {
+    pub(in crate::emulated) fn arguments(&mut self, pointers: u64, extras: u64) -> Result<Arguments, Failure> {
         for extra in (0..MAX_EXTRAS).take_while(|_| pointers == 0 && extras != 0).map(|at| extras.wrapping_add(16 * at))
         {
             match self.link.read_words(extra, 1)?[0] {

@@ -30,7 +30,9 @@ const ALIKE: &str = "cuDriverGetVersion cuDeviceGetAttribute cuDeviceCanAccessPe
     cuGraphDestroy cuGraphExecDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuGraphUpload cuGraphAddEmptyNode \
     cuGraphAddKernelNode cuGraphAddHostNode cuGraphAddMemsetNode cuGraphAddChildGraphNode cuGraphAddEventRecordNode \
     cuGraphAddEventWaitNode cuGraphDestroyNode cuGraphGetNodes cuGraphGetRootNodes cuGraphNodeGetType \
-    cuGraphKernelNodeSetParams cuGraphExecKernelNodeSetParams cuProfilerStart cuProfilerStop";
+    cuGraphKernelNodeSetParams cuGraphExecKernelNodeSetParams cuProfilerStart cuProfilerStop \
+    cuStreamGetCaptureInfo cuStreamBeginCaptureToGraph cuGraphExecGetFlags cuGraphNodeFindInClone cuGraphNodeSetEnabled \
+    cuGraphNodeGetEnabled cuGraphChildGraphNodeGetGraph cuGraphInstantiateWithParams cuDeviceGraphMemTrim";
 
 /// And these under other names.
 const RENAMED: [(&str, &str); 24] = [
@@ -117,6 +119,7 @@ impl Session {
             Self::function_call,
             Self::driver_memory_call,
             Self::tensor_map_call,
+            Self::virtual_memory_call,
         ];
         if let Some(done) = families.into_iter().find_map(|family| family(self, call)) {
             return done.map(|()| 0);

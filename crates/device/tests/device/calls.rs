@@ -1,47 +1,17 @@
-//! Holds the device's return codes to a card's, over the random sequences of calls that `card/calls.cu` recorded.
+//! Holds the device's return codes to a card's, over the random sequences of calls that `../card/calls.cu` recorded.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use warpdiff_device::*;
 use warpdiff_emulator::Module;
 
+use crate::Blank;
+
 const PTX: &str = ".version 8.0\n.target sm_90\n.address_size 64\n.global .b8 variable[256];\n.entry kernel() { ret; }";
 const BYTES: u64 = 256;
 const PAGEABLE: u64 = 0x10000;
 const REGISTRABLE: u64 = 0x20000;
-
-/// All of its memory holds zeros.
-struct Blank;
-
-impl Host for Blank {
-    fn read(&mut self, region: Region) -> Result<Vec<u8>, Halt> {
-        Ok(vec![0; region.size as usize])
-    }
-    fn write(&mut self, _: u64, _: &[u8]) -> Result<(), Halt> {
-        Ok(())
-    }
-    fn mirror(&mut self, _: Region, _: bool) -> Result<(), Halt> {
-        Ok(())
-    }
-    fn unmirror(&mut self, _: u64) -> Result<(), Halt> {
-        Ok(())
-    }
-    fn changes(&mut self, _: Range<u64>) -> Result<Vec<(u64, Vec<u8>)>, Halt> {
-        Ok(Vec::new())
-    }
-    fn update(&mut self, _: u64, _: &[u8]) -> Result<(), Halt> {
-        Ok(())
-    }
-    fn watch(&mut self, _: u64, _: Watch) {}
-    fn call(&mut self, _: u64, _: [u64; 3]) -> Result<Vec<HostAccess>, Halt> {
-        Ok(Vec::new())
-    }
-    fn print(&mut self, _: &str) -> Result<(), Halt> {
-        Ok(())
-    }
-}
 
 struct Sequence {
     device: Device,
