@@ -37,7 +37,8 @@ impl Local {
     pub fn open_with(&self, changes: &Changes) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
         let mut options = SweepOptions::default();
         options.fetch_toolkits = true;
-        Ok((warpdiff_paste::load(&self.path, &changes.overrides())?, Machine::open(&self.machine)?, options))
+        let repro = warpdiff_paste::load(&self.path, &changes.overrides())?;
+        Ok((warpdiff_paste::with_surroundings(&self.path, repro), Machine::open(&self.machine)?, options))
     }
 }
 

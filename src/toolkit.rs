@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use warpdiff_cuda::{Toolkit, Toolkits};
+use warpdiff_cuda::{MathLibrary, Toolkit, Toolkits};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +31,9 @@ enum Action {
         /// Fetch only NVRTC and the headers: enough for kernels, but not for whole programs or SASS
         #[arg(long, conflicts_with = "path")]
         no_nvcc: bool,
+        /// Also fetch cuBLAS, cuFFT and cuRAND themselves, which a card needs and the emulator does not (about 700 MB)
+        #[arg(long, conflicts_with_all = ["path", "no_nvcc"])]
+        libraries: bool,
     },
 }
 
@@ -47,10 +50,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             print(toolkits.all())?;
         }
         Action::Add { path: Some(folder), .. } => print(&Toolkits::register(&folder)?)?,
-        Action::Add { versions, no_nvcc, .. } => {
+        Action::Add { versions, no_nvcc, libraries, .. } => {
             let fetch = if no_nvcc { Toolkits::fetch_nvrtc } else { Toolkits::fetch };
             for version in versions {
-                print(&[fetch(&version, &mut |step| eprintln!("{step}"))?])?;
+                let progress = &mut |step: &str| eprintln!("{step}");
+                let mut toolkit = fetch(&version, progress)?;
+                for library in MathLibrary::ALL.into_iter().filter(|_| libraries) {
+                    toolkit = toolkit.fetch_library(library, true, progress).map_err(anyhow::Error::msg)?;
+                }
+                print(&[toolkit])?;
             }
         }
     }

@@ -5,6 +5,7 @@ mod api;
 mod common;
 mod features;
 mod host;
+mod math;
 mod order;
 
 use std::fs;
@@ -12,6 +13,7 @@ use std::net::TcpListener;
 
 use common::*;
 use features::*;
+use math::the_math_libraries_are_checked_like_kernels;
 use order::{each_missing_wait_is_a_race_on_its_two_lines, generated_programs_race_only_when_a_wait_is_left_out};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -64,6 +66,7 @@ on_both_engines!(
     tensor_maps_are_checked_and_followed_as_on_a_card,
     textures_and_surfaces_give_a_cards_bits,
     ordered_children_and_dependent_launches_raise_no_alarm,
+    the_math_libraries_are_checked_like_kernels,
     abuse_is_stopped_or_refused
 );
 

@@ -63,3 +63,15 @@ fn obtain(library: Library, spec: &str, may_fetch: bool) -> Result<Headers, Stri
         None => Err(format!("{library} {spec} is not installed; `warpdiff library add {library} {spec}` fetches it")),
     }
 }
+
+/// The toolkit, with what a program needs of cuBLAS, cuFFT and cuRAND. What cannot be had is told when it is built.
+pub(crate) fn with_math(toolkit: Toolkit, needs: &Needs, has_card: bool) -> Toolkit {
+    needs.math.iter().fold(toolkit, |toolkit, &(library, is_called)| {
+        let for_card = has_card && is_called;
+        if toolkit.has(library, for_card) || toolkit.nvcc().is_none() {
+            return toolkit;
+        }
+        let fetched = toolkit.fetch_library(library, for_card, &mut |line| eprintln!("{line}"));
+        fetched.inspect_err(|why| eprintln!("{why}")).unwrap_or(toolkit)
+    })
+}

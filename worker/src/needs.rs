@@ -1,5 +1,6 @@
 //! What a repro's sources need and do not say: CUTLASS, and a target that has their instructions.
 
+use warpdiff_cuda::MathLibrary;
 use warpdiff_repro::{Library, Repro};
 use warpdiff_syntax::cpp::includes::Include;
 use warpdiff_syntax::cpp::lex::Code;
@@ -17,6 +18,8 @@ const CUTLASS_TARGETS: [u32; 9] = [70, 75, 80, 86, 89, 90, 100, 103, 120];
 pub(crate) struct Needs {
     /// It includes CUTLASS's headers, and does not bring them.
     pub cutlass: bool,
+    /// Those whose headers a program includes, each with whether it also calls the library itself.
+    pub math: Vec<(MathLibrary, bool)>,
     /// CUTLASS builds a kernel for any target, and on too old a one that kernel traps.
     pub oldest_target: u32,
     /// The numbers of the targets such as `sm_90a` that it has code for, in order.
@@ -54,7 +57,13 @@ impl Needs {
         }
         targets.sort_unstable();
         targets.dedup();
+        let includes = || with(&["cublas", "cufft", "curand"]).flat_map(Include::all);
+        let math =
+            MathLibrary::ALL.into_iter().filter(|it| includes().any(|header| header.name.starts_with(it.name())));
+        // cuRAND's device API is all in its headers.
+        let is_called = |it| it != MathLibrary::Curand || with(&["curandCreate", "curandGet"]).next().is_some();
         Self {
+            math: math.map(|it| (it, is_called(it))).collect(),
             cutlass: headers.iter().any(|name| !is_brought(name)),
             oldest_target: targets.last().copied().max((!headers.is_empty()).then_some(75)).unwrap_or(0),
             specific_targets: targets.into_iter().filter(|&sm| sm >= FIRST_SPECIFIC).collect(),

@@ -12,7 +12,7 @@ use warpdiff_syntax::ptx;
 
 use crate::child::Card;
 use crate::environments::Environments;
-use crate::libraries::Chosen;
+use crate::libraries::{Chosen, with_math};
 use crate::machine::not_installed;
 use crate::needs::Needs;
 use crate::{Machine, SweepOptions};
@@ -52,6 +52,9 @@ impl<'a> Setup<'a> {
             choose_toolkits(machine, repro, options, card.as_ref().ok().copied(), major).into_iter().unzip();
         let native = card.as_ref().ok().map(|card| card.sm);
         let needs = Needs::of(repro);
+        let may_fetch = repro.is_program() && options.fetch_toolkits && machine.may_fetch;
+        let complete = |toolkit| if may_fetch { with_math(toolkit, &needs, native.is_some()) } else { toolkit };
+        let toolkits: Vec<_> = toolkits.into_iter().map(|toolkit| toolkit.map(complete)).collect();
         let libraries = Chosen::new(machine, repro, &needs, options.fetch_toolkits);
         let plan = Plan {
             archs: choose_archs(machine, repro, &needs, &toolkits, native)?,

@@ -18,6 +18,6 @@ pub use nvrtc::{
 pub use ptxas::{Assembly, Usage};
 pub use sass::{Sass, SassLine};
 pub use toolkit::{
-    DEFAULT_TOOLKIT, Fit, Headers, Nvcc, Toolkit, ToolkitError, Toolkits, Version, conda_command, pip_command,
-    release_for,
+    DEFAULT_TOOLKIT, Fit, Headers, MathLibrary, Nvcc, Toolkit, ToolkitError, Toolkits, Version, conda_command,
+    pip_command, release_for,
 };

@@ -48,8 +48,10 @@ impl fmt::Debug for Routine {
 pub struct Operand {
     /// As a finding calls it, such as "A (4 by 4, lda = 8)".
     pub role: Rc<str>,
-    /// Of the element whose indices are all zero.
+    /// As the caller gave it.
     pub address: u64,
+    /// How many elements lie between that and the one whose indices are all zero.
+    pub start: i64,
     pub element: u64,
     pub alignment: u64,
     /// Each has a count, and a stride in elements.
@@ -64,7 +66,9 @@ impl Operand {
     /// From its first byte to its last, relative to its address.
     fn span(&self) -> Range<i128> {
         let reach = self.axes.iter().map(|&(count, stride)| (i128::from(count) - 1).saturating_mul(stride.into()));
-        let sum = |limit: fn(i128, i128) -> i128| reach.clone().fold(0i128, |all, it| all.saturating_add(limit(it, 0)));
+        let sum = |limit: fn(i128, i128) -> i128| {
+            reach.clone().fold(i128::from(self.start), |all, it| all.saturating_add(limit(it, 0)))
+        };
         let element = i128::from(self.element);
         sum(i128::min).saturating_mul(element)..sum(i128::max).saturating_add(1).saturating_mul(element)
     }
@@ -75,10 +79,13 @@ impl Operand {
         while let Some((count, _)) = axes.next_if(|(_, stride)| *stride == len as i64) {
             len *= count;
         }
-        let starts = axes.fold(vec![start], |inner, &(count, stride)| {
-            let steps = (0..count as i64).map(|index| (index * stride * self.element as i64) as isize);
-            steps.flat_map(|step| inner.iter().map(move |at| at.wrapping_add_signed(step))).collect()
-        });
+        let starts = axes.fold(
+            vec![start.wrapping_add_signed((self.start * self.element as i64) as isize)],
+            |inner, &(count, stride)| {
+                let steps = (0..count as i64).map(|index| (index * stride * self.element as i64) as isize);
+                steps.flat_map(|step| inner.iter().map(move |at| at.wrapping_add_signed(step))).collect()
+            },
+        );
         (starts, (len * self.element) as usize)
     }
 }

@@ -21,6 +21,6 @@ mod sketch;
 mod standard_headers;
 mod text;
 
-pub use import::{MAX_UPLOAD_BYTES, import, load};
+pub use import::{MAX_UPLOAD_BYTES, import, load, with_surroundings};
 pub use intake::{Inspection, Intake, KernelName, Kind, as_project, complete, inspect, prepare};
 pub use python::as_script;

@@ -36,8 +36,12 @@ fn is_about_a_name(error: &str) -> bool {
     UNKNOWN.iter().any(|words| error.contains(words))
 }
 
-/// The first error about a name that an older toolkit may still have, such as `thrust::unary_function`.
+/// The first error about what an older toolkit may still have: a name such as `thrust::unary_function`, or C++14.
 pub fn dropped_name(log: &str) -> Option<&str> {
+    let standard = errors(log).find_map(|error| error.split_once("#error ")?.1.split(". ").next());
+    if let Some(message) = standard.filter(|message| message.contains("requires at least C++")) {
+        return Some(message);
+    }
     let mut messages =
         errors(log).filter(|error| is_about_a_name(error)).filter_map(|error| error.split_once("error: "));
     messages.find(|(_, message)| OF_TOOLKITS.iter().any(|name| message.contains(name))).map(|(_, message)| message)

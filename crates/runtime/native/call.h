@@ -36,6 +36,13 @@ extern const bool per_thread_streams;
 // Whether it uses a library whose calls the observer does not see.
 extern const bool calls_unseen;
 
+template <class Argument>
+Word bits_of(Argument given) {
+  Word bits = 0;
+  __builtin_memcpy(&bits, &given, sizeof given);
+  return bits;
+}
+
 // Sends a call to the emulated device.
 int forward(const char* name, std::initializer_list<Word> words);
 

@@ -75,6 +75,9 @@ pub struct FailedCall {
     /// For a refused launch; the resources only on a card.
     #[serde(default)]
     pub refused: Option<(Shape, Option<KernelResources>)>,
+    /// It is a library's, and would have computed or copied something.
+    #[serde(default)]
+    pub loses_work: bool,
 }
 
 impl FailedCall {

@@ -19,6 +19,7 @@ pub use calls::{CallLog, FailedCall, KernelResources, Progress, Shape};
 pub use emulated::{Experiment, Process, Setup, Summary, serve};
 pub use imports::{Imports, Linkage, Runtime};
 pub use journal::{End, Journal, Raised, ScriptClaims, SystemCall};
+pub use libraries::foreign_library;
 pub use library::{LIBRARY_UNITS, PYTHON, exports};
 pub use snapshot::{Region, Snapshot, capture_plan};
 pub use warpdiff_device::BUFFER;
@@ -35,6 +36,7 @@ pub static SOURCES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let mut sources = sources![
         "call.h", "capture.h", "clocks.cpp", "failures.h", "host.cpp", "journal.cpp", "journal.h", "observer.cpp",
         "records.h", "system.cpp", "include/helper_cuda.h",
+        "include/cuda_profiler_api.h", "include/nvToolsExt.h", "include/nvtx3/nvToolsExt.h",
         "emulated/actions.h", "emulated/cudart.h", "emulated/link.h", "emulated/mirrors.h", "emulated/runtime.cpp",
         "emulated/watchpoints.h", "emulated/driver.h", "emulated/nvrtc.h", "emulated/shim.h",
         "library/exports.h", "library/library.cpp", "library/process.h", "library/python.h", "library/registrations.h",

@@ -35,6 +35,7 @@ const OWN: [&str; 3] = ["warpdiffFetch", "warpdiffPerform", "warpdiffRelease"];
 /// C++ that defines every function which these headers declare, so that each is either answered or refused by name.
 pub fn exports<'a>(headers: impl Iterator<Item = &'a str>) -> String {
     let mut names: BTreeSet<String> = UNDECLARED.split_whitespace().chain(OWN).map(String::from).collect();
+    names.extend(warpdiff_libraries::Function::all().map(|function| function.name().to_owned()));
     let is_cudas = |word: &str| library_of(word).is_some() || word.strip_prefix("cuda").is_some_and(starts_upper);
     for header in headers {
         let words = || header.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty());

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpdiff_cuda::{Assembly, CompileFailure, Nvcc, Toolkit, Usage, is_library_header};
+use warpdiff_cuda::{Assembly, CompileFailure, MathLibrary, Nvcc, Toolkit, Usage, is_library_header};
 use warpdiff_repro::{Blob, Bytes, Library};
-use warpdiff_runtime::{Imports, SOURCES, STAND_INS};
+use warpdiff_runtime::{Imports, SOURCES, STAND_INS, foreign_library};
 use warpdiff_sandbox::Policy;
 use warpdiff_syntax::cpp::includes::Include;
 use warpdiff_syntax::flags::{self, Role};
@@ -215,17 +215,12 @@ impl Builder<'_> {
         let mut args: Vec<OsString> =
             folders.flat_map(|folder| ["-I".into(), Path::new(".").join(folder).into()]).collect();
         let stand_ins = native_sources(self.tree()?).join(STAND_INS);
-        // Nobody has said which folders a project with no build file searches.
-        if self.repro.program().is_some_and(|spec| !spec.sources.is_empty()) {
-            let folders =
-                self.repro.files().keys().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
-            // nvcc hands these to a shell as they are.
-            let is_plain = |folder: &&str| folder.chars().all(|it| it.is_ascii_alphanumeric() || "/_-.".contains(it));
-            let folders: BTreeSet<&str> = folders.filter(is_plain).collect();
-            args.extend(
-                folders.iter().take(MAX_HEADER_FOLDERS).map(|it| format!("-Xcompiler=-idirafter,./{it}").into()),
-            );
-        }
+        // Nobody has said which folders a project with no build file searches, and a part of one may not say so either.
+        let folders = self.repro.files().keys().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
+        // nvcc hands these to a shell as they are.
+        let is_plain = |folder: &&str| folder.chars().all(|it| it.is_ascii_alphanumeric() || "/_-.".contains(it));
+        let folders: BTreeSet<&str> = folders.filter(is_plain).collect();
+        args.extend(folders.iter().take(MAX_HEADER_FOLDERS).map(|it| format!("-Xcompiler=-idirafter,./{it}").into()));
         args.push(format!("-Xcompiler=-idirafter,.,-idirafter,{}", stand_ins.display()).into());
         Ok(args)
     }
@@ -363,12 +358,10 @@ fn classify(recipe: &Recipe, log: String) -> CompileFailure {
             CompileFailure::BadFlag(format!("the nvcc of toolkit {version} refuses a flag: {why}"))
         }
         (Some(_), _) => CompileFailure::Internal(log),
-        (_, Some(header)) => {
-            CompileFailure::MissingHeader(match recipe.toolkit.libraries().iter().find(|it| it.library.has(header)) {
-                Some(headers) => format!("{} {} has no <{header}>", headers.library, headers.version),
-                None => format!("this install of toolkit {version} lacks <{header}>"),
-            })
-        }
+        (_, Some(header)) => match recipe.toolkit.libraries().iter().find(|it| it.library.has(header)) {
+            Some(it) => CompileFailure::MissingHeader(format!("{} {} has no <{header}>", it.library, it.version)),
+            None => lacking(recipe.toolkit, header, &format!("<{header}>")),
+        },
         _ if first_error(&log)
             .or(log.lines().next())
             .is_some_and(|line| exhausted.iter().any(|words| line.contains(words))) =>
@@ -379,9 +372,26 @@ fn classify(recipe: &Recipe, log: String) -> CompileFailure {
     }
 }
 
+/// For a header or a library of this name, which `shown` spells.
+pub(super) fn lacking(toolkit: &Toolkit, name: &str, shown: &str) -> CompileFailure {
+    let version = toolkit.version();
+    if let Some(library) = foreign_library(name) {
+        return CompileFailure::Unsupported(format!(
+            "the program uses {library} ({shown}), which warpdiff does not provide"
+        ));
+    }
+    let can_be_fetched = MathLibrary::ALL.iter().any(|library| name.starts_with(library.name()));
+    let mend = can_be_fetched.then(|| format!("; `warpdiff toolkit add {version} --libraries` fetches it"));
+    CompileFailure::MissingHeader(format!(
+        "this install of toolkit {version} lacks {shown}{}",
+        mend.unwrap_or_default()
+    ))
+}
+
 /// One that a fuller install might have. GCC shows the `#include` on the line after its complaint.
 fn missing_header(log: &str) -> Option<&str> {
     let (before, after) = log.split_once(": No such file or directory\n")?;
     let (_, header) = before.rsplit_once("fatal error: ")?;
-    is_library_header(header, after.lines().next().unwrap_or_default()).then_some(header)
+    (foreign_library(header).is_some() || is_library_header(header, after.lines().next().unwrap_or_default()))
+        .then_some(header)
 }

@@ -38,7 +38,9 @@ pub(crate) fn execution(
     let is_delivered = card.is_none() && journal.slept_after == Some(progress.launches);
     let (delivered, lost) = if is_delivered { (&*ran.unflushed, "") } else { ("", &*ran.unflushed) };
     let loses_work = |error: &FailedCall| {
-        DATA_CALLS.iter().any(|word| error.call.contains(word)) || CAPTURE_ERRORS.contains(&error.code)
+        error.loses_work
+            || DATA_CALLS.iter().any(|word| error.call.contains(word))
+            || CAPTURE_ERRORS.contains(&error.code)
     };
     let suspects = journal.calls.errors.iter().enumerate().filter(|(_, error)| {
         loses_work(error) && error.refused.is_none() && !error.is_fault() && lack(error).is_none()
@@ -70,6 +72,7 @@ pub(crate) fn execution(
             used_other_device: ran.observed.last_device_used > 0,
         },
         device_names: journal.calls.device_names.clone(),
+        rounded: ran.observed.library_rounded,
         concurrent: journal.calls.several_streams || has_threads,
     })
 }

@@ -10,7 +10,7 @@ use warpdiff_cuda::{CompileFailure, DriverFiles, Toolkit};
 use warpdiff_repro::Bytes;
 use warpdiff_runtime::Runtime;
 
-use super::compile::nvcc_of;
+use super::compile::{lacking, nvcc_of};
 use super::flags::Flags;
 use super::{Builder, Folder, HostLines, Made, Recipe, native_sources};
 use crate::child::shortened;
@@ -42,6 +42,9 @@ impl Builder<'_> {
 
     fn link(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
         let (host, toolkit, folder) = (self.host(recipe)?, recipe.toolkit, self.folder()?);
+        if let Some(why) = host.imports.lacking_on_emulator().filter(|_| runtime == Runtime::Emulated) {
+            return Err(CompileFailure::Unsupported(why));
+        }
         let (mut linkage, mut objects) = (host.imports.linkage(runtime), host.objects.clone());
         for (unit, object) in objects.iter_mut().enumerate().filter(|_| runtime == Runtime::Emulated) {
             if host.names.changed_in(unit).next().is_some() {
@@ -61,27 +64,28 @@ impl Builder<'_> {
             policy.args.push(file.into());
         }
         policy.args.extend(linkage.flags.iter().map(OsString::from));
-        let mut libraries = nvcc_of(toolkit)?.libraries;
         if host.relocatable {
-            policy.args.extend(libraries.iter().map(|folder| folder.join("libcudadevrt.a").into()));
+            policy.args.extend(nvcc_of(toolkit)?.libraries.iter().map(|folder| folder.join("libcudadevrt.a").into()));
         }
+        let mut libraries = Vec::new();
         let cudart = (runtime == Runtime::Nvidia).then_some(&"cudart");
         if cudart.is_some() || !linkage.libraries.is_empty() {
-            if linkage.libraries.contains("cuda") {
-                libraries.push(DriverFiles::find().map_err(CompileFailure::Internal)?.libraries);
-            }
+            libraries = toolkit.library_folders();
             // The wrappers' references are weak, and would not keep a library in.
             policy.args.push("-Wl,--no-as-needed".into());
-            for name in cudart.into_iter().chain(&linkage.libraries) {
-                let lacking = || format!("this install of toolkit {} lacks lib{name}", toolkit.version());
-                policy.args.push(
-                    shared_library(&libraries, name).ok_or_else(|| CompileFailure::MissingHeader(lacking()))?.into(),
-                );
+            for &name in cudart.into_iter().chain(&linkage.libraries) {
+                let file = match name {
+                    "cuda" => {
+                        let folder = DriverFiles::find().map_err(CompileFailure::Internal)?.libraries;
+                        libraries.push(folder.clone());
+                        folder.join("libcuda.so.1")
+                    }
+                    _ => toolkit.shared_library(name).ok_or_else(|| lacking(toolkit, name, &format!("lib{name}")))?,
+                };
+                policy.args.push(file.into());
             }
             policy.args.push("-Wl,--allow-shlib-undefined".into());
             policy.read.extend(libraries.iter().cloned());
-        } else {
-            libraries.clear();
         }
         policy.args.extend(Flags::new(&recipe.flags)?.for_linker().into_iter().map(OsString::from));
         policy.args.extend(SYSTEM_LIBRARIES.map(OsString::from));
@@ -122,11 +126,4 @@ fn registrations(unit: usize, names: &Names) -> String {
         )
     };
     REGISTRATIONS.map(define).concat()
-}
-
-/// Wheels have only the versioned name.
-fn shared_library(folders: &[PathBuf], name: &str) -> Option<PathBuf> {
-    let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten());
-    let prefix = format!("lib{name}.so.");
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix)).map(|entry| entry.path()).min()
 }

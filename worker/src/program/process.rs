@@ -135,7 +135,7 @@ impl Builder<'_> {
             Experiment::HideError(index) => set(&mut policy, variable::HIDE, index.to_string()),
             Experiment::MoreDevices => set(&mut policy, variable::MORE_DEVICES, "1"),
             Experiment::Capture(_) => set(&mut policy, variable::CAPTURING, "1"),
-            Experiment::None => {}
+            Experiment::None | Experiment::Rounding(_) => {}
         }
         let mut disk = DISK + spec.stdin.len() as u64;
         for (name, bytes) in &spec.files {

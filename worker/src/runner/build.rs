@@ -90,6 +90,7 @@ impl Runner<'_> {
                 observation.cell.log = clipped(&failure.to_string());
                 Halt::Ended(Box::new(observation))
             }
+            CompileFailure::Unsupported(why) => Halt::Ended(Box::new(Observation::ended(Status::Unsupported, why))),
             _ => Halt::skipped(clipped(&failure.to_string())),
         })
     }

@@ -38,6 +38,7 @@ pub(super) fn experiment(variation: Variation) -> Experiment {
         Variation::SlowHost => Experiment::SlowHost,
         Variation::SlowDevice => Experiment::SlowDevice,
         Variation::HiddenError(index) => Experiment::HideError(index),
+        Variation::Rounded(index) => Experiment::Rounding(index),
         Variation::MoreDevices => Experiment::MoreDevices,
         Variation::None | Variation::AnotherCard | Variation::ChangedUnset(_) => Experiment::None,
     }
@@ -174,7 +175,17 @@ impl Runner<'_> {
     fn host_lines(&self, trial: &Trial, ran: &Ran, program: &Program) -> HostLines {
         let steps = ran.observed.races.iter().flat_map(|race: &Race| &race.timeline.steps);
         let stacks = steps.map(|step| &step.stack[..]).chain(ran.journal.calls.errors.iter().map(|it| &it.callers[..]));
-        self.lines_of(trial, program, stacks.chain([&ran.journal.crashed_in[..]]))
+        let in_libraries = ran.observed.findings.iter().chain(&ran.observed.unset_given).map(|it| &it.stack[..]);
+        self.lines_of(trial, program, stacks.chain(in_libraries).chain([&ran.journal.crashed_in[..]]))
+    }
+
+    /// A fault in a library's work is on the line of the call.
+    fn placed(&self, finding: &warpdiff_emulator::Finding, lines: &HostLines) -> Finding {
+        let translated = translate::finding(finding, self.repro);
+        match lines.locate(&finding.stack) {
+            Some(place) => Finding { file: Some(place.file), line: Some(place.line), ..translated },
+            None => translated,
+        }
     }
 
     /// Those that are spoken of in what the run found.
@@ -195,12 +206,11 @@ impl Runner<'_> {
     }
 
     fn execution(&self, trial: &Trial, ran: &Ran, program: &Program, card: Option<&Card>) -> Result<Execution, Halt> {
-        let execution =
-            execution(ran, program.host.imports.starts_threads(), card, &self.host_lines(trial, ran, program))
-                .map_err(halt)?;
+        let lines = self.host_lines(trial, ran, program);
+        let execution = execution(ran, program.host.imports.starts_threads(), card, &lines).map_err(halt)?;
         let mut execution = Execution {
             stdout: self.keep(execution.stdout.bytes().clone()).map_err(Halt::skipped)?,
-            unset_given: ran.observed.unset_given.iter().map(|it| translate::finding(it, self.repro)).collect(),
+            unset_given: ran.observed.unset_given.iter().map(|it| self.placed(it, &lines)).collect(),
             ..execution
         };
         let buffers = self.buffers(trial, ran, program);
@@ -227,9 +237,8 @@ impl Runner<'_> {
     }
 
     pub(super) fn findings(&self, trial: &Trial, ran: &Ran, program: &Program) -> Vec<Finding> {
-        let mut findings: Vec<_> =
-            ran.observed.findings.iter().map(|finding| translate::finding(finding, self.repro)).collect();
         let lines = self.host_lines(trial, ran, program);
+        let mut findings: Vec<_> = ran.observed.findings.iter().map(|finding| self.placed(finding, &lines)).collect();
         findings.extend(ran.observed.races.iter().map(|race| translate::race(race, &lines, self.repro)));
         let buffers = self.buffers(trial, ran, program);
         findings.iter_mut().for_each(|finding| buffers.rename_in(finding));

@@ -99,6 +99,9 @@ pub enum CompileFailure {
     /// A header of the toolkit or the system that our install lacks. A missing file of the user's is `Source`.
     #[error("{0}")]
     MissingHeader(String),
+    /// It uses a library that we do not provide.
+    #[error("{0}")]
+    Unsupported(String),
     #[error("{0}")]
     BadFlag(String),
     /// There is no such kernel, or none, or several and none is named.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::installer::{Pip, Progress, conda_install};
+use super::installer::{Pip, Progress, conda_command, conda_install};
 use super::layout::{self, CURAND_FOLDER, NVCC_FOLDER, NVDISASM_FOLDER};
 use super::{Spec, Toolkit, ToolkitError, Toolkits, Version, packages, stored};
 
@@ -117,12 +117,20 @@ impl Store {
                 progress(&format!("Toolkit {version} has no cuRAND, so it skips the sources that use it: {why}"));
             }
         }
+        // Without conda they come with the libraries, and so only when a program wants them.
+        if version.major >= 12
+            && !toolkit.has_header("cublas.h")
+            && conda_command().is_some()
+            && let Err(why) = self.add_math_headers(toolkit, progress)
+        {
+            progress(&format!("Toolkit {version} has no headers of cuBLAS and cuFFT yet: {why}"));
+        }
     }
 
     /// Its library is left behind: it is fifty times the size, and only the host API needs it.
     fn add_curand(&self, toolkit: &Toolkit, progress: Progress) -> Result<(), String> {
         let pip = Pip::find().map_err(|error| error.to_string())?;
-        let choices = [vec![packages::curand(toolkit.version.major)]];
+        let choices = [vec![packages::library("curand", toolkit.version.major)]];
         self.install_first(&toolkit.root.join(CURAND_FOLDER), &choices, |headers, requirements| {
             let whole = headers.with_extension("whole");
             pip.install(&whole, requirements, progress)?;
@@ -158,13 +166,13 @@ impl Store {
         self.pip_install_first(&home, &[vec![packages::NVDISASM.into()]], progress)
     }
 
-    fn pip_install_first(&self, home: &Path, choices: &[Vec<String>], progress: Progress) -> Result<(), String> {
+    pub fn pip_install_first(&self, home: &Path, choices: &[Vec<String>], progress: Progress) -> Result<(), String> {
         let pip = Pip::find().map_err(|error| error.to_string())?;
         self.install_first(home, choices, |tree, requirements| pip.install(tree, requirements, progress))
     }
 
     /// Installs the first list of packages that can be had, and moves the result to `home`.
-    fn install_first(
+    pub fn install_first(
         &self,
         home: &Path,
         choices: &[Vec<String>],

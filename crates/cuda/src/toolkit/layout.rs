@@ -50,7 +50,7 @@ fn assemble(root: &Path, lib: &Path, prefixes: &[PathBuf]) -> Option<Toolkit> {
     let (version, builtins) = entries(lib, BUILTINS).into_iter().filter_map(versioned).max()?;
     let nvrtc = entries(lib, &format!("libnvrtc.so.{}", version.major)).pop()?;
     let includes = prefixes.iter().flat_map(|prefix| ["include", "include/cccl"].map(|folder| prefix.join(folder)));
-    let includes = includes.chain([root.join(CURAND_FOLDER)]).filter(|folder| folder.is_dir()).collect();
+    let includes = includes.chain(super::math::includes(root)).filter(|folder| folder.is_dir()).collect();
     // For its programs. The wheel's ptxas comes first, as it is of the same patch release.
     let added = [NVCC_FOLDER, NVDISASM_FOLDER].map(|folder| root.join(folder));
     let added = added.into_iter().flat_map(|folder| entries(&folder.join("nvidia"), "cu").into_iter().chain([folder]));

@@ -10,9 +10,9 @@ pub(super) fn package(part: &str, major: u32) -> String {
     if major < 13 { format!("nvidia-cuda-{part}-cu{major}") } else { format!("nvidia-cuda-{part}") }
 }
 
-/// cuRAND is numbered on its own, so a toolkit gets the newest that was made for its major version.
-pub(super) fn curand(major: u32) -> String {
-    package("curand", major).replace("-cuda-", "-")
+/// One such as cuRAND, which is numbered on its own. The newest was made for the toolkit's major version.
+pub(super) fn library(name: &str, major: u32) -> String {
+    package(name, major).replace("-cuda-", "-")
 }
 
 pub(super) fn nvrtc_requirement(spec: &Spec) -> String {

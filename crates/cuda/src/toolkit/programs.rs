@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Toolkit;
-use super::layout::CURAND_FOLDER;
 
 /// How to run a toolkit's nvcc. It also needs a shell and GCC on its `PATH`.
 #[derive(Clone, Debug)]
@@ -37,7 +36,8 @@ impl Toolkit {
         // Installs and conda prefixes have headers of their own, which suit their nvcc best. Wheels have only ours.
         let own: Vec<_> =
             super::layout::targets(home).filter(|own| own.join("include/cuda_runtime.h").is_file()).collect();
-        let is_needed = |folder: &&PathBuf| own.is_empty() || folder.ends_with(CURAND_FOLDER);
+        let is_needed =
+            |folder: &&PathBuf| own.is_empty() || super::math::includes(&self.root).any(|it| it == **folder);
         let added = self.libraries.iter().flat_map(|headers| &headers.includes);
         let includes: Vec<_> = added.chain(self.includes.iter().filter(is_needed)).collect();
         let folders = own.iter().chain(&self.prefixes).flat_map(|prefix| ["lib64", "lib"].map(|lib| prefix.join(lib)));

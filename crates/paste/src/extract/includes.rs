@@ -41,6 +41,13 @@ const FOR_HOSTS: [&str; 14] = [
     "fenv.h",
 ];
 
+pub(crate) fn is_standard_or_toolkits(name: &str) -> bool {
+    among(name, TOOLKIT)
+        || among(name, STANDARD)
+        || name.starts_with('/')
+        || TOOLKIT_FOLDERS.iter().any(|folder| name.starts_with(folder))
+}
+
 pub(super) struct Include<'a> {
     pub name: String,
     pub in_quotes: bool,
@@ -75,11 +82,7 @@ impl<'a> Include<'a> {
 
     /// An absolute path is left for the compiler to refuse.
     pub fn is_at_hand(&self) -> bool {
-        let name = self.name.as_str();
-        among(name, TOOLKIT)
-            || among(name, STANDARD)
-            || name.starts_with('/')
-            || TOOLKIT_FOLDERS.iter().any(|folder| name.starts_with(folder))
+        is_standard_or_toolkits(&self.name)
     }
 
     /// Whether it is of a library that the code uses, such as Thrust. The compiler then says if we lack it.

@@ -10,6 +10,7 @@ use std::ops::Range;
 use warpdiff_repro::report::Mend;
 use warpdiff_repro::{Files, Library};
 
+pub(crate) use self::includes::is_standard_or_toolkits;
 use crate::declarations::kernel::bare_name;
 use crate::edit::{Edits, Notes, lines, listed, quoted};
 use includes::Include;

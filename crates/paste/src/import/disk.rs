@@ -1,5 +1,6 @@
 //! Reads a folder as if it had come as an archive.
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::Path;
 
@@ -21,6 +22,17 @@ pub(super) fn units(root: &Path, with_subfolders: bool) -> Files {
     let mut files = Files::new();
     drop(walk(root, with_subfolders, &|name, size| is_unit(name) && size <= MAX_FILE_BYTES as u64, &mut files));
     files
+}
+
+/// Those that are wanted, as far as the folder can be read.
+pub(super) fn names(root: &Path, wants: &dyn Fn(&str) -> bool) -> Vec<String> {
+    let names = RefCell::new(Vec::new());
+    let note = |name: &str, _| {
+        names.borrow_mut().extend(wants(name).then(|| name.to_owned()));
+        false
+    };
+    drop(walk(root, true, &note, &mut Files::new()));
+    names.into_inner()
 }
 
 fn walk(root: &Path, descends: bool, wants: &dyn Fn(&str, u64) -> bool, files: &mut Files) -> Result<(), String> {

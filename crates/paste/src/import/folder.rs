@@ -56,10 +56,15 @@ pub(super) fn without_manifest(files: Files) -> Result<Draft, String> {
     Ok(Draft { fields, files })
 }
 
-/// The outermost of those in the source's folder and above it.
+/// The outermost of those in the source's folder and above it. A `CMakeLists.txt` that begins no project is a part of one.
 fn build_file(source: &str, files: &Files) -> Option<String> {
     let folders = [""].into_iter().chain(source.match_indices('/').map(|(end, _)| &source[..=end]));
-    folders.flat_map(|folder| BUILD_FILES.map(|name| format!("{folder}{name}"))).find(|name| files.contains_key(name))
+    let stands_alone = |name: &String, text: String| {
+        !name.ends_with("CMakeLists.txt")
+            || ["project", "enable_language", "find_package"].iter().any(|it| text.contains(it))
+    };
+    let mut names = folders.flat_map(|folder| BUILD_FILES.map(|name| format!("{folder}{name}")));
+    names.find(|name| files.get(name).is_some_and(|file| stands_alone(name, file.text().to_lowercase())))
 }
 
 fn several(names: &[&str]) -> String {

@@ -4,6 +4,7 @@ mod archive;
 mod disk;
 mod explorer;
 mod folder;
+mod surroundings;
 
 use std::fs::File;
 use std::io::Read as _;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use warpdiff_repro::{Bytes, Files, Overrides, Repro, ReproError, toml_to_json};
 
+pub use self::surroundings::with_surroundings;
 use crate::text::markdown;
 use crate::{Kind, complete, inspect, project};
 

@@ -96,6 +96,8 @@ pub enum Variation {
     HiddenError(usize),
     /// The unset bytes of this index among those that the host was given have other values.
     ChangedUnset(usize),
+    /// The emulator's libraries round in the other way of this index.
+    Rounded(usize),
 }
 
 /// A change to the point's own flags.

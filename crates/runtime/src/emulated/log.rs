@@ -101,34 +101,56 @@ impl Log {
 
     /// Answers its index. Repeats of one failure share that, and every call after a fault only repeats the fault.
     pub fn fail(&mut self, caller: &Caller, error: &Error, is_returned: bool) -> Option<usize> {
-        let (errors, code) = (&mut self.calls.errors, error.code);
-        if matches!(code, Code::NotReady | Code::PeerAccessAlreadyEnabled)
-            || errors.last().is_some_and(FailedCall::is_fault)
-        {
+        let code = error.code;
+        if matches!(code, Code::NotReady | Code::PeerAccessAlreadyEnabled) {
             return None;
         }
         let failure = FailedCall {
-            call: caller.function.to_string(),
             code: code as u32,
-            name: code.runtime_name().to_owned(),
-            text: error.reason.clone(),
+            fault: code.is_fault().into(),
+            refused: self.shape.take().filter(|_| !code.is_fault()).map(|shape| (shape, None)),
+            ..self.failure(caller, code.runtime_name(), error.reason.clone())
+        };
+        let index = self.count(failure, is_returned)?;
+        self.unfetched = (!is_returned).then_some(index);
+        Some(index)
+    }
+
+    /// The same for a library's status, which is no code of the runtime's.
+    pub fn fail_in_library(&mut self, caller: &Caller, name: &str, reason: String, loses_work: bool) -> Option<usize> {
+        self.count(FailedCall { loses_work, ..self.failure(caller, name, reason) }, true)
+    }
+
+    fn failure(&self, caller: &Caller, name: &str, text: String) -> FailedCall {
+        FailedCall {
+            call: caller.function.to_string(),
+            code: 0,
+            name: name.to_owned(),
+            text,
             count: 0,
             fetched: 0,
-            fault: code.is_fault().into(),
+            fault: 0,
             argument: self.argument,
             launches: self.calls.progress.launches,
             callers: caller.stack.to_vec(),
-            refused: self.shape.take().filter(|_| !code.is_fault()).map(|shape| (shape, None)),
-        };
+            refused: None,
+            loses_work: false,
+        }
+    }
+
+    fn count(&mut self, failure: FailedCall, is_returned: bool) -> Option<usize> {
+        let errors = &mut self.calls.errors;
+        if errors.last().is_some_and(FailedCall::is_fault) {
+            return None;
+        }
         let key = |it: &FailedCall| (it.call.clone(), it.code, it.callers.clone(), it.refused.clone().map(|it| it.0));
         let index = errors.iter().position(|known| key(known) == key(&failure)).unwrap_or(errors.len());
-        if index == errors.len() && (index + 1 < MAX_ERRORS || code.is_fault()) {
+        if index == errors.len() && (index + 1 < MAX_ERRORS || failure.is_fault()) {
             errors.push(failure);
         }
         let failure = errors.get_mut(index)?;
         failure.count += 1;
         failure.fetched += u64::from(is_returned);
-        self.unfetched = (!is_returned).then_some(index);
         Some(index)
     }
 }

@@ -5,6 +5,7 @@ mod capture;
 mod cudart;
 mod driver;
 mod images;
+mod libraries;
 mod link;
 mod log;
 mod modules;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpdiff_device::{Caller, Code, Command, Device, Failure, Halt, Observed, Reply, Settings};
+use warpdiff_libraries::{Function, Libraries};
 
 use self::capture::Capture;
 use self::driver::Driver;
@@ -42,6 +44,8 @@ pub enum Experiment {
     HideError(usize),
     /// The one device passes for several.
     MoreDevices,
+    /// The libraries round in the other way of this index.
+    Rounding(usize),
     /// The run ends at the launch of this number, from 1, and saves it.
     Capture(u64),
 }
@@ -105,6 +109,8 @@ struct Session {
     kernels: HashMap<u64, Symbol>,
     variables: HashMap<u64, Symbol>,
     driver: Driver,
+    /// None until one is called.
+    libraries: Option<Libraries>,
     experiment: Experiment,
     runtime_version: u32,
     capture: Capture,
@@ -127,6 +133,7 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
         log: Log::default(),
         modules: Modules::new(process, sources),
         driver: Driver::default(),
+        libraries: None,
         kernels: HashMap::new(),
         variables: HashMap::new(),
         experiment,
@@ -141,7 +148,7 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
         faults: BTreeSet::new(),
     };
     let Err(halt) = session.load_program().and_then(|()| session.answer_all());
-    let Session { device, link, log, capture, found_in, gaps, faults, .. } = session;
+    let Session { device, link, log, capture, found_in, gaps, faults, libraries, .. } = session;
     let mut calls = log.into_calls();
     let end = match halt {
         _ if capture.layout.launch.is_some() => Some(End::Stopped("the launch was captured".into())),
@@ -158,6 +165,7 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
     let device_memory = device_memory.take(MAX_REPORTED_ALLOCATIONS).collect();
     let allocated_by = device.allocated_by();
     let mut observed = device.into_observed();
+    observed.library_rounded |= libraries.is_some_and(|it| it.has_rounded());
     observed.checked &= link.watched_everything();
     Summary {
         observed,
@@ -204,7 +212,10 @@ impl Session {
             own if own.starts_with("warpdiff") => self.package_call(call).map(|()| 0),
             _ => {
                 self.log.trace(&self.caller.function);
-                self.driver_or_runtime_call(call)
+                match Function::named(&call.name) {
+                    Some(function) => return self.library_call(function, call),
+                    None => self.driver_or_runtime_call(call),
+                }
             }
         };
         let mut error = match result {

@@ -46,7 +46,7 @@ impl Session {
         while let [address, element @ 1..=16, packed, axes @ ..=64, ref after @ ..] = *rest {
             let (axes, after) = after.split_at_checked(2 * axes as usize).ok_or(Halt::HostLost)?;
             let axes = axes.chunks(2).map(|axis| (axis[0], axis[1].cast_signed())).collect();
-            let operand = Operand { role: "an array".into(), address, element, alignment: 1, axes };
+            let operand = Operand { start: 0, role: "an array".into(), address, element, alignment: 1, axes };
             operands.push((self.results(&operand, packed)?, operand));
             rest = after;
         }

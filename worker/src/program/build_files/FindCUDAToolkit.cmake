@@ -8,6 +8,7 @@ set(CUDAToolkit_NVCC_EXECUTABLE "${CMAKE_CUDA_COMPILER}")
 set(CUDAToolkit_BIN_DIR "$ENV{CUDA_HOME}/bin")
 set(CUDAToolkit_INCLUDE_DIRS "$ENV{CUDA_HOME}")
 foreach(_warpdiff_name toolkit cudart cudart_static cuda_driver cublas cublasLt cufft curand cusolver cusparse nvrtc
+                       cublas_static cublasLt_static cufft_static curand_static culibos
                        nvToolsExt nvtx3 nvml)
   if(NOT TARGET CUDA::${_warpdiff_name})
     add_library(CUDA::${_warpdiff_name} INTERFACE IMPORTED)

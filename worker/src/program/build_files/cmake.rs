@@ -17,6 +17,7 @@ use crate::program::write_under;
 const API: &str = ".cmake/api/v1";
 /// Of all replies together. The build file can write them too.
 const MAX_REPLY_BYTES: u64 = 32 << 20;
+const LIBRARIES: &str = "cuda cudart cublas cublasLt cufft curand cusolver cusparse nvrtc nvToolsExt";
 const MODULES: [(&str, &str); 2] = [
     ("FindCUDA.cmake", include_str!("FindCUDA.cmake")),
     ("FindCUDAToolkit.cmake", include_str!("FindCUDAToolkit.cmake")),
@@ -60,7 +61,10 @@ struct Item {
 pub(super) fn prepare(policy: &mut Policy, site: &Site, file: &Path, toolkit: &Toolkit) -> io::Result<()> {
     write_under(site.build.join(API).join("query/codemodel-v2"), b"")?;
     MODULES.iter().try_for_each(|(name, text)| fs::write(site.tools.join(name), text))?;
+    // The link is warpdiff's, so `find_library` needs only names to find.
+    LIBRARIES.split(' ').try_for_each(|name| write_under(site.tools.join(format!("lib64/lib{name}.so")), b""))?;
     let settings = [
+        format!("CMAKE_LIBRARY_PATH={}/lib64", site.tools.display()),
         format!("CMAKE_CUDA_COMPILER={}/bin/nvcc", site.tools.display()),
         format!("CMAKE_MODULE_PATH={}", site.tools.display()),
         format!("WARPDIFF_CUDA_VERSION={}", toolkit.version()),

@@ -7,10 +7,11 @@ use super::diff::{Change, Differ};
 use super::execution::Execution;
 use super::mask::Context;
 use super::reference::Reference;
+use super::rounding::OTHER_ROUNDINGS;
 use super::varying::Varying;
 use crate::arch_number;
 use crate::judge::plan::{Build, Interleaving, Trial, Variation};
-use crate::judge::{Inquiry, Pending};
+use crate::judge::{Inquiry, Pending, all};
 use crate::report::{Basis, Engine, Level, Mask};
 
 /// A way to learn what varies, in the order in which they are tried.
@@ -21,14 +22,17 @@ enum Probe {
     Repeats,
     /// One more repeat on the card, in case the cell has only one.
     RetimedCard,
+    /// Only a card has other libraries than the reference.
+    Libraries,
 }
 
-const PROBES: [Probe; 5] = [
+const PROBES: [Probe; 6] = [
     Probe::Reference(Variation::SlowHost, Mask::Timing),
     Probe::Reference(Variation::AnotherCard, Mask::Device),
     Probe::Reference(Variation::SlowDevice, Mask::Timing),
     Probe::Repeats,
     Probe::RetimedCard,
+    Probe::Libraries,
 ];
 
 /// The lines that differ from the reference's, for each of some runs.
@@ -181,7 +185,13 @@ impl Comparison<'_, '_> {
             Probe::RetimedCard if trial.engine == Engine::Gpu => {
                 self.learn_from_repeats(runs.first().zip(inquiry.rerun(trial, Variation::SlowHost)?).into_iter())
             }
-            Probe::RetimedCard => Ok(false),
+            Probe::Libraries if trial.engine == Engine::Gpu && reference.execution.rounded => {
+                let others =
+                    (0..OTHER_ROUNDINGS).map(|index| inquiry.rerun(&reference.trial, Variation::Rounded(index)));
+                let learn = |learnt, other| self.learn(reference.execution, other, Mask::Rounding) || learnt;
+                Ok(all(others)?.into_iter().flatten().fold(false, learn))
+            }
+            Probe::RetimedCard | Probe::Libraries => Ok(false),
         }
     }
 

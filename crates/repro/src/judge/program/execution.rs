@@ -22,6 +22,8 @@ pub struct Execution {
     pub device_names: Vec<String>,
     /// It uses several streams or host threads.
     pub concurrent: bool,
+    /// One of the emulator's libraries gave a result that a card's may round otherwise.
+    pub rounded: bool,
     /// False where its stdout is not what a card would print, as when PyTorch's operators run on the CPU.
     pub comparable: bool,
 }

@@ -21,6 +21,15 @@ impl Inquiry<'_> {
             return Ok(Some(reason));
         }
         let activity = run.activity;
+        let explains_itself = || [run.printed(), run.stderr.clone()].iter().any(|text| text.lines().any(is_usage));
+        if activity.work == 0
+            && !objected
+            && run.errors.is_empty()
+            && matches!(run.ending, Ending::Exited(_))
+            && explains_itself()
+        {
+            return Ok(Some("the program prints how to use it and leaves; give it its arguments in `argv`".to_owned()));
+        }
         let has_left = matches!(run.ending, Ending::Exited(_) | Ending::Crashed(_) | Ending::Raised { .. });
         if !has_left || objected || run.failing_call().is_some() || activity.asked_after.is_none() {
             return Ok(None);
@@ -67,4 +76,8 @@ fn obstacle(run: &Execution, objected: bool, differs: bool) -> Option<String> {
     };
     let obstacle = run.obstacles.iter().find(|it| explains(it.kind, it.launches_before))?;
     Some(obstacle.reason.clone())
+}
+
+fn is_usage(line: &str) -> bool {
+    line.trim_start().get(.."usage".len()).is_some_and(|start| start.eq_ignore_ascii_case("usage"))
 }

@@ -10,6 +10,7 @@ mod mask;
 mod output;
 mod overlooked;
 mod reference;
+mod rounding;
 mod script;
 mod varying;
 
@@ -81,6 +82,14 @@ impl<'a> Inquiry<'a> {
         if !failures.is_empty() && assessment.error_finding().is_none() && self.only_fails_off_the_card(trial, run)? {
             let reason = "it passes on the card, and fails here, where some of its work is done on the CPU instead";
             set_aside(assessment, run, Status::Unsupported, reason.to_owned());
+            return Ok(());
+        }
+        if assessment.error_finding().is_none()
+            && let Some(reason) = self.blame_rounding(trial, run)?
+            && self.ignored_error(trial, run)?.is_none()
+            && self.unset_used(trial, run)?.is_none()
+        {
+            set_aside(assessment, run, Status::Unsupported, reason);
             return Ok(());
         }
         if let Some(why) = doubt.filter(|_| runs.iter().all(|run| run.failure().is_none())) {

@@ -1,0 +1,13 @@
+// Stands in for the toolkit's, which its wheels leave out.
+#pragma once
+
+#include <driver_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+cudaError_t cudaProfilerStart(void);
+cudaError_t cudaProfilerStop(void);
+#ifdef __cplusplus
+}
+#endif
