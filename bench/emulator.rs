@@ -14,6 +14,9 @@ type Fallible<T> = Result<T, Box<dyn Error>>;
 
 const RUNS: usize = 5;
 const MILLION: u32 = 1 << 20;
+/// The numbers from 0 to 6, which each input repeats.
+const HALVES: [u16; 7] = [0, 0x3C00, 0x4000, 0x4200, 0x4400, 0x4500, 0x4600];
+const TINY_LAUNCHES: u32 = 4096;
 
 struct Workload {
     kernel: &'static str,
@@ -22,17 +25,26 @@ struct Workload {
     block: [u32; 3],
     /// Elements of `in` and of `out`.
     lengths: [u32; 2],
+    /// It is in `tensor.cu`, and `in` holds halves.
+    is_tensor: bool,
 }
 
 const fn linear(kernel: &'static str, n: u32, outputs: u32) -> Workload {
-    Workload { kernel, n, grid: [n / 256, 1, 1], block: [256, 1, 1], lengths: [n, outputs] }
+    Workload { kernel, n, grid: [n / 256, 1, 1], block: [256, 1, 1], lengths: [n, outputs], is_tensor: false }
 }
 
-const WORKLOADS: [Workload; 4] = [
-    Workload { kernel: "matmul", n: 256, grid: [16, 16, 1], block: [16, 16, 1], lengths: [2 << 16, 1 << 16] },
+const fn product(kernel: &'static str, n: u32, tile: u32, block: [u32; 3], is_tensor: bool) -> Workload {
+    Workload { kernel, n, grid: [n / tile, n / tile, 1], block, lengths: [2 * n * n, n * n], is_tensor }
+}
+
+const WORKLOADS: [Workload; 7] = [
+    product("matmul", 256, 16, [16, 16, 1], false),
     linear("reduction", MILLION, MILLION / 256),
+    linear("scan", MILLION, MILLION),
     linear("divergent", 1 << 16, 1 << 16),
     linear("transcendental", MILLION, MILLION),
+    product("mma", 512, 128, [256, 1, 1], true),
+    product("wgmma", 512, 128, [256, 1, 1], true),
 ];
 
 fn cpu_seconds() -> f64 {
@@ -50,7 +62,11 @@ impl Workload {
 
     /// The least time, and the memory taken for each byte of the buffers.
     fn emulated(&self, module: &Arc<Module>, checks: bool, expected_sum: f64) -> Fallible<(f64, f64)> {
-        let input: Vec<u8> = (0..self.lengths[0]).flat_map(|i| ((i % 7) as f32).to_le_bytes()).collect();
+        let numbers = (0..self.lengths[0] as usize).map(|i| i % 7);
+        let input: Vec<u8> = match self.is_tensor {
+            true => numbers.flat_map(|number| HALVES[number].to_le_bytes()).collect(),
+            false => numbers.flat_map(|number| (number as f32).to_le_bytes()).collect(),
+        };
         let output = vec![0; 4 * self.lengths[1] as usize];
         let (mut least, mut memory) = (f64::INFINITY, 0.0);
         for _ in 0..RUNS {
@@ -76,6 +92,26 @@ impl Workload {
     }
 }
 
+/// The least time for one block of a warp, when `blocks` of them are launched at a time as a whole program does it.
+fn tiny_block(module: &Arc<Module>, blocks: u32) -> Fallible<f64> {
+    let (mut device, n) = (Emulator::new(), 32 * blocks);
+    let loaded = device.load(module)?;
+    let [to, from] = ["out", "in"].map(|name| device.alloc(name, &vec![0; 4 * n as usize]).to_le_bytes().into());
+    let mut launch = Launch::new([blocks, 1, 1], [32, 1, 1], vec![to, from, n.to_le_bytes().into()]);
+    (launch.checks, launch.footprint, launch.defer_unset) = (true, true, true);
+    let mut least = f64::INFINITY;
+    for _ in 0..RUNS {
+        let start = cpu_seconds();
+        for _ in 0..TINY_LAUNCHES / blocks {
+            if let Some(stop) = device.launch(&loaded, "transcendental", &launch).stop {
+                return Err(stop.message.into());
+            }
+        }
+        least = least.min(cpu_seconds() - start);
+    }
+    Ok(least / f64::from(TINY_LAUNCHES))
+}
+
 fn main() -> Fallible<()> {
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with("--")).unwrap_or_default();
     let loops = Path::new(env!("CARGO_TARGET_TMPDIR")).join("loops");
@@ -85,22 +121,37 @@ fn main() -> Fallible<()> {
     }
     let toolkits = Toolkits::discover();
     let toolkit = toolkits.all().last().ok_or("there is no toolkit: run `warpdiff toolkit add 13.0`")?;
-    println!("NVRTC {}, sm_80\n", toolkit.version());
+    let compile = |is_tensor: bool, flag: &str| -> Fallible<Arc<Module>> {
+        let (source, target, kernel) = match is_tensor {
+            true => (include_str!("tensor.cu"), "compute_90a", "mma"),
+            false => (include_str!("kernels.cu"), "compute_80", "matmul"),
+        };
+        let mut request = CompileRequest::of_text(source, target);
+        (request.kernel, request.flags) = (Some(kernel.into()), vec![flag.into()]);
+        Ok(Arc::new(Module::parse(&toolkit.compile(&request)?.ptx)?))
+    };
+    println!("NVRTC {}\n", toolkit.version());
     println!("| kernel | gcc -O2 | emulated | with checkers | their memory |\n| --- | --- | --- | --- | --- |");
     for (flag, label) in [("-lineinfo", "optimised"), ("-G", "-G")] {
-        let mut request = CompileRequest::of_text(include_str!("kernels.cu"), "compute_80");
-        (request.kernel, request.flags) = (Some(WORKLOADS[0].kernel.into()), vec![flag.into()]);
-        let module = Arc::new(Module::parse(&toolkit.compile(&request)?.ptx)?);
         for workload in &WORKLOADS {
             let name = format!("{}, {label}", workload.kernel);
             if name.contains(&wanted) {
-                let (native, sum) = workload.native(&loops)?;
+                let (module, (native, sum)) = (compile(workload.is_tensor, flag)?, workload.native(&loops)?);
                 let (plain, _) = workload.emulated(&module, false, sum)?;
                 let (checked, memory) = workload.emulated(&module, true, sum)?;
                 let cell = |seconds: f64| format!("{:.0} ms, {:.1}x", 1e3 * seconds, seconds / native);
                 println!("| {name} | {:.1} ms | {} | {} | {memory:.1}x |", 1e3 * native, cell(plain), cell(checked));
             }
         }
+    }
+    if "tiny launch".contains(&wanted) {
+        let module = compile(false, "-lineinfo")?;
+        let (alone, together) = (tiny_block(&module, 1)?, tiny_block(&module, TINY_LAUNCHES)?);
+        println!(
+            "\nA checked launch of one warp: {:.1} µs, {:.1}x a block of a large one",
+            1e6 * alone,
+            alone / together
+        );
     }
     Ok(())
 }

@@ -22,6 +22,21 @@ extern "C" __global__ void reduction(float* out, const float* in, int n) {
   if (t == 0) out[blockIdx.x] = part[0];
 }
 
+// Hillis and Steele's, within each block.
+extern "C" __global__ void scan(float* out, const float* in, int n) {
+  __shared__ int part[256];
+  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
+  part[t] = i < n ? in[i] : 0;
+  __syncthreads();
+  for (int step = 1; step < blockDim.x; step *= 2) {
+    int earlier = t >= step ? part[t - step] : 0;
+    __syncthreads();
+    part[t] += earlier;
+    __syncthreads();
+  }
+  if (i < n) out[i] = part[t];
+}
+
 // Collatz sequences: every lane takes its own branches and its own number of rounds.
 extern "C" __global__ void divergent(float* out, const float* in, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x, steps = 0;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { ELEMENTS = 1 << 20, RUNS = 7 };
+enum { ELEMENTS = 1 << 20, RUNS = 5 };
 static float input[ELEMENTS], output[ELEMENTS];
 
 static void matmul(float* out, const float* in, int n) {
@@ -28,6 +28,16 @@ static void reduction(float* out, const float* in, int n) {
   }
 }
 
+static void scan(float* out, const float* in, int n) {
+  for (int first = 0; first < n; first += 256) {
+    int part[256];
+    for (int t = 0; t < 256; t++) part[t] = first + t < n ? in[first + t] : 0;
+    for (int step = 1; step < 256; step *= 2)
+      for (int t = 255; t >= step; t--) part[t] += part[t - step];
+    for (int t = 0; t < 256 && first + t < n; t++) out[first + t] = part[t];
+  }
+}
+
 static void divergent(float* out, const float* in, int n) {
   for (int i = 0; i < n; i++) {
     int steps = 0;
@@ -46,7 +56,9 @@ static void transcendental(float* out, const float* in, int n) {
 static const struct {
   const char* name;
   void (*run)(float*, const float*, int);
-} LOOPS[] = {{"matmul", matmul}, {"reduction", reduction}, {"divergent", divergent}, {"transcendental", transcendental}};
+} LOOPS[] = {{"matmul", matmul}, {"mma", matmul},          {"wgmma", matmul},
+             {"scan", scan},     {"reduction", reduction}, {"divergent", divergent},
+             {"transcendental", transcendental}};
 
 int main(int argc, char** argv) {
   for (int i = 0; i < ELEMENTS; i++) input[i] = i % 7;

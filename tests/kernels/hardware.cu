@@ -153,3 +153,25 @@ KERNEL(ldmatrix_feeds_mma) {
   __syncthreads();
   CHECK(copy[T / 2][T % 13] == a[T / 2][T % 13]);
 }
+
+KERNEL(ldmatrix_before_the_barrier) {  // block=64
+  __shared__ int4 rows[64];
+  rows[T] = make_int4(T, T, T, T);  //~ Race
+  __syncwarp();
+  unsigned word;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(word) : "r"(shared(rows + 63 - T)) : "memory");  //~ Race
+  data[T] = word;
+}
+
+// Odd lanes copy zeros. Then each half of the warp waits by itself, and one of them too early.
+KERNEL(half_a_warp_waits_for_a_copy) {
+  __shared__ int4 tile[32];
+  ((int4*)data)[T] = make_int4(T, 1, 2, 3);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared(tile + T)), "l"(data + 4 * T), "r"(T % 2 ? 0 : 16) : "memory");  //~ Race
+  if (T < 16) {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    CHECK(tile[T].w == (T % 2 ? 0 : 3));
+  }
+  __syncwarp();
+  if (T >= 16) fresh[T] = tile[T].y;  //~ Race
+}

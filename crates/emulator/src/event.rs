@@ -3,6 +3,7 @@
 use crate::memory::{BufferId, Place};
 use crate::position::Position;
 use crate::program::ir::{Access, Scope};
+use crate::row::Row;
 use crate::value::{Mask, Origin, Value};
 use crate::{Stop, StopKind};
 
@@ -70,7 +71,9 @@ pub(crate) enum Settled<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Gathered<'a> {
     pub buffer: BufferId,
-    pub offsets: &'a [u32; 32],
+    pub offsets: &'a Row,
+    /// Lane 0's offset, if each lane's access follows that of the lane before.
+    pub run: Option<u32>,
     pub access: &'a Access,
     pub lanes: Mask,
 }
@@ -82,11 +85,10 @@ pub(crate) enum AccessEvent<'a> {
         serial: u64,
     },
     Loads(Gathered<'a>),
-    /// One element, at `skip` past each offset, of a plain store by lanes that do not collide. Those of `same` change nothing.
+    /// A plain store by lanes that do not collide. `same` has, for each element, the lanes that change nothing.
     Stores {
         row: Gathered<'a>,
-        skip: usize,
-        same: Mask,
+        same: &'a [u32; 8],
     },
     /// A compare-and-swap is about to run.
     Swaps(Element<'a>),
@@ -96,6 +98,13 @@ pub(crate) enum AccessEvent<'a> {
         bits: u64,
     },
     CopyLands(Place),
+    /// The same for lanes that do not collide. `bits` has a row for each word that a lane copies.
+    CopiesStart {
+        to: Gathered<'a>,
+        bits: &'a [Row],
+    },
+    /// No write follows this, as one does [`AccessEvent::CopyLands`].
+    CopiesLand(Gathered<'a>),
     /// A texture unit is about to read.
     Samples(Element<'a>),
     Exit {
@@ -207,14 +216,17 @@ impl Spans {
         self.0.iter()
     }
 
+    #[inline]
     pub fn add_read(&mut self, place: Place, len: usize) {
         self.add(Span { place, len, writes: false, changes: false });
     }
 
+    #[inline]
     pub fn add_write(&mut self, place: Place, len: usize, changes: bool) {
         self.add(Span { place, len, writes: true, changes });
     }
 
+    #[inline(always)]
     fn add(&mut self, new: Span) {
         match self.0.last_mut() {
             Some(last)

@@ -4,6 +4,9 @@
 //! which `check` listens to. Neither of those two knows the other: an [`Emulator`] puts them together. The same launch
 //! gives the same [`Outcome`] on every machine.
 
+#[macro_use]
+mod row;
+
 mod check;
 mod emulator;
 mod event;

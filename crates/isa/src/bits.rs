@@ -3,7 +3,7 @@
 use crate::opcode::Opcode;
 use crate::operation::Family;
 use crate::types::{extend, low_bits};
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bits {
@@ -85,6 +85,21 @@ impl Bits {
             _ => return None,
         };
         Some(Operation::new(Family::Bits(Bits { function, ty }), result, sources))
+    }
+
+    pub(crate) fn primitive(self) -> Option<Primitive> {
+        Some(match self.function {
+            Function::And => Primitive::And,
+            Function::Or => Primitive::Or,
+            Function::Xor => Primitive::Xor,
+            Function::Not => Primitive::Not,
+            Function::Shl => Primitive::ShiftLeft,
+            Function::Shr => Primitive::ShiftRight,
+            Function::Funnel { left, clamp: false } => Primitive::Funnel { left },
+            Function::Popc => Primitive::CountOnes,
+            Function::Bfe => Primitive::Field,
+            _ => return None,
+        })
     }
 
     #[inline]

@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use crate::float::{Format, Value};
 use crate::opcode::Opcode;
 use crate::operation::Family;
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 /// The outcomes for which a comparison holds, one bit each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Relation(u8);
+pub struct Relation(u8);
 
 const LESS: u8 = 1;
 const EQUAL: u8 = 2;
@@ -55,7 +55,7 @@ impl Relation {
     }
 
     #[inline]
-    pub(crate) fn holds(self, ordering: Option<Ordering>) -> bool {
+    pub fn holds(self, ordering: Option<Ordering>) -> bool {
         let outcome = match ordering {
             Some(Ordering::Less) => LESS,
             Some(Ordering::Equal) => EQUAL,
@@ -110,6 +110,10 @@ impl Compare {
         let sources = &[ty, ty, Pred][..2 + usize::from(compare.combine.is_some())];
         let operation = Operation::new(Family::Compare(compare), result, sources);
         Some(if truth.is_none() { operation.with_second_result() } else { operation })
+    }
+
+    pub(crate) fn primitive(self) -> Option<(Primitive, bool)> {
+        (self.combine.is_none() && self.truth.is_none()).then_some((Primitive::Compare(self.relation), self.flush))
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use crate::float::{Format, Real, Rounding, Value};
 use crate::opcode::Opcode;
 use crate::operation::Family;
 use crate::types::{low_bits, saturate};
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Convert {
@@ -61,6 +61,15 @@ impl Convert {
             && (to == from || to.bits() > from.bits() && (to.is_signed() || !from.is_signed()));
         self.saturate = !bf16 && !always_fits && opcode.flag("sat");
         (!bf16 || to.bits().min(from.bits()) > 8).then_some(())
+    }
+
+    pub(crate) fn primitive(self) -> Option<(Primitive, bool)> {
+        match (self.saturate, self.rounding) {
+            _ if self.relu || self.finite => None,
+            (false, rounding) => Some((Primitive::Convert(rounding), self.flush)),
+            (true, None) if (self.to, self.from) == (F32, F32) => Some((Primitive::Saturate, self.flush)),
+            (true, _) => None,
+        }
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use crate::opcode::Opcode;
 use crate::operation::Family;
 use crate::types::{extend, saturate};
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Integer {
@@ -93,6 +93,23 @@ impl Integer {
             Integer { function: Function::Dot { count, first, b_signed: b == S32 }, ty: a, saturating: false };
         let sum = if a == b { a } else { S32 };
         Some(Operation::new(Family::Integer(integer), sum, &[a, b, sum]))
+    }
+
+    pub(crate) fn primitive(self) -> Option<Primitive> {
+        Some(match self.function {
+            _ if self.saturating => return None,
+            Function::Add => Primitive::Add,
+            Function::Sub => Primitive::Subtract,
+            Function::Multiply { width, shift: 0, .. } if width == self.ty.bits() => Primitive::Multiply,
+            Function::Multiply { width, adds: false, .. } if width == self.ty.bits() => Primitive::MultiplyHigh,
+            Function::Div => Primitive::Divide,
+            Function::Rem => Primitive::Remainder,
+            Function::Abs => Primitive::Magnitude,
+            Function::Neg => Primitive::Negate,
+            Function::Min { relu: false } => Primitive::Least,
+            Function::Max { relu: false } => Primitive::Greatest,
+            _ => return None,
+        })
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 //! PTX has endless registers, and a move between two is seldom one on a card. So a move hands on what is in flight, and only
 //! an instruction that computes or stores counts as a use.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::findings::{Findings, Key};
 use crate::lines::Line;

@@ -2,6 +2,7 @@
 //!
 //! A warp arrives once all its live lanes wait at the same barrier. Threads that have exited are not waited for.
 
+use super::grid::Block;
 use super::step::GoesOn;
 use super::{Flow, Machine};
 use crate::StopKind;
@@ -10,7 +11,7 @@ use crate::position::{Path, Wait};
 use crate::program::ir::{BarrierKind, Instruction, Op};
 use crate::value::{Lanes, Mask, Value, first};
 
-const BARRIERS: u64 = 16;
+pub(super) const BARRIERS: u64 = 16;
 
 #[derive(Default)]
 pub(crate) struct Barrier {
@@ -20,6 +21,13 @@ pub(crate) struct Barrier {
     /// Of the threads that arrived to reduce a predicate, how many there are and how many of them said true.
     voters: u64,
     votes: Value,
+}
+
+impl Barrier {
+    #[inline]
+    pub(super) fn may_be_complete(&self, block: &Block) -> bool {
+        self.arrived_warps >= block.live_warps || self.threads != 0
+    }
 }
 
 impl Machine<'_> {
@@ -35,13 +43,6 @@ impl Machine<'_> {
         Ok(false)
     }
 
-    fn barrier_kind(&self, path: &Path) -> BarrierKind {
-        match self.program.code[path.frame.pc as usize].op {
-            Op::Barrier { kind, .. } => kind,
-            _ => BarrierKind::Sync,
-        }
-    }
-
     /// Counts the running warp at a barrier, if it has now arrived.
     pub(super) fn arrive_at_barrier(&mut self) {
         let Some(&Path { wait: Wait::Barrier { id, threads }, .. }) = self.warp.paths.first() else { return };
@@ -49,30 +50,34 @@ impl Machine<'_> {
             return;
         }
         let barriers = &mut self.blocks[self.slot].barriers;
-        barriers.resize_with(barriers.len().max(id + 1), Barrier::default);
-        let mut barrier = std::mem::take(&mut barriers[id]);
+        if id >= barriers.len() {
+            barriers.resize_with(id + 1, Barrier::default);
+        }
+        let barrier = &mut barriers[id];
         (barrier.arrived_warps, barrier.threads) = (barrier.arrived_warps + 1, threads);
-        self.sync(SyncEvent::BarrierArrival { id, is_whole_block: threads == 0 });
-        for path in self
-            .warp
-            .paths
-            .iter()
-            .filter(|path| !matches!(self.barrier_kind(path), BarrierKind::Sync | BarrierKind::Arrive))
-        {
-            let predicate = &self.program.code[path.frame.pc as usize].sources[2];
-            for vote in Lanes(path.mask).map(|lane| self.warp.registers.get(path.frame.base, predicate, lane)) {
+        self.warp.at_barrier = false;
+        for path in &self.warp.paths {
+            let instruction = &self.program.code[path.frame.pc as usize];
+            let kind = if let Op::Barrier { kind, .. } = instruction.op { kind } else { BarrierKind::Sync };
+            self.warp.at_barrier |= kind != BarrierKind::Arrive;
+            if matches!(kind, BarrierKind::Sync | BarrierKind::Arrive) {
+                continue;
+            }
+            for vote in
+                Lanes(path.mask).map(|lane| self.warp.registers.get(path.frame.base, &instruction.sources[2], lane))
+            {
                 barrier.votes = Value::computed_from(barrier.votes.bits + (vote.bits & 1), [barrier.votes, vote]);
                 barrier.voters += 1;
             }
         }
-        self.blocks[self.slot].barriers[id] = barrier;
-        self.warp.at_barrier = self.warp.paths.iter().any(|path| self.barrier_kind(path) != BarrierKind::Arrive);
+        self.sync(SyncEvent::BarrierArrival { id, is_whole_block: threads == 0 });
         if !self.warp.at_barrier {
             self.warp.paths.iter_mut().for_each(Path::resume);
         }
     }
 
     /// Lets go the warps of each barrier of the running block that is complete. No warp is out for its turn.
+    #[inline(never)]
     pub(super) fn release_barriers(&mut self) {
         for id in 0..self.blocks[self.slot].barriers.len() {
             let block = &mut self.blocks[self.slot];
@@ -99,8 +104,11 @@ impl Machine<'_> {
                 }
                 warp.at_barrier = false;
                 for path in &mut warp.paths {
-                    let instruction = &self.program.code[path.frame.pc as usize];
-                    if let (Op::Barrier { kind, .. }, &[result]) = (&instruction.op, &instruction.results[..]) {
+                    if barrier.voters > 0
+                        && let Instruction { op: Op::Barrier { kind, .. }, results, .. } =
+                            &self.program.code[path.frame.pc as usize]
+                        && let [result] = results[..]
+                    {
                         let bits = match kind {
                             BarrierKind::All => (barrier.votes.bits == barrier.voters).into(),
                             BarrierKind::Any => (barrier.votes.bits != 0).into(),
@@ -142,7 +150,7 @@ impl Machine<'_> {
     pub(super) fn release_cluster_barrier(&mut self, index: usize) {
         let slots = self.shape.slots_of(index);
         let mut warps = self.blocks[slots.clone()].iter().flat_map(|block| &block.warps);
-        if !self.clusters[index].has_arrivals || warps.any(|warp| warp.live & !warp.at_cluster_barrier != 0) {
+        if warps.any(|warp| warp.live & !warp.at_cluster_barrier != 0) {
             return;
         }
         self.clusters[index].has_arrivals = false;

@@ -105,7 +105,8 @@ impl Machine<'_> {
         let stack_bytes = self.stack_bytes(caller.top) + u64::from(recurs) * (function.local_bytes + RETURN_ADDRESS);
         self.grow_stack(base + function.slots, stack_bytes)?;
         let registers = &mut self.warp.registers;
-        registers.mark_blank(base..base + function.lasting_slots, mask);
+        registers.mark_blank(base..base + function.blank_slots, mask);
+        registers.unmark(base + function.blank_slots..base + function.slots, mask);
         let mut params = function.param_slots.iter().map(|&slot| base + slot as usize);
         for argument in arguments {
             match argument.register {

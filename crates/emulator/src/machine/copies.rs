@@ -8,18 +8,37 @@ use warpdiff_isa::Atomic;
 
 use super::mbarrier::Update;
 use super::{Flow, Machine};
-use crate::event::{AccessEvent, Element, Touch};
-use crate::memory::Place;
+use crate::event::{AccessEvent, Element, Gathered, Touch};
+use crate::memory::{Buffer, BufferId, Place};
 use crate::program::ir::{Access, AsyncCopy, Instruction, Space, Strength};
-use crate::value::{Lanes, Mask, Value};
+use crate::row::Row;
+use crate::value::{Lanes, Mask, Value, first, has};
 
 /// Words that one thread may have in flight; older ones land early.
 const MAX_IN_FLIGHT: usize = 2048;
 pub(super) const WORD: Access = Access::weak(Space::Generic, 4, 1);
 
-/// By lane; empty until the warp starts a copy.
+/// What the fast path may have in flight for a warp.
+const MAX_ROWS: usize = 64;
+
 #[derive(Default)]
-pub(crate) struct Copies(Vec<Queue>);
+pub(crate) struct Copies {
+    /// Empty until the warp starts a copy.
+    lanes: Vec<Queue>,
+    /// Those that the fast path has started. They are all later than those of `lanes`.
+    rows: VecDeque<RowCopy>,
+}
+
+/// One `cp.async` by lanes that do not collide, of values that are set.
+pub(super) struct RowCopy {
+    pub buffer: BufferId,
+    pub offsets: Row,
+    pub lanes: Mask,
+    /// A row for each of a lane's `words`.
+    pub bits: [Row; 4],
+    pub words: usize,
+    pub group: u64,
+}
 
 #[derive(Default)]
 struct Queue {
@@ -30,8 +49,39 @@ struct Queue {
 
 impl Copies {
     fn of(&mut self, lane: usize) -> &mut Queue {
-        self.0.resize_with(self.0.len().max(lane + 1), Queue::default);
-        &mut self.0[lane]
+        if lane >= self.lanes.len() {
+            self.lanes.resize_with(lane + 1, Queue::default);
+        }
+        &mut self.lanes[lane]
+    }
+
+    fn has_only_rows(&self) -> bool {
+        self.lanes.iter().all(|queue| queue.in_flight.is_empty())
+    }
+
+    /// The group that a copy by these lanes would be in, if they are all at the same one.
+    fn common_group(&self, lanes: Mask) -> Option<u64> {
+        let group = |lane: usize| self.lanes.get(lane).map_or(0, |queue| queue.committed);
+        Some(group(first(lanes))).filter(|&common| Lanes(lanes).all(|lane| group(lane) == common))
+    }
+
+    /// The group of a new [`RowCopy`], if there may be one.
+    pub(super) fn group_of_row(&self, lanes: Mask) -> Option<u64> {
+        self.common_group(lanes).filter(|_| self.rows.len() < MAX_ROWS && self.has_only_rows())
+    }
+
+    pub(super) fn add_row(&mut self, copy: RowCopy) {
+        self.rows.push_back(copy);
+    }
+
+    /// Hands each lane its part of the rows.
+    fn take_rows_apart(&mut self) {
+        while let Some(RowCopy { buffer, offsets, lanes, bits, words, group }) = self.rows.pop_front() {
+            for (lane, at) in Lanes(lanes).flat_map(|lane| (0..words).map(move |at| (lane, at))) {
+                let place = Place { buffer: Some(buffer), offset: offsets.0[lane] as usize + 4 * at };
+                self.of(lane).in_flight.push_back((place, u64::from(bits[at].0[lane]).into(), group));
+            }
+        }
     }
 }
 
@@ -39,6 +89,14 @@ impl Machine<'_> {
     pub(super) fn copy(&mut self, instruction: &Instruction, copy: &AsyncCopy, mask: Mask) -> Flow {
         if let AsyncCopy::PublishMap = copy {
             return self.publish_map(instruction, mask);
+        }
+        match *copy {
+            AsyncCopy::Start { .. } => self.warp.copies.take_rows_apart(),
+            AsyncCopy::Wait(pending) if let Some(group) = self.warp.copies.common_group(mask) => {
+                self.finish_rows(mask, group.saturating_sub(pending as u64))?;
+            }
+            AsyncCopy::WaitAll => self.finish_rows(mask, u64::MAX)?,
+            _ => {}
         }
         for lane in Lanes(mask) {
             let operand = |machine: &mut Self, at: usize| {
@@ -109,8 +167,32 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Lands the oldest rows that are all of these lanes, and of groups before `due`.
+    fn finish_rows(&mut self, mask: Mask, due: u64) -> Flow {
+        let is_first = self.warp.copies.has_only_rows();
+        while let Some(RowCopy { buffer, offsets, lanes, bits, words, .. }) =
+            self.warp.copies.rows.pop_front_if(|copy| is_first && copy.group < due && copy.lanes & !mask == 0)
+        {
+            let access = &Access { count: words, ..WORD };
+            self.emit(AccessEvent::CopiesLand(Gathered { buffer, offsets: &offsets, run: None, access, lanes }))?;
+            let Buffer { bytes, unset, .. } = &mut self.memory[buffer];
+            for lane in Lanes(lanes) {
+                let range = offsets.0[lane] as usize..offsets.0[lane] as usize + 4 * words;
+                for (word, row) in bytes[range.clone()].as_chunks_mut().0.iter_mut().zip(&bits) {
+                    self.changes += u64::from(*word != row.0[lane].to_le_bytes());
+                    *word = row.0[lane].to_le_bytes();
+                }
+                unset.get_mut(range).unwrap_or_default().fill(0);
+            }
+        }
+        Ok(())
+    }
+
     /// Lands a lane's copies of the groups before `due`.
     pub(super) fn finish_copies(&mut self, lane: usize, due: u64) -> Flow {
+        if self.warp.copies.rows.iter().any(|copy| copy.group < due && has(copy.lanes, lane)) {
+            self.warp.copies.take_rows_apart();
+        }
         while let Some((place, value, _)) =
             self.warp.copies.of(lane).in_flight.pop_front_if(|(_, _, group)| *group < due)
         {

@@ -5,12 +5,12 @@
 //! That holds outright if nothing it reads steers it; otherwise it holds once every warp is in such a cycle, or
 //! blocked, and none changes memory. Registers that steer nothing, such as a count of tries, may differ.
 
-use super::registers::{ROW, Row};
 use super::trace::{Steering, Trace};
 use super::warp::Warp;
 use super::{Flow, Machine};
 use crate::position::Path;
 use crate::program::ir::{Instruction, Op};
+use crate::row::{ROW, Row};
 use crate::value::{Lanes, Mask, first};
 use crate::{Stop, StopKind};
 

@@ -1,8 +1,9 @@
 //! The matrix instructions, which a whole warp executes as one.
 
-use warpdiff_isa::matrix::{self, Lanes, Transfer};
+use warpdiff_isa::matrix::{self, Lanes, Mma, Transfer};
 
 use super::collective::Party;
+use super::elements::{Elements, with_unset};
 use super::{Flow, Machine};
 use crate::StopKind;
 use crate::event::SyncEvent;
@@ -13,24 +14,14 @@ use crate::value::{Mask, Value, low_bits};
 
 pub(super) const LANES: usize = 32;
 /// `ldmatrix` moves 8x8 matrices of 16-bit elements; one lane gives the address of each row.
-const SIDE: usize = 8;
-const ROW_BYTES: usize = 16;
-const MULTIPLY_FUEL: u64 = 4000;
+pub(super) const SIDE: usize = 8;
+pub(super) const ROW_BYTES: usize = 16;
+/// For a product that goes lane by lane.
+const MULTIPLY_FUEL: u64 = 500;
 
-/// An unset element spoils only its own row or column of a product, and tiles are often padded with such. Those results are
-/// found by multiplying again with other values in the unset bits.
-pub(super) fn with_unset<const N: usize>(
-    operands: [&[Value]; N],
-    product: impl Fn([&[u64]; N]) -> Vec<u64>,
-) -> Vec<Value> {
-    let filled = |filling: fn(&Value) -> u64| {
-        let raw = operands.map(|values| values.iter().map(filling).collect::<Vec<_>>());
-        product(raw.each_ref().map(Vec::as_slice))
-    };
-    let (results, doubt) = (filled(|it| it.bits), Value::computed_from(0, operands.into_iter().flatten().copied()));
-    let others = (doubt.unset != 0).then(|| [filled(|it| it.bits & !it.unset), filled(|it| it.bits | it.unset)]);
-    let unset = |at: usize| others.as_ref().map_or(0, |[low, high]| low[at] ^ high[at]);
-    results.into_iter().enumerate().map(|(at, bits)| Value { bits, unset: unset(at), ..doubt }).collect()
+pub(super) fn multiply_fuel(mma: &Mma) -> u64 {
+    let (products, is_scalar) = mma.work();
+    (if is_scalar { products } else { products / 16 }) as u64
 }
 
 impl Machine<'_> {
@@ -83,6 +74,7 @@ impl Machine<'_> {
             Matrix::Multiply(mma) => {
                 let [_, a, b, _] = mma.registers();
                 self.outcome.used_approximate |= mma.is_approximate();
+                self.budget.surcharge += multiply_fuel(mma);
                 self.multiply(party, sources, |all| mma.eval(&all[..a], &all[a..a + b], &all[a + b..]));
             }
             Matrix::MultiplyNarrow(mma) => {
@@ -109,9 +101,8 @@ impl Machine<'_> {
 
     fn multiply(&mut self, party: &Party, sources: usize, product: impl Fn(&[Lanes]) -> Vec<Lanes>) {
         self.budget.surcharge += MULTIPLY_FUEL;
-        let operands: Vec<_> = (0..sources).flat_map(|source| self.across(party, source)).collect();
-        for (at, value) in with_unset([&operands], |[raw]| product(raw.as_chunks().0).concat()).into_iter().enumerate()
-        {
+        let operands: Elements = (0..sources).flat_map(|source| self.across(party, source)).collect();
+        for (at, value) in with_unset([&operands], |[raw]| product(raw.as_chunks().0).concat()).values().enumerate() {
             self.deliver(party, at % LANES, at / LANES, value);
         }
     }

@@ -12,6 +12,7 @@ mod collective;
 mod control;
 mod copies;
 mod device_runtime;
+mod elements;
 mod endless;
 mod faults;
 mod grid;
@@ -43,7 +44,7 @@ use self::endless::Probe;
 use self::grid::{Block, Cluster};
 use self::inject::Injector;
 use self::residents::Residents;
-use self::simd::FastCode;
+use self::simd::{FastCode, Patterns};
 use self::tally::{Before, Tally};
 use self::warp::Warp;
 use crate::event::{Budget, Flow, Observer};
@@ -67,7 +68,7 @@ pub(crate) struct Code {
 
 impl Code {
     pub fn new(program: Program, module: &Module) -> Self {
-        Self { fast: FastCode::new(&program.code), before: Before::each(&program.code, &module.lines), program }
+        Self { fast: FastCode::new(&program), before: Before::each(&program.code, &module.lines), program }
     }
 }
 
@@ -111,6 +112,7 @@ pub(crate) struct Machine<'a> {
     /// Zero under the forward schedule. Varies all that a program may not rely on.
     salt: u64,
     probe: Probe,
+    patterns: Patterns,
     tally: Tally,
     injector: Option<Injector>,
 }
@@ -141,7 +143,7 @@ impl<'a> Machine<'a> {
             Schedule::Seeded(seed) => Random(seed).next() | 1,
         };
         // Padded, so that a whole row can be read at any warp.
-        let padded = 0..(shape.threads + registers::ROW) as u64;
+        let padded = 0..(shape.threads + crate::row::ROW) as u64;
         Self {
             thread_ids: [0, 1, 2].map(|axis| padded.clone().map(|at| coordinates(at, shape.block)[axis]).collect()),
             grid_workspace: if launch.cooperative { builtins::grid_workspace(memory) } else { 0 },
@@ -164,6 +166,7 @@ impl<'a> Machine<'a> {
             has_published_map: false,
             runtime: DeviceRuntime::default(),
             probe: Probe::default(),
+            patterns: Patterns::default(),
             fast: &code.fast,
             before: &code.before,
             launched,

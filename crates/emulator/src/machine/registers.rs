@@ -3,13 +3,8 @@
 use std::ops::Range;
 
 use crate::program::ir::{Register, Source};
+use crate::row::{ROW, Row, blend, odd_lanes};
 use crate::value::{Mask, Origin, Value, has, low_bits};
-
-pub(crate) const ROW: usize = 32;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(align(64))]
-pub(crate) struct Row(pub [u32; ROW]);
 
 #[derive(Default)]
 pub(crate) struct Registers {
@@ -21,6 +16,8 @@ pub(crate) struct Registers {
     /// Of those, the lanes that were never written, and so have no entry in `marks`.
     blank: Vec<Mask>,
     marks: Vec<(u32, Origin)>,
+    /// Since the warp started, unset bits have been put in a slot. Until then only blank slots are marked.
+    pub has_marks: bool,
     checks: bool,
 }
 
@@ -51,12 +48,18 @@ impl Registers {
     /// Forgets the last block, so that no result depends on which one that was.
     pub fn clear(&mut self) {
         self.rows.fill(Row::default());
+        self.marked.fill(0);
+        self.has_marks = false;
     }
 
     pub fn mark_blank(&mut self, slots: Range<usize>, lanes: Mask) {
         for masks in [&mut self.marked, &mut self.blank] {
             masks.get_mut(slots.clone()).unwrap_or_default().iter_mut().for_each(|mask| *mask |= lanes);
         }
+    }
+
+    pub fn unmark(&mut self, slots: Range<usize>, lanes: Mask) {
+        self.marked.get_mut(slots).unwrap_or_default().iter_mut().for_each(|mask| *mask &= !lanes);
     }
 
     pub fn rows_of(&self, slot: usize) -> Range<usize> {
@@ -83,6 +86,7 @@ impl Registers {
         *marked &= !(1 << lane);
         if value.unset as u32 != 0 {
             *marked |= 1 << lane;
+            self.has_marks = true;
             self.blank[slot] &= !(1 << lane);
             self.marks.resize(self.rows.len() * ROW, Default::default());
             self.marks[row * ROW + lane % ROW] = (value.unset as u32, value.origin);
@@ -115,7 +119,7 @@ impl Registers {
     pub fn truth(&self, base: usize, predicate: &Source) -> Mask {
         let rows =
             predicate.register.map_or(&[][..], |register| &self.rows[self.rows_of(base + register.slot as usize)]);
-        let odd = rows.iter().rev().fold(0, |odd, row| odd << ROW | Mask::from(super::simd::odd_lanes(row)));
+        let odd = rows.iter().rev().fold(0, |odd, row| odd << ROW | Mask::from(odd_lanes(row)));
         if (predicate.constant & 1 != 0) != predicate.inverted { !odd } else { odd }
     }
 
@@ -132,7 +136,7 @@ impl Registers {
         }
         for (half, (from, to)) in self.rows_of(from).zip(self.rows_of(to)).enumerate() {
             let row = self.rows[from];
-            super::simd::blend(&mut self.rows[to], &row, (lanes >> (half * ROW)) as u32);
+            blend(&mut self.rows[to], &row, (lanes >> (half * ROW)) as u32);
         }
         if let Some(marked) = self.marked.get_mut(to) {
             *marked &= !lanes;

@@ -146,7 +146,7 @@ impl Machine<'_> {
             let (mut registers, mut paths) = (std::mem::take(&mut warp.registers), std::mem::take(&mut warp.paths));
             registers.clear();
             registers.grow_to(kernel.slots);
-            registers.mark_blank(0..kernel.lasting_slots, live);
+            registers.mark_blank(0..kernel.blank_slots, live);
             self.budget.surcharge += WARP_START_FUEL + registers.slots() as u64 / 4;
             let frame =
                 Frame { pc: kernel.entry, function: self.program.kernel, top: kernel.slots, ..Frame::default() };

@@ -26,15 +26,18 @@ struct Round {
 impl Machine<'_> {
     pub(super) fn run_grid(&mut self) -> Flow {
         let at_least = if matches!(self.launch.schedule, Schedule::Seeded(_)) { SEEDED_RESIDENTS } else { 1 };
-        let (mut idle_rounds, mut last_turnover) = (0, 0);
-        let mut order: Vec<usize> = (0..self.shape.ranks * self.shape.warps()).collect();
+        let (mut idle_rounds, mut last_turnover, mut running) = (0, 0, Vec::new());
+        let warps = self.shape.warps();
+        let mut order: Vec<_> =
+            (0..self.shape.ranks).flat_map(|rank| (0..warps).map(move |warp| (rank, warp))).collect();
         if self.launch.schedule == Schedule::Reverse {
             order.reverse();
         }
         while self.residents.finished < self.residents.total {
             self.admit(at_least.saturating_sub(self.residents.running.len()))?;
             let (mut round, finished) = (Round::default(), self.residents.finished);
-            for cluster in std::mem::take(&mut self.residents.running) {
+            std::mem::swap(&mut running, &mut self.residents.running);
+            for cluster in running.drain(..) {
                 if at_least > 1 {
                     self.random.shuffle(&mut order);
                 }
@@ -55,10 +58,10 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn run_cluster(&mut self, cluster: usize, order: &[usize], round: &mut Round) -> Flow {
-        let (slots, warps, mut any_ran) = (self.shape.slots_of(cluster), self.shape.warps(), false);
-        for &place in order {
-            let (slot, index) = (slots.start + place / warps, place % warps);
+    fn run_cluster(&mut self, cluster: usize, order: &[(usize, usize)], round: &mut Round) -> Flow {
+        let (slots, mut any_ran) = (self.shape.slots_of(cluster), false);
+        for &(rank, index) in order {
+            let slot = slots.start + rank;
             if self.blocks[slot].warps[index].runnable().next().is_none() {
                 continue;
             }
@@ -73,11 +76,15 @@ impl Machine<'_> {
             turn?;
             round.waited |= self.spinning;
             round.worked |= worked;
-            self.release_barriers();
+            if self.blocks[slot].barriers.iter().any(|barrier| barrier.may_be_complete(&self.blocks[slot])) {
+                self.release_barriers();
+            }
             if self.program.has_units {
                 self.release_warpgroups(index);
             }
-            self.release_cluster_barrier(cluster);
+            if self.clusters[cluster].has_arrivals {
+                self.release_cluster_barrier(cluster);
+            }
         }
         if self.blocks[slots].iter().all(|block| block.live_warps == 0) {
             self.residents.finished += 1;
@@ -101,6 +108,9 @@ impl Machine<'_> {
         let end = self.outcome.instructions + length;
         let independent = !self.module.is_lockstep();
         self.spinning = false;
+        if self.run_whole_warp(length - 1) {
+            return Ok(());
+        }
         while let Some((path, limit)) = self.warp.choose() {
             self.path = path;
             self.spinning = false;
@@ -135,13 +145,32 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// A warp that has not diverged mostly runs from one barrier to the next, and has nothing to choose on the way. True if it
+    /// has come to one.
+    #[inline(always)]
+    fn run_whole_warp(&mut self, budget: u64) -> bool {
+        let is_watched = self.injector.is_some() || self.probe.is_on() || self.warp.is_traced;
+        let [only] = &self.warp.paths[..] else { return false };
+        if is_watched || !only.callers.is_empty() || self.fuel_used() > self.launch.fuel {
+            return false;
+        }
+        (self.path.mask, self.path.frame, self.path.wait) = (only.mask, only.frame, Wait::Nothing);
+        self.path.callers.clear();
+        simd::run(self, u32::MAX, budget);
+        let only = &mut self.warp.paths[0];
+        only.frame.pc = self.path.frame.pc;
+        let Wait::Barrier { id, threads } = self.path.wait else { return false };
+        only.wait = Wait::Barrier { id, threads };
+        true
+    }
+
     /// Until the path reaches `limit`, the turn ends, or the warp must choose again.
     fn run_path(&mut self, limit: u32, end: u64) -> Flow {
         loop {
             if !self.probe.is_on() && !self.warp.is_traced {
                 simd::run(self, limit, self.clear_of_injection().min(end - self.outcome.instructions));
             }
-            if self.path.frame.pc >= limit || self.outcome.instructions >= end {
+            if !self.path.is_runnable() || self.path.frame.pc >= limit || self.outcome.instructions >= end {
                 return Ok(());
             }
             let watched = self.injector.is_some() || self.probe.is_on() || self.warp.is_traced;

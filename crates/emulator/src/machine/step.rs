@@ -36,7 +36,7 @@ impl Machine<'_> {
         if !(self.probe.is_on() && matches!(instruction.op, Op::Store(_))) {
             simd::run(self, u32::MAX, 1);
         }
-        if self.outcome.instructions > before { Ok(true) } else { self.step() }
+        if self.outcome.instructions > before { Ok(self.path.is_runnable()) } else { self.step() }
     }
 
     pub(super) fn step(&mut self) -> Flow<GoesOn> {

@@ -13,6 +13,7 @@ pub(crate) struct Tally {
     steps: Vec<[i64; 2]>,
     /// What headers' functions ran, by the line that called them.
     by_caller: Vec<u64>,
+    /// It is right only while there is an injection to make.
     pub injectable: u64,
 }
 
@@ -54,22 +55,26 @@ impl Machine<'_> {
     /// So many threads of the running path have run these instructions.
     #[inline(always)]
     pub fn count(&mut self, ran: Range<u32>, threads: u32) {
-        let (start, end, tally) = (ran.start as usize, ran.end as usize, &mut self.tally);
-        let (caller, first, last) = (self.path.frame.caller, self.before[start], self.before[end]);
-        let is_called = caller != Line::default();
-        tally.steps[start][usize::from(is_called)] += i64::from(threads);
-        tally.steps[end][usize::from(is_called)] -= i64::from(threads);
-        tally.injectable += u64::from(threads) * u64::from(last.injectable - first.injectable);
-        if is_called {
-            let at = caller.0 as usize;
+        let is_called = self.path.frame.caller != Line::default();
+        self.tally.steps[ran.start as usize][usize::from(is_called)] += i64::from(threads);
+        self.tally.steps[ran.end as usize][usize::from(is_called)] -= i64::from(threads);
+        if is_called || self.injector.is_some() {
+            self.count_apart(ran, threads.into());
+        }
+    }
+
+    fn count_apart(&mut self, ran: Range<u32>, threads: u64) {
+        let (first, last, tally) = (self.before[ran.start as usize], self.before[ran.end as usize], &mut self.tally);
+        tally.injectable += threads * u64::from(last.injectable - first.injectable);
+        if let at @ 1.. = self.path.frame.caller.0 as usize {
             tally.by_caller.resize(tally.by_caller.len().max(at + 1), 0);
-            tally.by_caller[at] += u64::from(threads) * u64::from(last.foreign - first.foreign);
+            tally.by_caller[at] += threads * u64::from(last.foreign - first.foreign);
         }
     }
 
     pub(super) fn counts(&self) -> Counts {
         let lines = &self.module.lines;
-        let (mut by_group, mut by_line) = (BTreeMap::new(), BTreeMap::new());
+        let (mut by_group, mut by_line, mut injectable) = (BTreeMap::new(), BTreeMap::new(), 0);
         let mut add_to_line = |line: Line, threads: u64| {
             if let Some(location) = (threads > 0).then(|| lines.location(line)).flatten() {
                 *by_line.entry(location).or_default() += threads;
@@ -78,11 +83,11 @@ impl Machine<'_> {
         for (instruction, [uncalled, called]) in self.program.code.iter().zip(self.tally.by_instruction()) {
             if uncalled + called > 0 && !instruction.opcode.is_empty() {
                 *by_group.entry(instruction.group()).or_default() += uncalled + called;
+                injectable += if instruction.destinations().is_empty() { 0 } else { uncalled + called };
                 add_to_line(instruction.line, uncalled + if lines.is_users(instruction.line) { called } else { 0 });
             }
         }
         (0..).zip(&self.tally.by_caller).for_each(|(line, &threads)| add_to_line(Line(line), threads));
-        let injectable = self.tally.injectable;
         Counts { by_group: by_group.into_iter().collect(), by_line: by_line.into_iter().collect(), injectable }
     }
 }

@@ -205,7 +205,7 @@ impl Machine<'_> {
             let words = self.read_tile(&mut spans, &tile, rank, lane)?;
             for (row, column) in (0..TENSOR_LANES).flat_map(|row| (0..k).map(move |column| (row, column))) {
                 let place = self.locate_cell(rank, operands[0], (row, column), lane)?;
-                self.write_cell(&mut spans, place, words[(parts[row / LANES] * LANES + row % LANES) * k + column]);
+                self.write_cell(&mut spans, place, words.get((parts[row / LANES] * LANES + row % LANES) * k + column));
             }
         }
         self.budget.surcharge += (blocks * TENSOR_LANES * k) as u64;

@@ -2,13 +2,15 @@
 
 use warpdiff_isa::matrix::{Cell, Factors, MmaKind, TensorMma};
 
-use super::matrix::with_unset;
-use super::warpgroup::PRODUCTS_PER_FUEL;
+use super::elements::{Elements, with_unset};
 use super::{Flow, Machine};
 use crate::StopKind;
 use crate::event::{Spans, UnitEvent};
 use crate::memory::TENSOR_LANES;
-use crate::value::{Value, low_bits};
+use crate::value::low_bits;
+
+/// Most of it is for the cells of tensor memory.
+const PRODUCTS_PER_FUEL: usize = 8;
 
 /// One block's part in a product.
 struct Part<'a> {
@@ -33,15 +35,17 @@ impl Machine<'_> {
                 return self.stop(StopKind::Unsupported, format!("the emulator cannot run `tcgen05.mma` with {what}"));
             }
         };
-        let (mut spans, mut b) = (Spans::default(), Vec::new());
+        let (mut spans, mut b) = (Spans::default(), Elements::default());
         for rank in self.ranks_of_group(blocks)? {
-            b.extend(self.read_tile(&mut spans, &mma.tile_of_b(self.tile_descriptor(operands[2])?), rank, lane)?);
+            b.extend(
+                self.read_tile(&mut spans, &mma.tile_of_b(self.tile_descriptor(operands[2])?), rank, lane)?.values(),
+            );
         }
         for rank in self.ranks_of_group(blocks)? {
             self.multiply_part(&mma, operands, a_is_tile, &b, &mut Part { spans: &mut spans, rank, lane })?;
         }
         self.outcome.used_approximate |= mma.product.is_approximate();
-        self.budget.surcharge += (blocks * mma.rows * b.len() / PRODUCTS_PER_FUEL) as u64;
+        self.budget.surcharge += (blocks * mma.rows * b.bits.len() / PRODUCTS_PER_FUEL) as u64;
         let operation = self.tensor_core_operation(lane);
         self.unit(UnitEvent::Issues(operation, &spans))
     }
@@ -52,7 +56,7 @@ impl Machine<'_> {
         part: &mut Part,
         address: u64,
         elements: impl Iterator<Item = (Cell, usize, usize)>,
-    ) -> Flow<Vec<Value>> {
+    ) -> Flow<Elements> {
         let read = |(cell, first, bits): (Cell, usize, usize)| {
             let place = self.locate_cell(part.rank, address, cell, part.lane)?;
             Ok(self.unit_read(part.spans, place, 4, part.lane)?.rearranged(|all| all >> first & low_bits(bits as u32)))
@@ -65,7 +69,7 @@ impl Machine<'_> {
         mma: &TensorMma,
         operands: &[u64],
         a_is_tile: bool,
-        b: &[Value],
+        b: &Elements,
         part: &mut Part,
     ) -> Flow {
         let each =
@@ -75,7 +79,7 @@ impl Machine<'_> {
             true => self.read_tile(part.spans, &mma.tile_of_a(self.tile_descriptor(a)?), part.rank, part.lane)?,
             false => self.read_cells(part, a, each(mma.rows, mma.k).map(|(row, k)| mma.cell_of_a(row, k)))?,
         };
-        let (count, mut scales, mut masks) = (mma.scales_per_row(), [Vec::new(), Vec::new()], last);
+        let (count, mut scales, mut masks) = (mma.scales_per_row(), <[Elements; 2]>::default(), last);
         if let (1.., &[of_a, of_b]) = (count, last) {
             let byte = |(cell, first): (Cell, usize), at: usize| (cell, 8 * (first + at), 8);
             scales[0] = self.read_cells(
@@ -92,7 +96,7 @@ impl Machine<'_> {
         }
         let cells = || each(mma.rows, mma.columns).map(|(row, column)| mma.cell_of_d(row, column));
         let sums = match adds & 1 {
-            0 => vec![Value::default(); mma.rows * mma.columns],
+            0 => vec![0; mma.rows * mma.columns].into(),
             _ => self.read_cells(part, d, cells().map(|cell| (cell, 0, 32)))?,
         };
         let results = with_unset([&a, b, &sums, &scales[0], &scales[1]], |[a, b, sums, of_a, of_b]| {
@@ -102,7 +106,7 @@ impl Machine<'_> {
             sums
         });
         let first_lane = if masks.len() > 4 { part.rank % 2 * TENSOR_LANES } else { 0 } + (d >> 16 & 0xffff) as usize;
-        for (cell, value) in cells().zip(results) {
+        for (cell, value) in cells().zip(results.values()) {
             let (place, at) = (self.locate_cell(part.rank, d, cell, part.lane)?, first_lane + cell.0);
             if masks.get(at / 32).is_none_or(|mask| mask >> (at % 32) & 1 == 0) {
                 self.write_cell(part.spans, place, value);

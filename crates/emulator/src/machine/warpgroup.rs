@@ -5,18 +5,19 @@ use std::ops::Range;
 
 use warpdiff_isa::matrix::{Lanes, Wgmma};
 
-use super::matrix::{LANES, with_unset};
+use super::elements::{Elements, with_unset};
+use super::matrix::LANES;
 use super::step::GoesOn;
 use super::{Flow, Machine};
 use crate::event::{Operation, Queue, Spans, UnitEvent};
 use crate::position::Wait;
-use crate::program::ir::{Instruction, Source};
+use crate::program::ir::{Instruction, Register, Source};
 use crate::program::units::Warpgroup;
-use crate::value::{Mask, Value};
+use crate::value::Mask;
 
 const WARPS: usize = 4;
 /// For this many multiplications.
-pub(super) const PRODUCTS_PER_FUEL: usize = 4;
+const PRODUCTS_PER_FUEL: usize = 32;
 
 /// What one warp has issued and committed.
 #[derive(Default)]
@@ -81,34 +82,57 @@ impl Machine<'_> {
         }
     }
 
+    /// The row of a register of 32 bits, unless it has unset ones.
+    fn plain_row(&self, source: &Source) -> Option<usize> {
+        let register = source.register.filter(|it| it.bits == 32 && *source == Source::from(*it))?;
+        let is_set = self.warp.registers.marked_in(self.path.frame.base, source) == 0;
+        is_set.then_some(self.path.frame.base + register.slot as usize)
+    }
+
+    /// Register after register.
+    fn elements_of(&self, sources: &[Source]) -> Elements {
+        let mut elements = Elements::from(Vec::with_capacity(sources.len() * LANES));
+        for source in sources {
+            match self.plain_row(source) {
+                Some(row) => elements.bits.extend(self.warp.registers.rows[row].0.iter().copied().map(u64::from)),
+                None => elements.extend((0..LANES).map(|lane| self.get(source, lane))),
+            }
+        }
+        elements
+    }
+
+    fn deliver_elements(&mut self, registers: &[Register], elements: &Elements) {
+        for (index, (&register, bits)) in registers.iter().zip(elements.bits.as_chunks::<LANES>().0).enumerate() {
+            match self.plain_row(&register.into()).filter(|_| elements.is_set()) {
+                Some(row) => self.warp.registers.rows[row].0 = bits.map(|bits| bits as u32),
+                None => (0..LANES).for_each(|lane| self.set(register, lane, elements.get(index * LANES + lane))),
+            }
+        }
+    }
+
     fn multiply_rows(&mut self, instruction: &Instruction, wgmma: &Wgmma, a_is_tile: bool, queue: Queue) -> Flow {
         let (d, rest) = instruction.sources.split_at(instruction.results.len());
         let (a, rest) = rest.split_at(if a_is_tile { 1 } else { wgmma.registers()[1] });
         let (mut spans, rank) = (Spans::default(), self.slot % self.shape.ranks);
-        let across = |machine: &Self, sources: &[Source]| -> Vec<Value> {
-            sources.iter().flat_map(|source| (0..LANES).map(|lane| machine.get(source, lane))).collect()
-        };
         let a = if a_is_tile {
             let tile = wgmma.tile_of_a(self.used(&a[0], 0, "an address"), self.warp.index % WARPS);
             self.read_tile(&mut spans, &tile, rank, 0)?
         } else {
-            across(self, a)
+            self.elements_of(a)
         };
         let tile = wgmma.tile_of_b(self.used(&rest[0], 0, "an address"));
         let b = self.read_tile(&mut spans, &tile, rank, 0)?;
         let adds = self.used(&rest[rest.len() - 1], 0, "a branch") & 1 != 0;
-        let d = across(self, if adds { d } else { &[] });
-        let metadata = across(self, if wgmma.is_sparse { &rest[1..2] } else { &[] });
+        let d = self.elements_of(if adds { d } else { &[] });
+        let metadata = self.elements_of(if wgmma.is_sparse { &rest[1..2] } else { &[] });
         let results = with_unset([&a, &b, &d, &metadata], |[a, b, d, metadata]| {
             let gathered = (!a_is_tile).then(|| wgmma.gather_a(a.as_chunks().0));
             let places = metadata.first_chunk().map(|it: &Lanes| wgmma.places(it, rest[2].constant as usize));
             wgmma.eval(gathered.as_deref().unwrap_or(a), b, &places.unwrap_or_default(), d.as_chunks().0).concat()
         });
-        for (&register, values) in instruction.results.iter().zip(results.chunks(LANES)) {
-            values.iter().enumerate().for_each(|(lane, &value)| self.set(register, lane, value));
-        }
+        self.deliver_elements(&instruction.results, &results);
         self.outcome.used_approximate |= wgmma.product.is_approximate();
-        self.budget.surcharge += (16 * b.len() / PRODUCTS_PER_FUEL) as u64;
+        self.budget.surcharge += (16 * b.bits.len() / PRODUCTS_PER_FUEL) as u64;
         self.warp.wgmma.issued += 1;
         self.unit(UnitEvent::Issues(
             Operation { queue, ticket: self.warp.wgmma.issued - 1, lane: 0, reduces: false },

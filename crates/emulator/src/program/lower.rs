@@ -106,7 +106,8 @@ pub(super) fn function<'a>(
     memory::mark_retries(&mut code);
     memory::mark_printf_arguments(&mut code);
     function.frame_slots = frame_peak.div_ceil(4) as usize;
-    (function.lasting_slots, function.slots) = slots::assign(&mut code, &registers, function.frame_slots as u32);
+    [function.blank_slots, function.lasting_slots, function.slots] =
+        slots::assign(&mut code, &registers, function.frame_slots as u32);
     Ok((function, code))
 }
 

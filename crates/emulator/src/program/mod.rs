@@ -7,6 +7,7 @@ mod control;
 mod fate;
 pub(crate) mod ir;
 mod layout;
+mod liveness;
 mod lower;
 mod memory;
 mod opcode;
@@ -64,6 +65,8 @@ pub(crate) struct Function {
     /// Of its `.local` variables, which a card keeps on its stack too.
     pub local_bytes: u64,
     /// The slots below this may be read before they are written.
+    pub blank_slots: usize,
+    /// Those below this hold their values from one basic block to another.
     pub lasting_slots: usize,
     pub align_slots: usize,
     pub param_slots: Vec<u32>,

@@ -2,6 +2,7 @@
 
 use super::ir::{Instruction, Op, Register};
 use super::layout::block_starts;
+use super::liveness::read_before_written;
 
 /// Slot numbers from here up are registers not yet placed.
 const FIRST_VIRTUAL: u32 = 1 << 30;
@@ -36,6 +37,8 @@ struct Life {
     last_use: usize,
     /// It holds a value from one block to another, or may be read before it is written.
     lasting: bool,
+    /// Among the lasting ones.
+    number: Option<usize>,
     slot: Option<u32>,
 }
 
@@ -73,22 +76,31 @@ pub(super) fn mark_unused(code: &mut [Instruction], registers: &Virtual) {
     }
 }
 
-/// Places registers from slot `first` on. Gives the end of the lasting ones, and of all.
-pub(super) fn assign(code: &mut [Instruction], registers: &Virtual, first: u32) -> (usize, usize) {
+/// Places registers from slot `first` on. Gives the end of those that may be read before they are written, of the
+/// lasting ones, and of all.
+pub(super) fn assign(code: &mut [Instruction], registers: &Virtual, first: u32) -> [usize; 3] {
     let mut lives = lives(code, registers.count);
     let mut end = first;
     let mut fresh = |register: Register| {
         end += register.slots().len() as u32;
         end - register.slots().len() as u32
     };
-    let mut lasting_end = first;
-    for &mut register in code.iter_mut().flat_map(registers_mut) {
-        if let Some(life) = index(register).map(|index| &mut lives[index]).filter(|it| it.lasting && it.slot.is_none())
-        {
-            let slot = fresh(register);
-            (life.slot, lasting_end) = (Some(slot), Register { slot, ..register }.slots().end);
-        }
+    let mut count = 0;
+    for life in lives.iter_mut().filter(|life| life.lasting) {
+        (life.number, count) = (Some(count), count + 1);
     }
+    let is_blank = read_before_written(code, count, |register| lives[index(register)?].number);
+    let mut placed_end = first;
+    let [blank_end, lasting_end] = [true, false].map(|blank| {
+        for &mut register in code.iter_mut().flat_map(registers_mut) {
+            let is_due = |life: &&mut Life| life.slot.is_none() && life.number.is_some_and(|at| is_blank[at] == blank);
+            if let Some(life) = index(register).map(|index| &mut lives[index]).filter(is_due) {
+                let slot = fresh(register);
+                (life.slot, placed_end) = (Some(slot), Register { slot, ..register }.slots().end);
+            }
+        }
+        placed_end as usize
+    });
     // Free slots, single and double.
     let mut free: [Vec<u32>; 2] = Default::default();
     for (at, instruction) in code.iter_mut().enumerate() {
@@ -104,5 +116,5 @@ pub(super) fn assign(code: &mut [Instruction], registers: &Virtual, first: u32) 
         }
         ended.into_iter().for_each(|(width, slot)| free[width].push(slot));
     }
-    (lasting_end as usize, end as usize)
+    [blank_end, lasting_end, end as usize]
 }

@@ -1,7 +1,7 @@
 //! Holds each kernel in `tests/kernels` to its comments, under several schedules; `harness.h` there describes them.
 //!
-//! A file's builds are its targets with every toolkit on this machine, optimised and `-G`. Each toolkit makes one of
-//! them, unless `WARPDIFF_EVERY_BUILD` is set.
+//! A file's builds are its targets with every toolkit on this machine, optimised and `-G`. Unless
+//! `WARPDIFF_EVERY_BUILD` is set, each toolkit makes at most one of them, and only the newest repeats an older one's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -110,10 +110,13 @@ fn check_file(name: &str) {
     let source = read(name);
     let targets = source.lines().next().unwrap().split(' ').skip(2);
     let (every_build, mut complaints, mut ran) = (std::env::var_os("WARPDIFF_EVERY_BUILD").is_some(), Vec::new(), 0);
-    for (turn, toolkit) in toolkits().iter().enumerate() {
+    let (toolkits, mut made) = (toolkits(), BTreeSet::new());
+    for (turn, toolkit) in toolkits.iter().enumerate() {
         let targets: Vec<_> = targets.clone().filter(|target| knows(toolkit, target)).collect();
         for (at, (&target, flag)) in targets.iter().flat_map(|it| [(it, "-lineinfo"), (it, "-G")]).enumerate() {
-            if !every_build && (at / 2, at % 2) != (turn % targets.len(), (turn + turn / 2) % 2) {
+            let is_repeat = made.contains(&(target, flag));
+            let is_due = (at / 2, at % 2) == (turn % targets.len(), (turn + turn / 2) % 2);
+            if !every_build && (!is_due || is_repeat && turn + 1 < toolkits.len()) {
                 continue;
             }
             let build = format!("{} sm_{target} {flag}", toolkit.version());
@@ -124,6 +127,7 @@ fn check_file(name: &str) {
                 Ok(ptx) if build.starts_with("12.2") && !ptx.contains(".loc\t") => continue,
                 compiled => parse(&compiled.unwrap_or_else(|why| panic!("{build}: {why}"))),
             };
+            made.insert((target, flag));
             for case in cases(&source, number(target) < 70).iter().filter(|case| module.kernel(case.name).is_some()) {
                 let count = if case.settings.contains_key("forward") { 1 } else { 3 };
                 let mut schedules =

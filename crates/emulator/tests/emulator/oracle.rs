@@ -46,7 +46,7 @@ fn step(store_size: u32) -> impl Strategy<Value = Step> {
     let access = (
         action,
         any::<bool>(),
-        prop::sample::select(vec![store_size, store_size, 1, 4]),
+        prop::sample::select(vec![store_size, store_size, 1, 4, 4, 16]),
         0..2u32,
         0..2u32,
         first,
@@ -58,6 +58,7 @@ fn step(store_size: u32) -> impl Strategy<Value = Step> {
             shared,
             size: match action {
                 Action::Read => size,
+                Action::Write => size.max(4),
                 Action::WriteOf(_) => store_size,
                 _ => 4,
             },
@@ -76,6 +77,8 @@ fn ptx(steps: &[Step]) -> String {
         Step::SyncWarp => "bar.warp.sync -1;\n".into(),
         Step::Access { action, shared, size, element, spread, first, count, stride } => {
             let access = match action {
+                Action::Read if size == 16 => "ld.v4.u32 {value, x, y, z}, [address]; lop3.b32 x, x, y, z, 1".into(),
+                Action::Write if size == 16 => "st.v4.u32 [address], {value, value, value, value}".into(),
                 Action::Read => format!("ld.u{} value, [address]", 8 * size),
                 Action::Write => "st.u32 [address], value".into(),
                 Action::WriteOf(byte) => format!("st.u{} [address], {}", 8 * size, byte * 0x0101_0101),
@@ -91,8 +94,8 @@ fn ptx(steps: &[Step]) -> String {
         }
     });
     format!(
-        ".target sm_80 .entry k(.param .u64 data, .param .u64 fresh) {{ .shared .u32 tile[256]; .reg .pred p;
-        .reg .b32 id, rank, value; .reg .b64 near, far, address; ld.param.u64 far, [data]; cvta.shared.u64 near, tile;
+        ".target sm_80 .entry k(.param .u64 data, .param .u64 fresh) {{ .shared .align 16 .u32 tile[1024]; .reg .pred p;
+        .reg .b32 id, rank, value, x, y, z; .reg .b64 near, far, address; ld.param.u64 far, [data]; cvta.shared.u64 near, tile;
         mad.lo.u32 id, %ctaid.x, {BLOCK}, %tid.x;\n{} }}",
         code.collect::<String>()
     )

@@ -70,9 +70,14 @@ impl Approximate {
         }
     }
 
-    #[inline]
+    pub(crate) fn eval_singles(&self, a: &[u32; 32], b: &[u32; 32]) -> Option<[u32; 32]> {
+        (self.ty == F32).then(|| singles(*self, a, b))
+    }
+
+    #[inline(always)]
     fn single(&self, a: u64, b: u64) -> u64 {
-        let [a, b] = [a, b].map(|raw| f32::from_bits(Format::F32.flush_if(self.flush, raw) as u32));
+        let read = |raw| f32::from_bits(Format::F32.flush_if(self.flush, raw) as u32);
+        let (a, b) = (read(a), read(b));
         let tiny = a.is_subnormal();
         let result = match self.function {
             Div { full } => divide(a, b, full, self.flush),
@@ -81,8 +86,11 @@ impl Approximate {
             Rsqrt => unit::rsqrt(a),
             Sqrt if tiny => unit::sqrt(a * TWO_TO_24) / 4096.0,
             Sqrt => unit::sqrt(a),
-            Ex2 if a < -126.0 && !self.flush => unit::ex2(a * 0.5) * unit::ex2(a * 0.5),
-            Ex2 => unit::ex2(a),
+            Ex2 => {
+                let is_halved = a < -126.0 && !self.flush;
+                let power = unit::ex2(if is_halved { a * 0.5 } else { a });
+                power * if is_halved { power } else { 1.0 }
+            }
             Lg2 if tiny => unit::lg2(a * TWO_TO_24) - 24.0,
             Lg2 => unit::lg2(a),
             Sin => unit::sin(a),
@@ -133,6 +141,23 @@ impl Approximate {
             x if x.is_subnormal() => (refine(x * TWO_TO_27 * TWO_TO_27) * TWO_TO_27).to_bits(),
             x => (1.0 / x).to_bits(),
         }
+    }
+}
+
+crate::vectorised! {
+    fn singles(approximate: Approximate, a: &[u32; 32], b: &[u32; 32]) -> [u32; 32] {
+        let mut results = [0; 32];
+        // Every `expf` has one, and its loop vectorises once the function is known.
+        if approximate.function == Ex2 {
+            for (result, &a) in results.iter_mut().zip(a) {
+                *result = Approximate { function: Ex2, ..approximate }.single(a.into(), 0) as u32;
+            }
+        } else {
+            for ((result, &a), &b) in results.iter_mut().zip(a).zip(b) {
+                *result = approximate.single(a.into(), b.into()) as u32;
+            }
+        }
+        results
     }
 }
 

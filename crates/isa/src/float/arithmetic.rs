@@ -3,7 +3,7 @@
 use super::{Format, Rounding, Value};
 use crate::opcode::Opcode;
 use crate::operation::Family;
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Arithmetic {
@@ -84,6 +84,21 @@ impl Arithmetic {
         let mut sources = [narrow.unwrap_or(ty); 3];
         sources[arity - 1] = ty;
         Some(Operation::new(Family::Arithmetic(arithmetic), ty, &sources[..arity]))
+    }
+
+    pub(crate) fn primitive(self) -> Option<(Primitive, bool)> {
+        let primitive = match (self.function, self.rounding) {
+            _ if self.saturate || self.relu || self.narrow.is_some() => return None,
+            (Add, Rounding::NearestEven) => Primitive::Add,
+            (Sub, Rounding::NearestEven) => Primitive::Subtract,
+            (Mul | Fma, Rounding::NearestEven) => Primitive::Multiply,
+            (Fma, Rounding::Down) => Primitive::MultiplyAddDown,
+            (Div, Rounding::NearestEven) => Primitive::Divide,
+            (Rcp, Rounding::NearestEven) => Primitive::Reciprocal,
+            (Sqrt, Rounding::NearestEven) => Primitive::SquareRoot,
+            _ => return None,
+        };
+        Some((primitive, self.flush))
     }
 
     #[inline]

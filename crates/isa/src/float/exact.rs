@@ -2,7 +2,7 @@
 //! for all that was lost, so that rounding it once gives what IEEE 754 asks in every mode.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rounding {
+pub enum Rounding {
     NearestEven,
     NearestAway,
     TowardZero,

@@ -3,7 +3,7 @@
 use super::Format;
 use crate::opcode::Opcode;
 use crate::operation::Family;
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Extremum {
@@ -35,6 +35,11 @@ impl Extremum {
         };
         let sources = &[ty; 3][..2 + usize::from(three_sources)];
         (extremum.absolute || !xor_sign).then(|| Operation::new(Family::Extremum(extremum), ty, sources))
+    }
+
+    pub(crate) fn primitive(self) -> Option<(Primitive, bool)> {
+        let is_plain = !(self.nan_wins || self.absolute || self.three_sources);
+        is_plain.then_some((if self.greatest { Primitive::Greatest } else { Primitive::Least }, self.flush))
     }
 
     #[inline]

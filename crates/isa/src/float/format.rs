@@ -85,7 +85,7 @@ impl Format {
     }
 
     #[inline]
-    fn bias(self) -> i64 {
+    pub(crate) fn bias(self) -> i64 {
         (1 << (self.exponent_bits - 1)) - 1
     }
 
@@ -100,7 +100,7 @@ impl Format {
     }
 
     #[inline]
-    fn largest(self) -> u64 {
+    pub(crate) fn largest(self) -> u64 {
         match self.specials {
             Specials::InfinityAndNans => self.infinity() - 1,
             Specials::OneNan => self.canonical_nan() - 1,

@@ -11,7 +11,8 @@ mod special_unit;
 
 pub(crate) use approximate::Approximate;
 pub(crate) use arithmetic::Arithmetic;
-pub(crate) use exact::{Real, Rounding, Value};
+pub use exact::Rounding;
+pub(crate) use exact::{Real, Value};
 pub(crate) use extremum::Extremum;
 pub(crate) use format::Format;
 pub(crate) use sign::Sign;

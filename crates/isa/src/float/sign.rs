@@ -3,7 +3,7 @@
 use super::Format;
 use crate::opcode::Opcode;
 use crate::operation::Family;
-use crate::{Operation, Type, Type::*};
+use crate::{Operation, Primitive, Type, Type::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sign {
@@ -31,6 +31,14 @@ impl Sign {
         };
         let flush = function != Function::Copy && matches!(ty, F16 | F16x2 | F32) && opcode.flag("ftz");
         Some(Operation::new(Family::Sign(Sign { function, ty, format: Format::of(ty)?, flush }), ty, &[ty; 2][..arity]))
+    }
+
+    pub(crate) fn primitive(self) -> Option<(Primitive, bool)> {
+        match self.function {
+            Function::Abs => Some((Primitive::Magnitude, self.flush)),
+            Function::Neg => Some((Primitive::Negate, self.flush)),
+            Function::Copy => None,
+        }
     }
 
     #[inline]

@@ -215,35 +215,48 @@ impl Fragment {
         }
     }
 
-    /// For each element: its register, lane and shift, and its place among the matrices laid end to end.
-    /// B is laid out by columns and the others by rows, so that a dot product reads two slices.
-    fn places(&self) -> impl Iterator<Item = (usize, usize, usize, usize)> {
+    pub(super) fn places(self) -> Places {
         let (rows, columns) = self.size();
-        let (packed, bits) = (self.element.per_register(), self.element.bits());
-        (0..32).flat_map(move |lane| {
+        let place = |lane: usize, index: usize| {
+            let (row, column) = self.position(lane, index);
             let first = lane / 4 % self.matrices() * rows * columns;
-            (0..self.distinct()).map(move |index| {
-                let (row, column) = self.position(lane, index);
-                let place = if self.role == Role::B { column * rows + row } else { row * columns + column };
-                (index / packed, lane, index % packed * bits, first + place)
-            })
-        })
+            first + if self.role == Role::B { column * rows + row } else { row * columns + column }
+        };
+        let of_index = (0..self.distinct()).map(|index| place(0, index)).collect();
+        Places { fragment: self, of_lane: std::array::from_fn(|lane| place(lane, 0)), of_index }
     }
+}
 
+/// Where a fragment's elements lie among its matrices, laid end to end: at the sum of a part for the lane and a part for
+/// the index. B is laid out by columns and the others by rows, so that a dot product reads two slices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Places {
+    pub(super) fragment: Fragment,
+    of_lane: [usize; 32],
+    of_index: Vec<usize>,
+}
+
+impl Places {
     /// A register that is missing reads as zero.
     pub(super) fn gather(&self, registers: &[Lanes]) -> Vec<u64> {
-        let mut elements = vec![0; self.distinct() * 32];
-        let mask = low_bits(self.element.bits() as u32);
-        for (register, lane, shift, place) in self.places() {
-            elements[place] = registers.get(register).map_or(0, |lanes| lanes[lane] >> shift & mask);
+        let (mut elements, element) = (vec![0; self.of_index.len() * 32], self.fragment.element);
+        let mask = low_bits(element.bits() as u32);
+        for (lanes, firsts) in registers.iter().zip(self.of_index.chunks(element.per_register())) {
+            for (&first, shift) in firsts.iter().zip((0..).step_by(element.bits())) {
+                let elements = &mut elements[first..];
+                lanes.iter().zip(&self.of_lane).for_each(|(word, &place)| elements[place] = word >> shift & mask);
+            }
         }
         elements
     }
 
     pub(super) fn scatter(&self, elements: &[u64]) -> Vec<Lanes> {
-        let mut registers = vec![[0; 32]; self.registers()];
-        for (register, lane, shift, place) in self.places() {
-            registers[register][lane] |= elements[place] << shift;
+        let (mut registers, element) = (vec![[0; 32]; self.fragment.registers()], self.fragment.element);
+        for (lanes, firsts) in registers.iter_mut().zip(self.of_index.chunks(element.per_register())) {
+            for (&first, shift) in firsts.iter().zip((0..).step_by(element.bits())) {
+                let elements = &elements[first..];
+                lanes.iter_mut().zip(&self.of_lane).for_each(|(word, &place)| *word |= elements[place] << shift);
+            }
         }
         registers
     }

@@ -4,6 +4,7 @@
 
 mod accumulate;
 mod fragment;
+mod fused;
 mod multiply;
 mod narrow;
 mod product;

@@ -1,20 +1,20 @@
 //! `mma.sync` and `wmma.mma`.
 
 use super::Lanes;
-use super::accumulate::Accumulation;
-use super::fragment::{Element, Fragment, Layout, Role, Shape, claim_row_major, claim_sync};
+use super::accumulate::{Accumulation, each_sum};
+use super::fragment::{Element, Fragment, Layout, Places, Role, Shape, claim_row_major, claim_sync};
 use crate::Operation;
 use crate::float::Rounding;
 use crate::opcode::Opcode;
 use crate::types::{extend, saturate};
 
 /// A dense `D = A * B + C` over a warp's registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mma {
-    d: Fragment,
-    a: Fragment,
-    b: Fragment,
-    c: Fragment,
+    d: Places,
+    a: Places,
+    b: Places,
+    c: Places,
     method: Method,
 }
 
@@ -57,6 +57,7 @@ impl Mma {
         let fragment = |role, element, row_major| {
             let tiled = if wmma { Layout::Wmma } else { Layout::Tiled };
             Fragment { role, shape, element, layout: if quad_pairs { Layout::QuadPairs { row_major } } else { tiled } }
+                .places()
         };
         (exists && opcode.is_understood()).then(|| Mma {
             d: fragment(Role::Sum, d, true),
@@ -69,11 +70,11 @@ impl Mma {
 
     /// How many registers each of D, A, B and C takes in a thread.
     pub fn registers(&self) -> [usize; 4] {
-        [self.d, self.a, self.b, self.c].map(|fragment| fragment.registers())
+        [&self.d, &self.a, &self.b, &self.c].map(|places| places.fragment.registers())
     }
 
     pub fn register_bits(&self) -> u32 {
-        self.d.element.bits().max(32) as u32
+        self.d.fragment.element.bits().max(32) as u32
     }
 
     /// Whether the PTX manual leaves the order and rounding of the sums to the card.
@@ -81,14 +82,22 @@ impl Mma {
         matches!(self.method, Method::Fused(_))
     }
 
+    /// How many products it sums, and whether those go one at a time.
+    pub fn work(&self) -> (usize, bool) {
+        let Shape { m, n, k } = self.d.fragment.shape;
+        (m * n * k * self.d.fragment.matrices(), k == 4 || matches!(self.method, Method::Chained(_)))
+    }
+
     /// Gives the registers of D.
     pub fn eval(&self, a: &[Lanes], b: &[Lanes], c: &[Lanes]) -> Vec<Lanes> {
         let (a, b, mut sums) = (self.a.gather(a), self.b.gather(b), self.c.gather(c));
+        let shape = self.d.fragment.shape;
         match self.method {
             Method::Integer { saturating } => {
-                self.each_sum(
-                    &self.a.element.integers(&a),
-                    &self.b.element.integers(&b),
+                each_sum(
+                    shape,
+                    &self.a.fragment.element.integers(&a),
+                    &self.b.fragment.element.integers(&b),
                     &mut sums,
                     |row, column, c| {
                         let dot: i32 = row.iter().zip(column).map(|(x, y)| x * y).sum();
@@ -97,26 +106,15 @@ impl Mma {
                     },
                 );
             }
-            Method::CountDifferingBits => self.each_sum(&a, &b, &mut sums, |row, column, c| {
+            Method::CountDifferingBits => each_sum(shape, &a, &b, &mut sums, |row, column, c| {
                 (c + row.iter().zip(column).map(|(x, y)| x ^ y).sum::<u64>()) as u32 as u64
             }),
-            Method::Chained(fma) => self.each_sum(&a, &b, &mut sums, |row, column, c| {
+            Method::Chained(fma) => each_sum(shape, &a, &b, &mut sums, |row, column, c| {
                 row.iter().zip(column).fold(c, |sum, (&x, &y)| fma.eval([x, y, sum, 0], false).results[0])
             }),
-            Method::Fused(accumulation) => {
-                let (a, b) = accumulation.factors(&a, &b);
-                self.each_sum(&a, &b, &mut sums, |row, column, c| accumulation.dot(row, column, c));
-            }
+            Method::Fused(accumulation) => accumulation.add_products(&a, &b, shape, &mut sums),
         }
         self.d.scatter(&sums)
-    }
-
-    fn each_sum<T>(&self, a: &[T], b: &[T], sums: &mut [u64], dot: impl Fn(&[T], &[T], u64) -> u64) {
-        let Shape { m, n, k } = self.d.shape;
-        for (place, sum) in sums.iter_mut().enumerate() {
-            let (row, column) = (place / n, place / (m * n) * n + place % n);
-            *sum = dot(&a[row * k..][..k], &b[column * k..][..k], *sum);
-        }
     }
 }
 

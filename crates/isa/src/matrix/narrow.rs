@@ -67,7 +67,7 @@ impl NarrowMma {
         let (c, scales) = rest.split_at(counts[3]);
         let elements = |role, element: Element, registers| -> Vec<u64> {
             let (shift, mask) = (element.shift_in(self.container()), low_bits(element.packed_bits() as u32));
-            self.fragment(role).gather(registers).into_iter().map(|raw| raw >> shift & mask).collect()
+            self.fragment(role).places().gather(registers).into_iter().map(|raw| raw >> shift & mask).collect()
         };
         let (a, b) = (elements(Role::A, self.product.a, a), elements(Role::B, self.product.b, b));
         let (mut of_a, mut of_b) = (Vec::new(), Vec::new());
@@ -79,9 +79,9 @@ impl NarrowMma {
             );
             of_b.extend((0..8).flat_map(|column| bytes(b[column * 4 + b_thread[0] as usize % 4], b_byte[0])));
         }
-        let mut sums = self.fragment(Role::Sum).gather(c);
+        let mut sums = self.fragment(Role::Sum).places().gather(c);
         self.product
             .eval(&Factors { columns: self.shape.n, a: &a, b: &b, places: &[], scales: [&of_a, &of_b] }, &mut sums);
-        self.fragment(Role::Sum).scatter(&sums)
+        self.fragment(Role::Sum).places().scatter(&sums)
     }
 }

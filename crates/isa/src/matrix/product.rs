@@ -1,7 +1,7 @@
 //! The arithmetic of the tensor cores of Hopper and Blackwell, on matrices of raw elements.
 
-use super::accumulate::{Factor, Precision, fused_sum};
 use super::fragment::Element;
+use super::fused::{Operands, Precision};
 use crate::float::Format;
 use crate::types::{extend, saturate};
 
@@ -49,12 +49,18 @@ impl Product {
     pub fn eval(&self, factors: &Factors, sums: &mut [u64]) {
         match (self.d, self.a, self.b) {
             (Element::Float(d), Element::Float(a), Element::Float(b)) => {
-                let mut a = self.floats(a, factors.a, factors.scales[0]);
-                a.iter_mut().filter(|_| self.is_negated).for_each(|factor| *factor = factor.negated());
-                let b = self.floats(b, factors.b, factors.scales[1]);
-                each_sum(factors, &a, &b, sums, |row, column, c| {
-                    fused_sum(row.iter().zip(column), d, c, self.precision)
-                });
+                let lengths = [factors.a.len() / (sums.len() / factors.columns), factors.b.len() / factors.columns];
+                let mut operands = Operands::new([a, b], [factors.a, factors.b], lengths);
+                let scales = |read: fn(u64) -> u64| factors.scales.map(|all| all.iter().copied().map(read).collect());
+                match self.scaling {
+                    Some((Scale::Ue4m3, _)) => operands.scale(Format::E4M3, scales(|raw| raw & 0x7f)),
+                    Some((Scale::Ue8m0, _)) => operands.scale(Format::BF16, scales(crate::convert::scale_to_bf16)),
+                    None => {}
+                }
+                if self.is_negated {
+                    operands.negate();
+                }
+                operands.add_to(sums, d, self.precision, &(0..lengths[0]).collect::<Vec<_>>(), factors.places);
             }
             _ => each_sum(factors, &self.a.integers(factors.a), &self.b.integers(factors.b), sums, |row, column, c| {
                 let dot: i32 = row.iter().zip(column).map(|(x, y)| x * y).sum();
@@ -62,19 +68,6 @@ impl Product {
                 (if self.is_saturating { saturate(sum, 32, true) } else { sum }) as u32 as u64
             }),
         }
-    }
-
-    fn floats(&self, format: Format, raw: &[u64], scales: &[u64]) -> Vec<Factor> {
-        let mut factors: Vec<_> = raw.iter().map(|&raw| Factor::new(format, raw)).collect();
-        let Some((scale, _)) = self.scaling else { return factors };
-        for (block, &raw) in factors.chunks_mut(raw.len() / scales.len()).zip(scales) {
-            let by = match (scale, raw) {
-                (Scale::Ue4m3, _) => Factor::new(Format::E4M3, raw & 0x7f),
-                (Scale::Ue8m0, _) => Factor::new(Format::BF16, crate::convert::scale_to_bf16(raw)),
-            };
-            block.iter_mut().for_each(|factor| *factor = factor.times(by));
-        }
-        factors
     }
 }
 

@@ -66,13 +66,21 @@ impl Tile {
         })
     }
 
+    #[inline]
     fn address(&self, row: usize, k: usize) -> usize {
         let Descriptor { start, leading, stride, base, swizzle } = self.descriptor;
-        let (line, chunk) = if self.is_transposed { (k, row / self.per_chunk) } else { (row, k / self.per_chunk) };
-        let (chunks, lines) = (swizzle.span / CHUNK, 8 * CHUNK / swizzle.atom);
+        let (line, along) = if self.is_transposed { (k, row) } else { (row, k) };
+        let (chunks, (lines, _)) = (swizzle.span / CHUNK, divided(8 * CHUNK, swizzle.atom));
         let (across, down) = if self.is_transposed && chunks == 1 { (stride, leading) } else { (leading, stride) };
-        let address = start + chunk % chunks * CHUNK + chunk / chunks * across;
-        let address = address + line % lines * swizzle.span + line / lines * down;
+        let ((spans, chunk), (groups, line)) =
+            (divided(divided(along, self.per_chunk).0, chunks), divided(line, lines));
+        let address = start + chunk * CHUNK + spans * across + line * swizzle.span + groups * down;
         address ^ swizzle.of(address.wrapping_sub(base * 128))
     }
+}
+
+/// The quotient and the remainder by a power of two.
+#[inline]
+fn divided(number: usize, by: usize) -> (usize, usize) {
+    (number >> by.trailing_zeros(), number & (by - 1))
 }

@@ -1,7 +1,7 @@
 //! `wgmma.mma_async`, as one warp of the four sees it: sixteen rows of A and D, and all of B.
 
-use super::accumulate::Precision;
 use super::fragment::{Element, Fragment, Layout, Role, Shape, claim_sync};
+use super::fused::Precision;
 use super::{CHUNK, Descriptor, Factors, Lanes, Product, Tile};
 use crate::opcode::Opcode;
 
@@ -83,7 +83,7 @@ impl Wgmma {
 
     /// A's elements, from its registers.
     pub fn gather_a(&self, registers: &[Lanes]) -> Vec<u64> {
-        self.fragment(Role::A).gather(registers)
+        self.fragment(Role::A).places().gather(registers)
     }
 
     /// For each element of a sparse A, its place along K.
@@ -104,7 +104,7 @@ impl Wgmma {
 
     /// Gives the registers of D. With no registers in `d`, it starts from zero.
     pub fn eval(&self, a: &[u64], b: &[u64], places: &[usize], d: &[Lanes]) -> Vec<Lanes> {
-        let fragment = self.fragment(Role::Sum);
+        let fragment = self.fragment(Role::Sum).places();
         let mut sums = fragment.gather(d);
         self.product.eval(&Factors { columns: self.shape.n, a, b, places, ..Factors::default() }, &mut sums);
         fragment.scatter(&sums)

@@ -4,7 +4,7 @@
 //! warps and blocks survive. Forgetting can only hide a race, never invent one.
 
 use super::Races;
-use super::shadow::{CELL, Cell, Record, Standing};
+use super::record::{CELL, Cell, Record, Standing};
 use crate::check::Context;
 use crate::event::Touch;
 use crate::memory::BufferId;
@@ -19,6 +19,15 @@ pub(super) enum Distance {
     Warp,
     Block,
     Grid,
+}
+
+/// What came of entering an access in a cell.
+pub(super) struct Entry {
+    pub slot: usize,
+    /// The same plain read by a third thread would add nothing.
+    pub is_settled: bool,
+    /// It is not ordered after an access that it conflicts with, whether or not that is a fault.
+    pub has_met_rival: bool,
 }
 
 /// What a new access does with an old one.
@@ -76,7 +85,6 @@ impl Races<'_> {
                 || others.iter().any(is_twin))
     }
 
-    /// True if the same plain read by a third thread would add nothing.
     #[inline(always)]
     pub(super) fn enter(
         &mut self,
@@ -86,10 +94,10 @@ impl Races<'_> {
         new: Record,
         lane: usize,
         touch: Touch,
-    ) -> bool {
+    ) -> Entry {
         let repeats = new.is_current_store() && touch == Touch::Write { same_value: true };
         let far = if let BufferId::Allocation(_) = id { Distance::Grid } else { Distance::Block };
-        let (mut has_far_reader, mut has_write, mut has_raced) = (false, false, false);
+        let [mut has_far_reader, mut has_write, mut has_raced, mut has_met_rival] = [false; 4];
         let (mut worths, mut covered, mut hidden_rival) = ([0; CELL], None::<(usize, Record)>, None);
         for at in 0..CELL {
             if cell[at].bytes() == 0 {
@@ -101,6 +109,7 @@ impl Races<'_> {
             }
             let ordered = self.order.is_ordered(cx, old, lane);
             if !ordered && old.bytes() & new.bytes() != 0 && (old.writes() || new.writes()) {
+                has_met_rival = true;
                 match old.standing() {
                     Standing::Covered => hidden_rival = Some(old),
                     _ => has_raced |= self.conflict(cx, (id, word), old, new, touch),
@@ -129,8 +138,9 @@ impl Races<'_> {
         if let Some((at, old)) = covered {
             (cell[at], worths[at]) = (old.now(Standing::Covered), COVERED_WORTH);
         }
-        cell[(0..CELL).fold(0, |victim, at| if worths[at] <= worths[victim] { at } else { victim })] = new;
-        has_far_reader && !has_write && !new.writes() && new.bytes() == 15
+        let slot = (0..CELL).fold(0, |victim, at| if worths[at] <= worths[victim] { at } else { victim });
+        cell[slot] = new;
+        Entry { slot, is_settled: has_far_reader && !has_write && !new.writes() && new.bytes() == 15, has_met_rival }
     }
 }
 

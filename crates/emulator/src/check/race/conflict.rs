@@ -7,7 +7,7 @@
 use super::Races;
 use super::cell::{Distance, distance};
 use super::flags::{Proof, word_of};
-use super::shadow::{Record, Standing};
+use super::record::{Record, Standing};
 use crate::check::Context;
 use crate::check::findings::{Excuse, Key};
 use crate::event::{Element, Touch};

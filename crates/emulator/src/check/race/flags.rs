@@ -11,7 +11,7 @@
 use std::collections::HashMap;
 
 use super::order::Order;
-use super::shadow::Record;
+use super::record::Record;
 use crate::check::Context;
 use crate::event::{Element, Flow};
 use crate::memory::BufferId;

@@ -4,11 +4,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::shadow::{Record, Shadow};
+use super::record::{Record, Records};
+use super::shadow::Shadow;
 use crate::lines::Line;
 use crate::memory::address;
 use crate::outcome::Runs;
 use crate::program::ir::Strength;
+use crate::row::ROW;
 use crate::{AccessKind, Area, Footprint, Site};
 
 const KINDS: [AccessKind; 5] =
@@ -59,10 +61,17 @@ impl Collector {
     /// Takes the accesses to some words of the allocation with this index.
     pub fn gather(&mut self, allocation: usize, shadow: &Shadow, words: Range<usize>) {
         let mut add = self.adder(allocation);
-        for word in words {
+        // A row whose words were all used alike goes as one.
+        let words = words.step_by(ROW).flat_map(|first| {
+            let is_even = !shadow.is_split(first) && shadow.planes(first).all(Records::is_even);
+            let is_whole = is_even && shadow.cell(first).iter().all(|record| matches!(record.bytes(), 0 | 15));
+            let step = if is_whole { ROW } else { 1 };
+            (first..first + ROW).step_by(step).map(move |word| word..word + step)
+        });
+        for Range { start: word, end } in words {
             let cell = shadow.recorded(word);
             if !shadow.is_split(word) && cell.iter().all(|record| matches!(record.bytes(), 0 | 15)) {
-                cell.into_iter().filter(|record| record.bytes() != 0).for_each(|it| add(it, 4 * word..4 * word + 4));
+                cell.into_iter().filter(|record| record.bytes() != 0).for_each(|it| add(it, 4 * word..4 * end));
                 continue;
             }
             for (byte, at) in (0..4).zip(4 * word..) {

@@ -13,32 +13,36 @@ mod footprint;
 mod in_flight;
 mod knowledge;
 mod order;
+mod record;
+mod rows;
 mod shadow;
 mod units;
 mod visits;
 mod window;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use self::cell::{Distance, distance, is_crowded};
+use self::cell::{Distance, Entry, distance, is_crowded};
 use self::flags::Flags;
 use self::footprint::Collector;
 pub(crate) use self::knowledge::Knowledge;
 use self::knowledge::Who;
 use self::order::Order;
-use self::shadow::{Cell, MAX_BLOCKS, Record, Shadows};
+use self::record::{CELL, Cell, MAX_BLOCKS, Record};
+use self::shadow::{Change, Shadows};
 use self::units::Units;
 use self::visits::Visits;
 use self::window::Window;
 use super::Context;
-use crate::event::{AccessEvent, Budget, Element, Flow, Gathered, Settled, SyncEvent, Touch};
+use crate::event::{AccessEvent, Budget, Element, Flow, Settled, SyncEvent, Touch};
 use crate::lines::Line;
 use crate::memory::address::PARAMETERS;
 use crate::memory::{BufferId, Kind};
 use crate::position::{Launched, Position};
 use crate::program::ir::{Access, Fate, Strength};
 use crate::shape::Shape;
-use crate::value::{Lanes, Mask, has};
+use crate::value::Lanes;
 use crate::{Action, Footprint, Module, Stop, StopKind, Suppression};
 
 /// Stamps a word of global memory that two blocks have read and none has written.
@@ -177,10 +181,12 @@ impl<'a> Races<'a> {
     pub fn access(&mut self, cx: &mut Context, event: AccessEvent) -> Flow {
         match event {
             AccessEvent::Loads(row) => return self.observe_loads(cx, row),
-            AccessEvent::Stores { row, skip, same } => return self.observe_stores(cx, row, skip, same),
+            AccessEvent::Stores { row, same } => return self.observe_stores(cx, row, same),
             AccessEvent::BlockStarts { slot, serial } => return self.start_block(slot, serial),
             AccessEvent::Swaps(element) => self.note_guesses(cx, element),
             AccessEvent::CopyStarts { to, bits } => return self.start_copy(cx, to, bits),
+            AccessEvent::CopiesStart { to, bits } => return self.start_copies(cx, to, bits),
+            AccessEvent::CopiesLand(to) => return self.land_copies(cx, to),
             AccessEvent::CopyLands(to) => self.land_copy(to),
             AccessEvent::Samples(element) => self.check_sample(cx, element),
             AccessEvent::Exit { lanes, is_last_of_block } => self.check_exit(cx, lanes, is_last_of_block),
@@ -303,32 +309,6 @@ impl<'a> Races<'a> {
         recent.push((line, id, word));
     }
 
-    fn observe_loads(&mut self, cx: &mut Context, Gathered { buffer, offsets, access, lanes }: Gathered) -> Flow {
-        self.shadows.open(buffer);
-        let (record, uniform) = (self.record(cx, access, false), self.order.is_uniform(cx));
-        let mut earlier = [u32::MAX; 2];
-        for lane in Lanes(lanes) {
-            let offset = offsets[lane % 32];
-            // Two lanes stand for all that read one address.
-            let elements = if uniform && earlier == [offset; 2] { 0 } else { access.count };
-            for at in (0..elements).filter(|&at| access.uses(at)) {
-                let bytes = (buffer, offset as usize + at * access.size, access.size);
-                self.observe_bytes(cx, bytes, record, lane, Touch::Read)?;
-            }
-            earlier = [earlier[1], offset];
-        }
-        Ok(())
-    }
-
-    fn observe_stores(&mut self, cx: &mut Context, row: Gathered, skip: usize, same: Mask) -> Flow {
-        self.shadows.open(row.buffer);
-        let record = self.record(cx, row.access, true);
-        Lanes(row.lanes).try_for_each(|lane| {
-            let bytes = (row.buffer, row.offsets[lane % 32] as usize + skip, row.access.size);
-            self.observe_bytes(cx, bytes, record, lane, Touch::Write { same_value: has(same, lane) })
-        })
-    }
-
     /// The buffer's shadow is open. `size` is a power of two that divides `offset`, or less than a word.
     #[inline(always)]
     fn observe_bytes(
@@ -343,22 +323,28 @@ impl<'a> Races<'a> {
         if cx.program.has_compare_and_swap && record.is_plain_read() {
             self.remember_read(cx, record.line(), id, offset / 4);
         }
-        if cx.shape.ranks > 1 {
-            self.note_visit(cx, id, offset / 4, record, None);
-        }
-        if self.may_be_early {
-            self.note_if_early(cx, id, offset..offset + size, record, lane)?;
-        }
+        self.note_reach(cx, id, offset..offset + size, record, lane)?;
         for word in offset / 4..(offset + size).div_ceil(4) {
-            if touch != Touch::Read && self.shadows[id].dropped(word).is_some() {
-                return window::outside(cx);
+            self.open_page(cx, id, word, touch)?;
+            cx.budget.surcharge += FUEL;
+            if self.is_excused_rewrite(cx, id, record, touch) {
+                continue;
             }
-            if !self.shadows[id].has_page(word) {
-                self.shadow_page(cx, id, word)?;
+            self.check_in_flight(cx, (id, word), record, touch);
+            if let Some(change) = self.change_of(cx, self.shadows[id].cell(word), (id, word), record, lane, touch) {
+                cx.budget.hold(self.shadows[id].put(word, &change))?;
             }
-            self.observe_word(cx, (id, word), record, lane, touch);
         }
         Ok(())
+    }
+
+    /// Notes an access to another block's shared memory, and one that may come before the previous kernel has ended.
+    #[inline(always)]
+    fn note_reach(&mut self, cx: &mut Context, id: BufferId, bytes: Range<usize>, record: Record, lane: usize) -> Flow {
+        if cx.shape.ranks > 1 {
+            self.note_visit(cx, id, bytes.start / 4, record, None);
+        }
+        if self.may_be_early { self.note_if_early(cx, id, bytes, record, lane) } else { Ok(()) }
     }
 
     #[cold]
@@ -366,7 +352,7 @@ impl<'a> Races<'a> {
         &mut self,
         cx: &mut Context,
         id: BufferId,
-        bytes: std::ops::Range<usize>,
+        bytes: Range<usize>,
         record: Record,
         lane: usize,
     ) -> Flow {
@@ -379,36 +365,51 @@ impl<'a> Races<'a> {
     }
 
     #[inline(always)]
-    fn observe_word(
-        &mut self,
-        cx: &mut Context,
-        (id, word): (BufferId, usize),
-        new: Record,
-        lane: usize,
-        touch: Touch,
-    ) {
-        cx.budget.surcharge += FUEL;
+    fn open_page(&mut self, cx: &mut Context, id: BufferId, word: usize, touch: Touch) -> Flow {
+        if touch != Touch::Read && self.shadows[id].dropped(word).is_some() {
+            return window::outside(cx);
+        }
+        if self.shadows[id].has_page(word) { Ok(()) } else { self.shadow_page(cx, id, word) }
+    }
+
+    #[inline(always)]
+    fn is_excused_rewrite(&self, cx: &mut Context, id: BufferId, new: Record, touch: Touch) -> bool {
         let is_rewrite = touch == Touch::Write { same_value: true }
             && matches!(id, BufferId::Allocation(_))
             && new.strength() == Strength::Weak
             && cx.module.lines.is_librarys(new.line());
-        if cx.findings.suppresses(Suppression::RewriteInPlace, is_rewrite) {
-            return;
-        }
+        cx.findings.suppresses(Suppression::RewriteInPlace, is_rewrite)
+    }
+
+    /// Holds an access against the asynchronous operations on its word.
+    #[inline(always)]
+    fn check_in_flight(&mut self, cx: &mut Context, (id, word): (BufferId, usize), new: Record, touch: Touch) {
         if let Some(copy) = self.shadows[id].copy_in_flight(word) {
             self.conflict(cx, (id, word), copy, new, touch);
         }
         if !self.shadows[id].units.is_empty() && touch != Touch::Landing {
             self.check_units(cx, (id, word), new);
         }
-        let mut cell = *self.shadows[id].cell(word);
-        if (cell[0].is_split() || is_crowded(&cell, new)) && self.observe_each_byte(cx, (id, word), new, lane, touch) {
-            return;
+    }
+
+    /// Holds an access against its word's cell. None if the word is split, and its bytes have taken the access.
+    #[inline(always)]
+    fn change_of(
+        &mut self,
+        cx: &mut Context,
+        mut cell: Cell,
+        (id, word): (BufferId, usize),
+        new: Record,
+        lane: usize,
+        touch: Touch,
+    ) -> Option<Change> {
+        let wants_split = cell[CELL - 1].is_split() || is_crowded(&cell, new);
+        if wants_split && self.observe_each_byte(cx, (id, word), new, lane, touch) {
+            return None;
         }
-        let is_settled = self.enter(cx, &mut cell, (id, word), new, lane, touch);
+        let Entry { slot, is_settled, has_met_rival } = self.enter(cx, &mut cell, (id, word), new, lane, touch);
         let stamp = self.settled_stamp(cx.slot, id).filter(|_| is_settled).unwrap_or(0);
-        let shadow = &mut self.shadows[id];
-        (*shadow.cell(word), shadow.settled[word]) = (cell, stamp);
+        Some(Change { cell, slot, stamp, is_quiet: !has_met_rival })
     }
 
     /// False if there is no room to give each byte of the word a cell.
@@ -422,9 +423,9 @@ impl<'a> Races<'a> {
         touch: Touch,
     ) -> bool {
         let made = &mut self.split_words[usize::from(matches!(id, BufferId::Shared(_)))];
-        let Some((at, is_new)) = self.shadows[id].split(word, *made < MAX_SPLIT_WORDS) else { return false };
-        *made += usize::from(is_new);
-        cx.budget.held_bytes += usize::from(is_new) * size_of::<[Cell; 4]>();
+        let Some((at, grown)) = self.shadows[id].split(word, *made < MAX_SPLIT_WORDS) else { return false };
+        *made += usize::from(grown > 0);
+        cx.budget.held_bytes += grown;
         for byte in Lanes(new.bytes().into()) {
             let mut cell = self.shadows[id].by_byte[at][byte];
             self.enter(cx, &mut cell, (id, word), new.of_byte(byte), lane, touch);
@@ -440,7 +441,7 @@ fn is_dropped(at: &Position) -> bool {
 }
 
 /// Gives these items their defaults, and makes room for them first.
-fn renew<T: Default>(items: &mut Vec<T>, range: std::ops::Range<usize>) {
+fn renew<T: Default>(items: &mut Vec<T>, range: Range<usize>) {
     items.resize_with(items.len().max(range.end), T::default);
     items[range].fill_with(T::default);
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::knowledge::{Knowledge, Who};
+use super::record::Record;
 use super::renew;
-use super::shadow::Record;
 use crate::event::{Budget, Element, SyncEvent};
 use crate::memory::{BufferId, Place};
 use crate::position::Position;
@@ -185,6 +185,18 @@ impl Order {
         self.any_release && self.has_acquired(at, access, lane)
     }
 
+    /// False if [`Order::is_ordered`] says the same for any two threads that are as near each other as these.
+    #[inline(always)]
+    pub fn may_differ_by_thread(&self, at: &Position, access: Record, lane: usize) -> bool {
+        let (warp, other) = (&self.warps[at.resident_warp], access.thread().wrapping_sub(at.thread(0)));
+        let is_in_step = || {
+            other == lane
+                || access.time < self.last_barrier(at.slot)
+                || other < at.shape.width && access.time < warp.last_sync
+        };
+        (self.any_release || !warp.pairs.is_empty()) && !(access.block() == at.serial && is_in_step())
+    }
+
     #[inline(never)]
     fn has_acquired(&self, at: &Position, access: Record, lane: usize) -> bool {
         let mut views = self.views(at, lane).filter(|view| !view.acquired.is_empty());
@@ -258,6 +270,11 @@ impl Order {
             SyncEvent::BarrierCompletes { is_whole_block: true, .. } => {
                 self.blocks[at.slot].last_barrier = self.tick(at.slot);
                 for warp in &mut self.warps[at.shape.warps_of(at.slot)] {
+                    // Only then can a view hold anything.
+                    if !self.any_release && !at.program.has_units {
+                        warp.pairs.clear();
+                        continue;
+                    }
                     let Warp { view, lanes, .. } = std::mem::take(warp);
                     lanes.iter().chain([&view]).for_each(|view| self.blocks[at.slot].view.absorb(view));
                 }

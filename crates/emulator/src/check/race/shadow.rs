@@ -2,161 +2,63 @@
 
 use std::ops::{Index, IndexMut, Range};
 
+use super::record::{CELL, Cell, Record, Records};
 use super::units::UnitShadow;
-use crate::Action;
-use crate::lines::Line;
 use crate::memory::BufferId;
-use crate::program::ir::{Access, Scope, Strength};
+use crate::row::{Active, ROW, Row};
+use crate::value::Lanes;
 
-const PAGE_WORDS: usize = 256;
-const THREAD_BITS: u32 = 10;
-const DATA: u32 = 1 << 9;
-const STANDING_SHIFT: u32 = 10;
-const SPLIT: u32 = !15;
-/// A record tells this many blocks apart.
-pub(super) const MAX_BLOCKS: u64 = 1 << (32 - THREAD_BITS);
+const PAGE_ROWS: usize = 8;
+const PAGE_WORDS: usize = PAGE_ROWS * ROW;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
-    Current,
-    /// An access by an asynchronous copy.
-    InFlight,
-    /// A write whose value is no longer there.
-    Overwritten,
-    /// A later write stands for it, except against a rival that writes the same value as that one.
-    Covered,
+/// What an access does to a word's cell.
+pub(super) struct Change {
+    pub cell: Cell,
+    /// Where the access now is.
+    pub slot: usize,
+    pub stamp: u32,
+    /// It has met no rival, so the change is all that came of it.
+    pub is_quiet: bool,
 }
 
-/// One access to one word. The default is none.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Record {
-    /// The block's serial number, then the thread.
-    who: u32,
-    pub time: u32,
-    /// From the top: the line, two bits of standing, whether it is volatile data, two bits each of scope and strength,
-    /// whether it writes, and a bit for each byte.
-    what: u32,
+/// Cells fill from their last slot, and most words need only that. So a page has a plane for each slot that any of its
+/// words has used.
+#[derive(Clone, Default)]
+struct Page {
+    /// Plane after plane.
+    records: Vec<Records>,
+    /// In a plane. Zero until the page is touched.
+    rows: usize,
+    has_stamps: bool,
 }
 
-impl Record {
+impl Page {
+    fn held_bytes(&self) -> usize {
+        self.records.capacity() * size_of::<Records>() + usize::from(self.has_stamps) * self.rows * size_of::<Row>()
+    }
+
+    /// Makes room for a cell. Gives the bytes that it took.
     #[inline(always)]
-    pub fn new(block: u64, thread: usize, time: u32, line: Line, access: &Access, writes: bool) -> Self {
-        let how = (access.scope as u32) << 7 | (access.strength as u32) << 5 | u32::from(writes) << 4;
-        Self { who: (block as u32) << THREAD_BITS | thread as u32, time, what: line.0 << (32 - Line::BITS) | how }
-    }
-
-    pub fn as_volatile_data(self) -> Self {
-        Self { what: self.what | DATA, ..self }
-    }
-
-    #[inline(always)]
-    pub fn is_volatile_data(self) -> bool {
-        self.what & DATA != 0
-    }
-
-    /// The same access by a later thread of the block, to some bytes of a word.
-    #[inline(always)]
-    pub fn by(self, threads_later: usize, bytes: u32) -> Self {
-        Self { who: self.who + threads_later as u32, what: self.what | bytes, ..self }
-    }
-
-    /// Its part in one byte of the word, or no access.
-    pub fn of_byte(self, byte: usize) -> Self {
-        Self { what: self.what & (!15 | 1 << byte), ..self }
-    }
-
-    /// Whether it is no access, but stands first in the cell of a split word. Its `time` is then an index.
-    #[inline(always)]
-    pub fn is_split(self) -> bool {
-        self.what == SPLIT
-    }
-
-    /// Whether it has the same bytes, direction, strength and scope.
-    #[inline(always)]
-    pub fn is_like(self, other: Self) -> bool {
-        (self.what ^ other.what) & ((1 << STANDING_SHIFT) - 1) == 0
-    }
-
-    #[inline(always)]
-    pub fn is_within(self, other: Self) -> bool {
-        self.bytes() & !other.bytes() == 0
-    }
-
-    #[inline(always)]
-    pub fn block(self) -> u64 {
-        (self.who >> THREAD_BITS).into()
-    }
-
-    #[inline(always)]
-    pub fn thread(self) -> usize {
-        self.who as usize % (1 << THREAD_BITS)
-    }
-
-    #[inline(always)]
-    pub fn bytes(self) -> u32 {
-        self.what & 15
-    }
-
-    #[inline(always)]
-    pub fn writes(self) -> bool {
-        self.what & 16 != 0
-    }
-
-    #[inline(always)]
-    pub fn strength(self) -> Strength {
-        [Strength::Weak, Strength::Volatile, Strength::Ordered, Strength::Atomic][self.what as usize >> 5 & 3]
-    }
-
-    #[inline(always)]
-    pub fn scope(self) -> Scope {
-        [Scope::Block, Scope::Cluster, Scope::Device, Scope::Device][self.what as usize >> 7 & 3]
-    }
-
-    #[inline(always)]
-    pub fn standing(self) -> Standing {
-        use Standing::*;
-        [Current, InFlight, Overwritten, Covered][(self.what >> STANDING_SHIFT) as usize & 3]
-    }
-
-    #[inline(always)]
-    pub fn now(self, standing: Standing) -> Self {
-        Self { what: self.what & !(3 << STANDING_SHIFT) | (standing as u32) << STANDING_SHIFT, ..self }
-    }
-
-    pub fn is_in_flight(self) -> bool {
-        self.standing() == Standing::InFlight
-    }
-
-    #[inline(always)]
-    pub fn is_current_store(self) -> bool {
-        self.writes() && self.strength() != Strength::Atomic && self.standing() == Standing::Current
-    }
-
-    #[inline(always)]
-    pub fn is_plain_read(self) -> bool {
-        self.bytes() != 0 && !self.writes() && self.strength() == Strength::Weak
-    }
-
-    pub fn action(self) -> Action {
-        match (self.is_in_flight(), self.writes()) {
-            _ if self.strength() == Strength::Atomic => Action::Updates,
-            (true, true) => Action::WritesAsynchronously,
-            (true, false) => Action::ReadsAsynchronously,
-            (false, true) => Action::Writes,
-            (false, false) if self.strength() == Strength::Weak => Action::Reads,
-            (false, false) => Action::Loads,
+    fn make_room(&mut self, slot: usize) -> usize {
+        let (wanted, capacity) = ((CELL - slot) * self.rows, self.records.capacity());
+        if wanted <= self.records.len() {
+            return 0;
         }
+        self.records.reserve_exact(wanted - self.records.len());
+        self.records.resize(wanted, Records::default());
+        (self.records.capacity() - capacity) * size_of::<Records>()
     }
 
-    pub fn line(self) -> Line {
-        Line(self.what >> (32 - Line::BITS))
+    #[inline(always)]
+    fn planes_mut(&mut self, word: usize) -> impl Iterator<Item = (&mut Records, usize)> {
+        let (rows, mut rest) = (self.rows, self.records.get_mut(word / ROW % PAGE_ROWS..).unwrap_or_default());
+        (0..CELL).rev().map_while(move |slot| {
+            let (records, after) = std::mem::take(&mut rest).split_first_mut()?;
+            rest = after.get_mut(rows - 1..).unwrap_or_default();
+            Some((records, slot))
+        })
     }
 }
-
-pub(super) const CELL: usize = 4;
-pub(super) type Cell = [Record; CELL];
-/// A word's cell and its stamp.
-const WORD_COST: usize = size_of::<Cell>() + size_of::<u32>();
 
 /// How many asynchronous copies to a word have yet to land, and the latest of them.
 #[derive(Clone, Copy, Default)]
@@ -175,15 +77,16 @@ pub(super) enum Dropped {
 
 #[derive(Default)]
 pub(crate) struct Shadow {
-    /// Each is empty until it is touched.
-    pages: Vec<Vec<Cell>>,
+    pages: Vec<Page>,
+    /// Of the buffer.
+    words: usize,
     /// By page; empty until one is dropped.
     dropped: Vec<Option<Dropped>>,
     /// The cells of the split words. Those from `split_words` on are spare.
     pub(super) by_byte: Vec<[Cell; 4]>,
     split_words: usize,
-    /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero. Like all
-    /// zeroed memory, it takes room only where it is written.
+    /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero. It is empty
+    /// until there is one, and like all zeroed memory takes room only where it is written.
     pub(crate) settled: Vec<u32>,
     /// By word; empty until a copy to this buffer starts.
     pub(super) in_flight: Vec<InFlight>,
@@ -194,22 +97,18 @@ pub(crate) struct Shadow {
 impl Shadow {
     #[inline(always)]
     pub(super) fn has_page(&self, word: usize) -> bool {
-        self.pages.get(word / PAGE_WORDS).is_some_and(|page| !page.is_empty())
+        self.pages.get(word / PAGE_WORDS).is_some_and(|page| page.rows != 0)
     }
 
-    /// The bytes that one more page takes, in a buffer of `words`.
-    pub(super) fn cost_of_page(&self, words: usize) -> usize {
-        let index = if self.pages.is_empty() { words.div_ceil(PAGE_WORDS) * size_of::<Vec<Cell>>() } else { 0 };
-        words.min(PAGE_WORDS) * WORD_COST + index
-    }
-
-    /// Gives the bytes of data that the new page is for.
-    pub(super) fn allocate(&mut self, word: usize, words: usize) -> usize {
-        if self.pages.is_empty() {
-            (self.pages, self.settled) = (vec![Vec::new(); words.div_ceil(PAGE_WORDS)], vec![0; words]);
+    /// In a buffer of `words`. Gives the bytes of data that the new page is for, and those that the shadow took.
+    pub(super) fn allocate(&mut self, word: usize, words: usize) -> (usize, usize) {
+        let is_first = self.pages.is_empty();
+        if is_first {
+            (self.pages, self.words) = (vec![Page::default(); words.div_ceil(PAGE_WORDS)], words);
         }
-        self.pages[word / PAGE_WORDS] = vec![Cell::default(); words.min(PAGE_WORDS)];
-        4 * words.min(PAGE_WORDS)
+        let own = (words - Self::page_of(word).start).min(PAGE_WORDS);
+        self.pages[word / PAGE_WORDS].rows = own.div_ceil(ROW);
+        (4 * own, usize::from(is_first) * size_of_val(&self.pages[..]))
     }
 
     /// Gives the bytes that it frees.
@@ -217,11 +116,13 @@ impl Shadow {
         let at = word / PAGE_WORDS;
         let Some(page) = self.pages.get_mut(at).map(std::mem::take) else { return 0 };
         // A split word's mark counts as a write.
-        let is_written = page.iter().flatten().any(|record| record.writes());
+        let is_written = page.records.iter().any(Records::has_write);
         self.dropped.resize(self.pages.len(), None);
         self.dropped[at] = Some(if is_written { Dropped::Written } else { Dropped::Read });
-        self.settled.iter_mut().skip(at * PAGE_WORDS).take(PAGE_WORDS).for_each(|stamp| *stamp = 0);
-        page.len() * WORD_COST
+        if page.has_stamps {
+            self.settled.iter_mut().skip(at * PAGE_WORDS).take(PAGE_WORDS).for_each(|stamp| *stamp = 0);
+        }
+        page.held_bytes()
     }
 
     #[inline(always)]
@@ -229,31 +130,88 @@ impl Shadow {
         *self.dropped.get(word / PAGE_WORDS)?
     }
 
+    /// The slots in use for the row that `word` is in, the last first.
     #[inline(always)]
-    pub(super) fn cell(&mut self, word: usize) -> &mut Cell {
-        &mut self.pages[word / PAGE_WORDS][word % PAGE_WORDS]
+    pub(super) fn planes(&self, word: usize) -> impl Iterator<Item = &Records> {
+        let (records, rows) =
+            self.pages.get(word / PAGE_WORDS).map_or((&[][..], 0), |page| (&page.records[..], page.rows));
+        let row = word / ROW % PAGE_ROWS;
+        (0..CELL).map_while(move |plane| records.get(plane * rows + row).filter(|_| row < rows))
     }
 
-    /// The index of a word's cells in `by_byte`, and whether that had to grow.
-    pub(super) fn split(&mut self, word: usize, may_grow: bool) -> Option<(usize, bool)> {
-        let (cell, at) = (*self.cell(word), self.split_words);
-        if cell[0].is_split() {
-            return Some((cell[0].time as usize, false));
+    #[inline(always)]
+    pub(super) fn cell(&self, word: usize) -> Cell {
+        let mut cell = Cell::default();
+        cell.iter_mut().rev().zip(self.planes(word)).for_each(|(record, records)| *record = records.get(word));
+        cell
+    }
+
+    /// Gives the bytes that it took.
+    #[inline(always)]
+    pub(super) fn put(&mut self, word: usize, change: &Change) -> usize {
+        let page = &mut self.pages[word / PAGE_WORDS];
+        let grown = page.make_room(change.slot);
+        page.planes_mut(word).for_each(|(records, slot)| records.set(word, change.cell[slot]));
+        grown + self.stamp(word / ROW * ROW, 1 << (word % ROW), change.stamp)
+    }
+
+    /// Changes some words from `first` on as a cell like theirs was changed from `old`, by `new` as their lanes make it.
+    #[inline(always)]
+    pub(super) fn put_row(
+        &mut self,
+        first: usize,
+        mask: u32,
+        old: &Cell,
+        change: &Change,
+        new: Record,
+        lanes: &Row,
+    ) -> usize {
+        let (page, words) = (&mut self.pages[first / PAGE_WORDS], Active::new(mask));
+        let grown = page.make_room(change.slot);
+        for (records, slot) in page.planes_mut(first) {
+            if slot == change.slot {
+                records.set_each(&words, new, lanes);
+            } else {
+                records.change_each(&words, old[slot], change.cell[slot]);
+            }
+        }
+        grown + self.stamp(first, mask, change.stamp)
+    }
+
+    #[inline(always)]
+    fn stamp(&mut self, first: usize, mask: u32, stamp: u32) -> usize {
+        let page = &mut self.pages[first / PAGE_WORDS];
+        if stamp == 0 && !page.has_stamps {
+            return 0;
+        }
+        if self.settled.is_empty() {
+            self.settled = vec![0; self.words.next_multiple_of(ROW)];
+        }
+        let stamps = &mut self.settled[first..first + ROW];
+        match mask {
+            u32::MAX => stamps.fill(stamp),
+            _ => Lanes(mask.into()).for_each(|at| stamps[at % ROW] = stamp),
+        }
+        usize::from(!std::mem::replace(&mut page.has_stamps, true)) * page.rows * size_of::<Row>()
+    }
+
+    /// The index of a word's cells in `by_byte`, and the bytes by which that had to grow.
+    pub(super) fn split(&mut self, word: usize, may_grow: bool) -> Option<(usize, usize)> {
+        let (cell, at) = (self.cell(word), self.split_words);
+        if cell[CELL - 1].is_split() {
+            return Some((cell[CELL - 1].time as usize, 0));
         }
         let grows = at == self.by_byte.len();
         self.by_byte.extend((grows && may_grow).then(<[Cell; 4]>::default));
         *self.by_byte.get_mut(at)? = std::array::from_fn(|byte| cell.map(|record| record.of_byte(byte)));
-        *self.cell(word) = [Record { who: 0, time: at as u32, what: SPLIT }; CELL];
-        (self.split_words, self.settled[word]) = (at + 1, 0);
-        Some((at, grows))
+        self.put(word, &Change { cell: [Record::split(at); CELL], slot: CELL - 1, stamp: 0, is_quiet: false });
+        self.split_words = at + 1;
+        Some((at, usize::from(grows) * size_of::<[Cell; 4]>()))
     }
 
-    fn own_cell(&self, word: usize) -> Option<&Cell> {
-        self.pages.get(word / PAGE_WORDS)?.get(word % PAGE_WORDS)
-    }
-
+    #[inline(always)]
     pub(super) fn is_split(&self, word: usize) -> bool {
-        self.own_cell(word).is_some_and(|cell| cell[0].is_split())
+        self.planes(word).next().is_some_and(|records| records.get(word).is_split())
     }
 
     /// The accesses to a word, or to its first byte if it is split.
@@ -261,10 +219,11 @@ impl Shadow {
         self.recorded_for_byte(word, 0)
     }
 
+    #[inline(always)]
     pub(super) fn recorded_for_byte(&self, word: usize, byte: usize) -> Cell {
-        match self.own_cell(word) {
-            Some([first, ..]) if first.is_split() => self.by_byte[first.time as usize][byte],
-            cell => cell.copied().unwrap_or_default(),
+        match self.cell(word) {
+            [.., last] if last.is_split() => self.by_byte[last.time as usize][byte],
+            cell => cell,
         }
     }
 
@@ -275,31 +234,39 @@ impl Shadow {
 
     /// The words of each page that has cells.
     pub(crate) fn touched(&self) -> impl Iterator<Item = Range<usize>> {
-        let pages = self.pages.iter().enumerate().filter(|(_, page)| !page.is_empty());
-        pages.map(|(at, page)| at * PAGE_WORDS..at * PAGE_WORDS + page.len())
+        let pages = self.pages.iter().enumerate().filter(|(_, page)| page.rows != 0);
+        pages.map(|(at, page)| at * PAGE_WORDS..at * PAGE_WORDS + page.rows * ROW)
     }
 
     pub fn held_bytes(&self) -> usize {
         size_of_val(&self.by_byte[..])
             + self.units.held_bytes()
-            + self.pages.iter().map(|page| page.len() * WORD_COST).sum::<usize>()
+            + self.pages.iter().map(Page::held_bytes).sum::<usize>()
     }
 
     pub fn forget(&mut self, words: Range<usize>) {
         for word in words {
-            if let Some(cell) = self.pages.get_mut(word / PAGE_WORDS).and_then(|page| page.get_mut(word % PAGE_WORDS)) {
-                *cell = Cell::default();
+            if let Some(page) = self.pages.get_mut(word / PAGE_WORDS).filter(|page| word % PAGE_WORDS < page.rows * ROW)
+            {
+                page.planes_mut(word).for_each(|(records, _)| records.set(word, Record::default()));
             }
         }
     }
 
     /// Forgets everything, but keeps the room.
     pub fn clear(&mut self) {
-        self.pages.iter_mut().for_each(|page| page.fill(Cell::default()));
+        self.pages.iter_mut().for_each(|page| page.records.clear());
         self.settled.fill(0);
         self.split_words = 0;
         self.in_flight.fill(InFlight::default());
         self.units.forget();
+    }
+
+    /// False if no asynchronous operation concerns these words from `first` on.
+    #[inline(always)]
+    pub(super) fn may_be_in_flight(&self, first: usize, mask: u32) -> bool {
+        let is_copied = || Lanes(mask.into()).any(|at| self.copy_in_flight(first + at).is_some());
+        !self.units.is_empty() || !self.in_flight.is_empty() && is_copied()
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Races;
 use super::knowledge::{Knowledge, Who};
-use super::shadow::{Record, Standing};
+use super::record::{Record, Standing};
 use crate::check::Context;
 use crate::check::findings::Key;
 use crate::event::{Flow, Operation, Queue, Span, Spans, Touch, UnitEvent};
@@ -196,15 +196,11 @@ impl Races<'_> {
                 (if span.writes { writing } else { reading }, span.place.offset..span.place.offset + span.len);
             self.shadows.open(id);
             self.note_visit(cx, id, span.place.offset / 4, issued.record, Some(issued));
+            let mut passed = None;
             for word in bytes.start / 4..bytes.end.div_ceil(4) {
                 let part = bytes.start.max(4 * word)..bytes.end.min(4 * word + 4);
-                self.follow_threads(
-                    cx,
-                    (id, word),
-                    record.by(lane, ((1 << part.len()) - 1) << (part.start % 4)),
-                    queue,
-                    span,
-                );
+                let new = record.by(lane, ((1 << part.len()) - 1) << (part.start % 4));
+                self.follow_threads(cx, (id, word), new, queue, span, &mut passed);
                 // The checks between launches read global memory's cells.
                 if let BufferId::Allocation(_) = id {
                     self.observe_bytes(cx, (id, part.start, part.len()), record, lane, Touch::Landing)?;
@@ -236,7 +232,8 @@ impl Races<'_> {
         cx.budget.hold(shadow.held_bytes() - held)
     }
 
-    /// Holds an operation's access to a word against those of threads.
+    /// Holds an operation's access to a word against those of threads. `passed` is the latest of these that was in order,
+    /// which the next words often have too.
     fn follow_threads(
         &mut self,
         cx: &mut Context,
@@ -244,6 +241,7 @@ impl Races<'_> {
         new: Record,
         queue: Queue,
         span: &Span,
+        passed: &mut Option<Record>,
     ) {
         let (lane, is_shared) = (new.thread() % cx.shape.width, matches!(id, BufferId::Shared(_)));
         let touch = if span.writes { Touch::Write { same_value: !span.changes } } else { Touch::Read };
@@ -255,6 +253,7 @@ impl Races<'_> {
                 if old.bytes() & new.bytes() == 0
                     || !(old.writes() || new.writes())
                     || old.standing() != Standing::Current
+                    || *passed == Some(old)
                 {
                     continue;
                 }
@@ -269,6 +268,8 @@ impl Races<'_> {
                     && !self.order.is_fenced(cx, old, lane, is_shared)
                 {
                     self.report_unfenced(cx, (id, word), old, new, queue);
+                } else {
+                    *passed = Some(old);
                 }
             }
         }

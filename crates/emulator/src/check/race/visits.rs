@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Races;
-use super::shadow::Record;
+use super::record::Record;
 use super::units::Issued;
 use crate::check::Context;
 use crate::check::findings::Key;

@@ -1,4 +1,4 @@
-//! Bounds the race checker's memory, which is thirteen times that of the data that it follows.
+//! Bounds the race checker's memory, which is three to thirteen times that of the data that it follows.
 //!
 //! Only pages that are touched have a shadow. Past [`Launch::checked_bytes`](crate::Launch::checked_bytes) of them the
 //! oldest is dropped, and a mark says whether it was written. Most large kernels never come back to such a page, or only
@@ -31,8 +31,8 @@ impl Races<'_> {
             return outside(cx);
         }
         let words = cx.memory[id].bytes.len().div_ceil(4);
-        cx.budget.hold(self.shadows[id].cost_of_page(words))?;
-        let bytes = self.shadows[id].allocate(word, words);
+        let (bytes, taken) = self.shadows[id].allocate(word, words);
+        cx.budget.hold(taken)?;
         // Small buffers are the counters and totals that every block comes back to.
         if matches!(id, BufferId::Allocation(_)) && 4 * words as u64 > cx.launch.checked_bytes / 16 {
             self.launch.window.pages.push_back((id, word, bytes));

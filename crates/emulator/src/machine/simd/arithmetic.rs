@@ -1,8 +1,10 @@
 //! Integer arithmetic and moves over rows.
 
+use warpdiff_isa::vectorised;
+
 use super::Routine;
 use super::operands::Operands;
-use crate::machine::registers::Row;
+use crate::row::Row;
 
 pub(super) const SIGN: u32 = 1 << 31;
 
@@ -41,6 +43,9 @@ pub(super) enum Function {
         left: bool,
     },
     CountOnes,
+    Field {
+        signed: bool,
+    },
     Select,
     /// A comparison's third source is one to invert it.
     Equal,
@@ -115,6 +120,7 @@ vectorised! {
             Funnel { left: true } => narrow!(a, b, c => b.wrapping_shl(c) | (a >> 1).wrapping_shr(!c)),
             Funnel { left: false } => narrow!(a, b, c => a.wrapping_shr(c) | (b << 1).wrapping_shl(!c)),
             CountOnes => narrow!(a => a.count_ones()),
+            Field { signed } => specialised!(signed as SIGNED => narrow!(a, b, c => field(a, b & 0xFF, c & 0xFF, SIGNED))),
             Select => narrow!(a, b, c => select(a, b, c)),
             Equal => narrow!(a, b, c => u32::from(a == b) ^ c),
             Less { signed } => specialised!(signed as SIGNED => narrow!(a, b, c => u32::from(is_less(a, b, SIGNED)) ^ c)),
@@ -213,6 +219,12 @@ fn trim(word: u32, spare: u32, signed: bool) -> u32 {
     } else {
         word.wrapping_shl(spare).wrapping_shr(spare)
     }
+}
+
+#[inline(always)]
+fn field(word: u32, start: u32, length: u32, signed: bool) -> u32 {
+    let shifted = if signed { (word as i32 >> start.min(31)) as u32 } else { word.unbounded_shr(start) };
+    if length == 0 { 0 } else { trim(shifted, 32u32.saturating_sub(length), signed) }
 }
 
 #[inline(always)]

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use super::{Routine, select};
-use crate::machine::registers::{ROW, Row};
-use crate::program::ir::{Instruction, Op, Register, Source};
+use crate::machine::barrier::BARRIERS;
+use crate::program::Program;
+use crate::program::ir::{BarrierKind, Instruction, Op, Register, Source};
+use crate::row::{ROW, Row};
 
 /// Bounds their memory. The instructions after that are slow.
 const MAX_CONSTANTS: usize = 1 << 16;
@@ -15,6 +17,8 @@ pub(super) enum Form {
     Plain(Routine),
     Guarded(Routine),
     Branch(u32),
+    /// `__syncthreads()`
+    Barrier(u8),
 }
 
 pub(super) struct Fast {
@@ -27,6 +31,8 @@ pub(super) struct Fast {
     /// Each a slot, or an index among the constants.
     pub sources: [u32; 3],
     pub immediate: [bool; 3],
+    /// It reads or writes a register that may not have been written yet.
+    pub touches_blank: bool,
     /// Where its slots lie in `FastCode::slots`: those read start at the first, those written at the second.
     touches: [u32; 3],
 }
@@ -39,19 +45,32 @@ pub(crate) struct FastCode {
 }
 
 impl FastCode {
-    pub fn new(code: &[Instruction]) -> Self {
+    pub fn new(program: &Program) -> Self {
         let mut fast = Self { instructions: Vec::new(), constants: vec![Row::default(); 2], slots: Vec::new() };
         let mut pooled = HashMap::from([(0, 0)]);
-        code.iter().for_each(|instruction| fast.push(instruction, &mut pooled));
+        let mut functions = (0..program.functions.len()).filter_map(|index| program.callee(index)).peekable();
+        let mut blank_slots = 0;
+        for (pc, instruction) in (0..).zip(&program.code) {
+            if let Some(function) = functions.next_if(|function| function.entry == pc) {
+                blank_slots = function.blank_slots as u32;
+            }
+            fast.push(instruction, blank_slots, &mut pooled);
+        }
         fast
     }
 
-    fn push(&mut self, instruction: &Instruction, pooled: &mut HashMap<u64, u32>) {
+    fn push(&mut self, instruction: &Instruction, blank_slots: u32, pooled: &mut HashMap<u64, u32>) {
         let mut sources: Vec<_> = instruction.sources.iter().copied().take(3).collect();
         let guard = instruction.guard.and_then(|guard| Some((guard.register?.slot, guard.inverted)));
         let form = match (&instruction.op, select::routine(instruction, &mut sources)) {
             _ if guard.is_some() != instruction.guard.is_some() || pooled.len() > MAX_CONSTANTS => Form::Slow,
             (&Op::Branch(target), _) => Form::Branch(target),
+            (Op::Barrier { kind: BarrierKind::Sync, .. }, _)
+                if let [id @ Source { register: None, constant: ..BARRIERS, .. }, threads, ..] = sources[..]
+                    && threads == Source::immediate(0) =>
+            {
+                Form::Barrier(id.constant as u8)
+            }
             (_, Some(routine)) if guard.is_some() => Form::Guarded(routine),
             (_, Some(routine)) => Form::Plain(routine),
             (_, None) => Form::Slow,
@@ -80,6 +99,7 @@ impl FastCode {
             result: instruction.results.first().map_or(0, |register| register.slot),
             sources: std::array::from_fn(|at| place(sources[at])),
             immediate: std::array::from_fn(|at| sources[at].register.is_none()),
+            touches_blank: self.slots[touches[0] as usize..].iter().any(|&slot| slot < blank_slots),
             touches,
         });
     }

@@ -1,36 +1,28 @@
 //! f32 and f64 arithmetic over rows.
 
+use std::cmp::Ordering;
+
+use warpdiff_isa::{Relation, vectorised};
+
 use super::Routine;
 use super::arithmetic::{SIGN, whole};
 use super::operands::Operands;
-use super::rows::{Wide, filled};
-use crate::machine::registers::{ROW, Row};
+use crate::row::{ROW, Row, Wide, filled};
 
 const CANONICAL_NAN: u32 = 0x7FFF_FFFF;
 
 /// The outcomes of a comparison for which it holds. It reaches its routine as a third source.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Relation(pub u32);
+pub(super) struct Outcomes(pub u32);
 
-impl Relation {
-    pub fn named(name: &str) -> Option<Self> {
-        let (ordered, unordered) = name.strip_suffix('u').map_or((name, 0), |ordered| (ordered, 8));
-        let outcomes = match ordered {
-            "lt" => 1,
-            "eq" => 2,
-            "le" => 3,
-            "gt" => 4,
-            "ne" => 5,
-            "ge" => 6,
-            "num" => 7,
-            "nan" => 8,
-            _ => return None,
-        };
-        Some(Self(outcomes | unordered))
+impl Outcomes {
+    pub fn of(relation: Relation) -> Self {
+        let outcomes = [Some(Ordering::Less), Some(Ordering::Equal), Some(Ordering::Greater), None];
+        Self(outcomes.into_iter().rev().fold(0, |bits, outcome| bits << 1 | u32::from(relation.holds(outcome))))
     }
 
     #[inline(always)]
-    fn of(operands: &Operands) -> Self {
+    fn given(operands: &Operands) -> Self {
         Self(operands.low(2).0[0])
     }
 
@@ -69,10 +61,17 @@ pub(super) enum Float {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Conversion {
-    SingleFromInteger { signed: bool },
+    SingleFromInteger {
+        signed: bool,
+    },
     DoubleFromInteger,
     ToDouble,
     ToSingle,
+    SingleFromHalf,
+    SingleFromBf16,
+    /// Of two sources, the lower half first.
+    ToHalves,
+    ToBf16s,
 }
 
 /// Reads the named sources of an operation on f32.
@@ -128,7 +127,7 @@ vectorised! {
             // A subnormal number rounds to zero, flushed or not.
             Float::ToInteger { nearest } => specialised!(nearest as NEAREST => routine!(o => to_integer(o, NEAREST))),
             Float::Compare => specialised!(flush as FLUSH => routine!(o => {
-                let relation = Relation::of(o);
+                let relation = Outcomes::given(o);
                 singles!(o, FLUSH; a, b);
                 o.put(lanewise!(a, b => relation.holds(a, b)))
             })),
@@ -151,7 +150,7 @@ vectorised! {
             Float::Truncate => double!(a = 0 => a.trunc()),
             Float::Floor => double!(a = 0 => a.floor()),
             Float::Compare => routine!(o => {
-                let (a, b, relation) = (o.wide(0), o.wide(1), Relation::of(o));
+                let (a, b, relation) = (o.wide(0), o.wide(1), Outcomes::given(o));
                 o.put(lanewise!(a, b => relation.holds(f64::from_bits(a), f64::from_bits(b))))
             }),
             Float::MultiplyAddDown | Float::Least | Float::Greatest | Float::Saturate | Float::ToInteger { .. } => {
@@ -170,6 +169,10 @@ vectorised! {
                 let a = o.low(0);
                 o.put_wide(widely!(a => f64::from(a as i32).to_bits()))
             }),
+            Conversion::SingleFromHalf => narrow!(a => single_from_half(a)),
+            Conversion::SingleFromBf16 => narrow!(a => a << 16),
+            Conversion::ToHalves => narrow!(a, b => half_from_single(a) | half_from_single(b) << 16),
+            Conversion::ToBf16s => narrow!(a, b => bf16_from_single(a) | bf16_from_single(b) << 16),
             Conversion::ToDouble => routine!(o => {
                 let a = o.low(0);
                 put_double(o, widely!(a => f64::from(f32::from_bits(a)).to_bits()))
@@ -223,6 +226,38 @@ fn to_integer(o: &mut Operands, nearest: bool) -> bool {
     }
     let size = lanewise!(a => whole(if nearest { f(a).round_ties_even() } else { f(a) }.abs().into()));
     o.put(lanewise!(a, size => if a & SIGN != 0 { size.wrapping_neg() } else { size }))
+}
+
+#[inline(always)]
+fn single_from_half(half: u32) -> u32 {
+    const INFINITY: u32 = 0x7C00;
+    const LEAST: f32 = 1.0 / (1 << 24) as f32;
+    let (size, sign) = (half & 0x7FFF, (half & 0x8000) << 16);
+    let rebias: u32 = if size == INFINITY { 255 - 31 } else { 127 - 15 };
+    let bits = if size < 0x400 { (size as i32 as f32 * LEAST).to_bits() } else { (size << 13) + (rebias << 23) };
+    if size > INFINITY { CANONICAL_NAN } else { bits | sign }
+}
+
+/// Drops bits, to the nearest and to even.
+#[inline(always)]
+fn shortened(size: u32, lost: u32) -> u32 {
+    size.wrapping_add((1 << (lost - 1)) - 1).wrapping_add(size >> lost & 1) >> lost
+}
+
+#[inline(always)]
+fn half_from_single(single: u32) -> u32 {
+    const LEAST_NORMAL: u32 = (127 - 14) << 23;
+    let size = single & !SIGN;
+    // In a sum with a half, the last bit is worth that of a subnormal f16.
+    let subnormal = (f32::from_bits(size) + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
+    let normal = shortened(size.wrapping_sub((127 - 15) << 23), 13).min(0x7C00);
+    let half = (single & SIGN) >> 16 | if size < LEAST_NORMAL { subnormal } else { normal };
+    if size > f32::INFINITY.to_bits() { CANONICAL_NAN >> 16 } else { half }
+}
+
+#[inline(always)]
+fn bf16_from_single(single: u32) -> u32 {
+    if single & !SIGN > f32::INFINITY.to_bits() { CANONICAL_NAN >> 16 } else { shortened(single, 16) }
 }
 
 /// Orders floats that are not NaN as integers, with -0 below +0.

@@ -1,17 +1,17 @@
 //! Turns a row of addresses into offsets within one object, and moves data at those offsets.
 
 use std::hint::black_box;
+use std::ops::Range;
 
-use super::rows::{Active, LANE_NUMBERS, all_bits, lanes_where};
+use super::code::Fast;
+use super::pattern::{self, GROUP, Key, has_gap};
 use crate::machine::Machine;
 use crate::machine::access::Target;
-use crate::machine::registers::{ROW, Row};
 use crate::memory::BufferId;
 use crate::program::ir::{Access, Source, Space};
+use crate::row::{Active, ROW, Row, all_bits};
 use crate::value::Lanes;
 
-/// Lanes that are gathered together. In a 2-D block so many often read one address, or a run, where the warp does not.
-const GROUP: usize = 8;
 /// Offsets stay below this, so that their sums and differences fit an `i32`.
 const REACH: u32 = 1 << 30;
 
@@ -20,6 +20,11 @@ pub(super) struct Gather {
     pub offsets: Row,
     /// `None` for the stack.
     pub buffer: Option<BufferId>,
+    /// Lane 0's offset, if each lane's access follows that of the lane before. Lanes that take no part may be out of bounds.
+    pub run: Option<u32>,
+    /// Two lanes of a store have one offset, and their order matters.
+    pub collides: bool,
+    steps: [u32; ROW / GROUP],
 }
 
 /// The object that holds an address, the offset there, and the least and greatest offsets that `access` may have.
@@ -40,34 +45,71 @@ fn object_at(machine: &Machine, access: &Access, address: u64) -> Option<(Option
 impl Gather {
     /// `None` unless each active lane's access is valid, and all lie in one object.
     #[inline(always)]
-    pub fn locate(machine: &Machine, access: &Access, address: &Source, active: &Active) -> Option<Self> {
+    pub fn locate(
+        machine: &mut Machine,
+        fast: &Fast,
+        access: &Access,
+        address: &Source,
+        active: &Active,
+        stores: bool,
+    ) -> Option<Self> {
+        // Which of two lanes wins an address follows the schedule, and the checkers compare each value with the one before.
+        let minds_collisions = stores && (machine.salt != 0 || machine.launch.checks);
         let Some(register) = address.register else {
             let (buffer, offset, _) = object_at(machine, access, address.constant)?;
-            return Some(Self { offsets: Row([offset; ROW]), buffer });
+            let collides = minds_collisions && active.mask.count_ones() > 1;
+            return Some(Self { offsets: Row([offset; ROW]), buffer, run: None, collides, steps: [0; _] });
         };
         let (rows, slot) = (&machine.warp.registers.rows, machine.path.frame.base + register.slot as usize);
         let (is_wide, leader) = (register.bits > 32, active.mask.trailing_zeros() as usize % ROW);
         let (low, high, taken) = (&rows[slot], &rows[slot + usize::from(is_wide)], &active.row);
         let (leading, upper, wide) = (low.0[leader], high.0[leader], u32::from(is_wide).wrapping_neg());
         let start = address.constant.wrapping_add(u64::from(upper & wide) << 32 | u64::from(leading));
-        let (buffer, offset, [mut least, most]) = object_at(machine, access, start)?;
-        if is_wide {
-            // The distances of the low words are the true ones only while none wraps around.
-            least = least.max(offset.saturating_sub(leading));
-            if leading >= 2 * REACH {
-                return None;
-            }
-        }
-        let offsets = lanewise!(low, taken => (low.wrapping_sub(leading) & taken).wrapping_add(offset));
-        let (least, misaligned) = (least.next_multiple_of(access.bytes() as u32), access.bytes() as u32 - 1);
-        let faults = all_bits(
+        let (buffer, offset, [least, most]) = object_at(machine, access, start)?;
+        let key = Key { mask: active.mask, bytes: access.bytes() as u32, minds_collisions };
+        let pattern = machine.patterns.of(fast.pc, !stores);
+        let news = all_bits(
             #[inline(always)]
             |lane| {
-                let offset = offsets.0[lane];
-                offset.max(least).min(most) & !misaligned ^ offset | (high.0[lane] ^ upper) & taken.0[lane] & wide
+                (low.0[lane].wrapping_sub(leading) ^ pattern.distances.0[lane] | (high.0[lane] ^ upper) & wide)
+                    & taken.0[lane]
             },
         );
-        (faults == 0).then_some(Self { offsets, buffer })
+        if news != 0 || pattern.key != key {
+            if is_wide && pattern::differs(high, upper, active) {
+                return None;
+            }
+            pattern::learn(pattern, key, low, active);
+        }
+        let spans = |start: u32, least: u32, most: u32| {
+            i64::from(start) + i64::from(pattern.least) >= least.into()
+                && i64::from(start) + i64::from(pattern.greatest) <= most.into()
+        };
+        // The distances of the low words are the true ones only while none wraps around.
+        if !pattern.is_aligned || !spans(offset, least, most) || is_wide && !spans(leading, 0, u32::MAX) {
+            return None;
+        }
+        let (distances, run) =
+            (&pattern.distances, offset.checked_sub(leader as u32 * key.bytes).filter(|_| pattern.is_run));
+        let offsets = lanewise!(distances => distances.wrapping_add(offset));
+        Some(Self { offsets, buffer, run, collides: pattern.collides, steps: pattern.steps })
+    }
+
+    /// The same for a load by the whole warp, at these distances after one address.
+    #[inline(always)]
+    pub fn spread(machine: &Machine, access: &Access, address: u64, distances: &Row) -> Option<Self> {
+        let (buffer, offset, [_, most]) = object_at(machine, access, address)?;
+        let misaligned = access.bytes() as u32 - 1;
+        let faults = all_bits(|lane| distances.0[lane].min(most - offset) & !misaligned ^ distances.0[lane]);
+        let offsets = lanewise!(distances => distances.wrapping_add(offset));
+        (faults == 0).then_some(Self { offsets, buffer, run: None, collides: false, steps: [u32::MAX; _] })
+    }
+
+    /// The bytes that the lanes access, `size` each, if they are one range.
+    #[inline(always)]
+    pub fn range(&self, mask: u32, size: usize) -> Option<Range<usize>> {
+        let (start, lowest) = (self.run? as usize, mask.trailing_zeros() as usize);
+        (!has_gap(mask)).then(|| start + lowest * size..start + (lowest + mask.count_ones() as usize) * size)
     }
 
     #[inline(always)]
@@ -75,39 +117,19 @@ impl Gather {
         all_bits(|lane| self.offsets.0[lane] ^ self.offsets.0[0]) == 0
     }
 
-    /// Whether two lanes of `mask` have one offset.
-    #[inline(always)]
-    pub fn collides(&self, mask: u32) -> bool {
-        let offsets = &self.offsets.0;
-        let falls = lanes_where(|lane| offsets[lane] <= offsets[lane.saturating_sub(1)]) & mask & (mask - 1) != 0;
-        let has_gap = (mask >> mask.trailing_zeros()).wrapping_add(1).count_ones() > 1;
-        if falls || has_gap {
-            for lane in Lanes(mask.into()) {
-                if lanes_where(|other| offsets[other] == offsets[lane % ROW]) & mask != 1 << lane {
-                    return true;
-                }
-            }
-        }
-        false
-    }
-
     /// The item at each offset.
     #[inline(always)]
     pub fn gather<T: Copy>(&self, items: &[T], word: impl Fn(T) -> u32) -> Row {
-        // What is hidden from the compiler would otherwise be taken apart lane by lane.
-        let (mut row, size, numbers) = (Row::default(), size_of::<T>(), black_box(&LANE_NUMBERS));
-        for (into, offsets) in row.0.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.offsets.0.as_chunks::<GROUP>().0) {
-            let first = black_box(offsets)[0];
-            let rest = &items[first as usize / size..];
-            let steps_by = |step: u32| {
-                (0..GROUP).fold(0, |odd, at| odd | offsets[at].wrapping_sub(step.wrapping_mul(numbers.0[at])) ^ first)
-                    == 0
-            };
+        let (mut row, size) = (Row::default(), size_of::<T>());
+        let groups = row.0.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.offsets.0.as_chunks::<GROUP>().0);
+        for ((into, offsets), step) in groups.zip(self.steps) {
+            let rest = &items[offsets[0] as usize / size..];
             match rest.first_chunk::<GROUP>() {
-                Some(run) if steps_by(size as u32) => {
+                Some(run) if step as usize == size => {
                     into.iter_mut().zip(run).for_each(|(into, item)| *into = word(*item))
                 }
-                _ if steps_by(0) => *into = [word(rest[0]); GROUP],
+                _ if step == 0 => *into = [word(rest[0]); GROUP],
+                // What is hidden from the compiler would otherwise be taken apart lane by lane.
                 _ => into
                     .iter_mut()
                     .zip(black_box(offsets))

@@ -1,11 +1,23 @@
 //! Arithmetic that has no vector form. It goes lane by lane, but need not follow unset marks.
 
 use super::code::Fast;
-use super::rows::Active;
+use super::operands::Operands;
 use crate::machine::Machine;
-use crate::machine::registers::ROW;
 use crate::program::ir::Op;
+use crate::row::{Active, ROW, Row};
 use crate::value::{Lanes, Value, low_bits};
+
+const APPROXIMATION_FUEL: u64 = 8;
+
+/// Of f32.
+pub(super) fn approximate(machine: &mut Machine, fast: &Fast, active: &Active) -> bool {
+    let Op::Compute(operation, _) = &machine.program.code[fast.pc as usize].op else { return false };
+    machine.outcome.used_approximate = true;
+    machine.budget.surcharge += APPROXIMATION_FUEL;
+    let mut operands = Operands::of(machine, fast, active);
+    let [a, b] = operands.lows();
+    operation.eval_singles(&a.0, &b.0).is_some_and(|results| operands.put(Row(results)))
+}
 
 pub(super) fn compute(machine: &mut Machine, fast: &Fast, active: &Active) -> bool {
     let (instruction, mask) = (&machine.program.code[fast.pc as usize], active.mask);

@@ -1,9 +1,8 @@
 //! Loads and stores on the stack. It is rows too, so lanes at one address move a row.
 
 use super::memory::Transfer;
-use super::rows::each;
 use crate::machine::Machine;
-use crate::machine::registers::ROW;
+use crate::row::{ROW, each};
 use crate::value::{Lanes, low_bits};
 
 /// False if it would read unset bits.

@@ -1,14 +1,16 @@
 //! Plain loads and stores whose lanes all fall within one object.
 
+use warpdiff_isa::vectorised;
+
 use super::code::Fast;
 use super::gather::Gather;
-use super::rows::{Active, lanes_where};
 use super::{Routine, local};
 use crate::event::{AccessEvent, Gathered, Settled};
 use crate::machine::Machine;
-use crate::machine::registers::{ROW, Row};
+use crate::memory::address::{PARAMETERS, to_allocation};
 use crate::memory::{Buffer, BufferId, Kind};
 use crate::program::ir::{Access, Instruction, Op, Register, Source, Space};
+use crate::row::{Active, ROW, Row, all_bits, each, filled, lanes_where};
 use crate::value::low_bits;
 
 const ACCESS_FUEL: u64 = 2;
@@ -32,6 +34,9 @@ vectorised! {
                 }
             };
         }
+        if loads && address.register.is_none() && to_allocation(address.constant).is_some_and(|(at, _)| at == PARAMETERS) {
+            return |machine, fast, active| parameter(machine, fast, active) || run(machine, fast, active, Known { loads: true, size: None, is_global: false });
+        }
         let is_global = access.space == Space::Global && address.register.is_some_and(|it| it.bits == 64);
         specialised!(loads as LOADS => match (access.size, access.count) {
             (4, 1) if is_global => knowing!(Some(4), true),
@@ -53,7 +58,7 @@ fn run(machine: &mut Machine, fast: &Fast, active: &Active, known: Known) -> boo
     if known.is_global {
         (shaped.space, address.register) = (Space::Global, Some(Register { slot: fast.sources[0], bits: 64 }));
     }
-    let Some(lanes) = Gather::locate(machine, &shaped, &address, active) else { return false };
+    let Some(lanes) = Gather::locate(machine, fast, &shaped, &address, active, !known.loads) else { return false };
     machine.budget.surcharge += ACCESS_FUEL * shaped.count as u64;
     machine.path.frame.pc = fast.pc;
     let transfer = Transfer { instruction, access: shaped, lanes: &lanes, active };
@@ -62,6 +67,27 @@ fn run(machine: &mut Machine, fast: &Fast, active: &Active, known: Known) -> boo
         Some(id) => transfer.store(machine, id, access),
         None => local::transfer(machine, &transfer),
     }
+}
+
+/// One of the kernel's, of one or two words. Those are never unset, and nothing races with them.
+#[inline(always)]
+fn parameter(machine: &mut Machine, fast: &Fast, active: &Active) -> bool {
+    let instruction = &machine.program.code[fast.pc as usize];
+    let Op::Load(Access { space: Space::Param | Space::Const, size: size @ (4 | 8), count: 1, .. }) = instruction.op
+    else {
+        return false;
+    };
+    let offset = to_allocation(instruction.sources[0].constant).and_then(|(_, offset)| usize::try_from(offset).ok());
+    let parameters = &machine.memory.allocations[PARAMETERS].bytes;
+    let Some(bytes) = offset.filter(|offset| offset & (size - 1) == 0).and_then(|at| parameters.get(at..at + size))
+    else {
+        return false;
+    };
+    let rows = &mut machine.warp.registers.rows[machine.path.frame.base + fast.result as usize..];
+    for (row, word) in rows.iter_mut().zip(bytes.as_chunks().0) {
+        active.write(row, &Row([u32::from_le_bytes(*word); ROW]));
+    }
+    true
 }
 
 #[inline(always)]
@@ -120,14 +146,58 @@ impl Transfer<'_> {
         half(frame, &self.instruction.sources[1 + piece.element], piece.high)
     }
 
+    /// Where a whole row of words starts, if the access is one word after another.
     #[inline(always)]
-    fn read(&self, bytes: &[u8], piece: Piece) -> Row {
-        self.lanes.read(bytes, self.access.size, piece.skip)
+    fn row_start(&self) -> Option<usize> {
+        self.lanes.run.filter(|_| (self.access.size, self.access.count) == (4, 1)).map(|start| start as usize)
+    }
+
+    /// What it gives for lanes that take no part means nothing.
+    #[inline(always)]
+    pub fn read(&self, bytes: &[u8], piece: Piece) -> Row {
+        match self.row_start().and_then(|start| bytes.get(start..)?.as_chunks().0.first_chunk::<ROW>()) {
+            Some(words) => each(|lane| u32::from_le_bytes(words[lane])),
+            None => self.lanes.read(bytes, self.access.size, piece.skip),
+        }
     }
 
     #[inline(always)]
     fn write(&self, bytes: &mut [u8], piece: Piece, values: &Row) {
-        self.lanes.write(bytes, self.access.size, piece.skip, values, self.active.mask);
+        match self.row_start().and_then(|start| bytes.get_mut(start..)?.as_chunks_mut().0.first_chunk_mut::<ROW>()) {
+            Some(words) => {
+                let mut row = each(|lane| u32::from_le_bytes(words[lane]));
+                self.active.write(&mut row, values);
+                *words = filled(|lane| row.0[lane].to_le_bytes());
+            }
+            None => self.lanes.write(bytes, self.access.size, piece.skip, values, self.active.mask),
+        }
+    }
+
+    /// Sets each byte of the access in some marks, if the buffer has them.
+    #[inline(always)]
+    pub fn mark(&self, marks: &mut [u8], mark: u8) {
+        match self.lanes.range(self.active.mask, self.access.bytes()) {
+            _ if marks.is_empty() => {}
+            Some(range) => marks[range].fill(mark),
+            None => {
+                for piece in self.pieces() {
+                    self.write(marks, piece, &Row([u32::from_le_bytes([mark; 4]); ROW]));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn reads_unset(&self, unset: &[u8]) -> bool {
+        if unset.is_empty() {
+            return false;
+        }
+        let mut marks = 0;
+        for piece in self.pieces() {
+            let (row, taken) = (self.read(unset, piece), &self.active.row);
+            marks |= all_bits(|lane| row.0[lane] & taken.0[lane]);
+        }
+        marks != 0
     }
 
     #[inline(always)]
@@ -144,70 +214,63 @@ impl Transfer<'_> {
 
     /// False if it would read unset bits.
     #[inline(always)]
-    fn observe_load(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
+    pub fn observe_load(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
         let Buffer { unset, kind, .. } = &machine.memory[id];
+        if self.reads_unset(unset) {
+            return false;
+        }
         let observer = machine.observer.as_deref();
-        let settled = observer.map_or(Settled::Everything, |it| it.settled(machine.slot, id, *kind == Kind::Constant));
         let mut unsettled = 0;
-        for piece in self.pieces() {
-            if !unset.is_empty() && self.read(unset, piece) != Row::default() {
-                return false;
-            }
-            unsettled |= match settled {
-                Settled::Stamped(stamps, stamp) => {
-                    let stamps = self.lanes.gather(&stamps[piece.skip / 4..], |stamp| stamp);
-                    lanes_where(|lane| stamps.0[lane] != stamp)
+        match observer.map_or(Settled::Everything, |it| it.settled(machine.slot, id, *kind == Kind::Constant)) {
+            Settled::Stamped(stamps, stamp) => {
+                for piece in self.pieces() {
+                    let stamps = match self.row_start().and_then(|start| stamps.get(start / 4..)?.first_chunk()) {
+                        Some(&stamps) => Row(stamps),
+                        None => self.lanes.gather(&stamps[piece.skip / 4..], |stamp| stamp),
+                    };
+                    unsettled |= lanes_where(|lane| stamps.0[lane] != stamp);
                 }
-                Settled::Nothing => u32::MAX,
-                Settled::Everything => 0,
-            };
+            }
+            Settled::Nothing => unsettled = u32::MAX,
+            Settled::Everything => {}
         }
         unsettled &= self.active.mask;
         unsettled == 0 || machine.emit(AccessEvent::Loads(self.gathered(id, access, unsettled))).is_ok()
     }
 
     #[inline(always)]
-    fn gathered<'a>(&'a self, buffer: BufferId, access: &'a Access, lanes: u32) -> Gathered<'a> {
-        Gathered { buffer, offsets: &self.lanes.offsets.0, access, lanes: lanes.into() }
+    pub fn gathered<'a>(&'a self, buffer: BufferId, access: &'a Access, lanes: u32) -> Gathered<'a> {
+        Gathered { buffer, offsets: &self.lanes.offsets, run: self.lanes.run, access, lanes: lanes.into() }
     }
 
     #[inline(always)]
     fn store(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
-        // Which of two lanes wins an address follows the schedule, and the checkers compare each value with the one before.
-        let order_matters = machine.salt != 0 || machine.launch.checks;
-        if machine.memory[id].kind == Kind::Constant || order_matters && self.lanes.collides(self.active.mask) {
+        if machine.memory[id].kind == Kind::Constant || self.lanes.collides {
             return false;
         }
-        for piece in self.pieces() {
-            if machine.launch.checks && !piece.high {
-                let (row, same) =
-                    (self.gathered(id, access, self.active.mask), self.unchanged(machine, id, piece).into());
-                if machine.emit(AccessEvent::Stores { row, skip: piece.skip, same }).is_err() {
-                    return false;
-                }
-            }
-            let values = self.stored(&machine.warp.registers.rows[machine.path.frame.base..], piece);
-            let Buffer { bytes, unset, written, .. } = &mut machine.memory[id];
-            self.write(bytes, piece, &values);
-            if !unset.is_empty() {
-                self.write(unset, piece, &Row::default());
-            }
-            if !written.is_empty() {
-                self.write(written, piece, &Row([u32::MAX; ROW]));
+        if machine.launch.checks {
+            let (row, same) = (self.gathered(id, access, self.active.mask), &self.unchanged(machine, id));
+            if machine.emit(AccessEvent::Stores { row, same }).is_err() {
+                return false;
             }
         }
+        let Buffer { bytes, unset, written, .. } = &mut machine.memory[id];
+        for piece in self.pieces() {
+            self.write(bytes, piece, &self.stored(&machine.warp.registers.rows[machine.path.frame.base..], piece));
+        }
+        self.mark(unset, 0);
+        self.mark(written, u8::MAX);
         true
     }
 
-    /// The lanes in which a store leaves as it was the element that starts with `first`.
+    /// For each element, the lanes in which a store leaves it as it was.
     #[inline(always)]
-    fn unchanged(&self, machine: &Machine, id: BufferId, first: Piece) -> u32 {
-        let (mut same, kept) = (u32::MAX, low_bits(8 * self.access.size as u32) as u32);
-        for word in 0..self.access.size.div_ceil(4) {
-            let piece = Piece { high: word != 0, skip: first.skip + 4 * word, ..first };
+    fn unchanged(&self, machine: &Machine, id: BufferId) -> [u32; 8] {
+        let (mut same, kept) = ([u32::MAX; 8], low_bits(8 * self.access.size as u32) as u32);
+        for piece in self.pieces() {
             let old = self.read(&machine.memory[id].bytes, piece);
             let new = self.stored(&machine.warp.registers.rows[machine.path.frame.base..], piece);
-            same &= lanes_where(|lane| old.0[lane] == new.0[lane] & kept);
+            same[piece.element] &= lanes_where(|lane| old.0[lane] == new.0[lane] & kept);
         }
         same
     }

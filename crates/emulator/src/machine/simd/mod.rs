@@ -5,32 +5,38 @@
 //! any effect, and left to `Machine::step`.
 
 #[macro_use]
-mod rows;
-#[macro_use]
 mod operands;
 
 mod arithmetic;
 mod code;
+mod copies;
 mod float;
 mod gather;
 mod lanewise;
 mod local;
+mod matrix;
 mod memory;
+mod pattern;
 mod select;
 mod warp;
 
+use warpdiff_isa::vectorised;
+
 pub(crate) use self::code::FastCode;
 use self::code::{Fast, Form};
-use self::rows::{Active, lanes_where};
-pub(crate) use self::rows::{blend, odd_lanes};
+pub(crate) use self::pattern::Patterns;
 use crate::machine::Machine;
-use crate::machine::registers::ROW;
+use crate::position::Wait;
+use crate::row::{Active, ROW, lanes_where};
+
+const BARRIER_FUEL: u64 = 4;
 
 /// Runs one instruction. False if it declines.
 type Routine = fn(&mut Machine<'_>, &Fast, &Active) -> bool;
 
 vectorised! {
-    /// Runs the current path until it reaches `limit`, has run `budget` instructions, or meets one that it declines.
+    /// Runs the current path until it reaches `limit`, has run `budget` instructions, waits at a barrier, or meets an
+    /// instruction that it declines.
     pub(crate) fn run(machine: &mut Machine<'_>, limit: u32, budget: u64) {
         match machine.launch.checks {
             _ if machine.shape.width > ROW => {}
@@ -48,27 +54,35 @@ fn run_stretches(machine: &mut Machine, limit: u32, budget: u64, checks: bool) {
     let (active, mut pc, mut left) = (Active::new(machine.path.mask as u32), machine.path.frame.pc, budget);
     while let Some(ahead) = reachable.get(pc as usize..) {
         let (start, mut ending) = (pc, None);
+        let has_marks = machine.warp.registers.has_marks;
         for fast in &ahead[..ahead.len().min(left as usize)] {
+            let follows_marks = checks && has_marks | fast.touches_blank;
             match fast.form {
-                _ if checks && reads_unset(machine, fast, active.mask) => break,
-                Form::Plain(routine) if runs(machine, routine, fast, &active, checks) => pc += 1,
+                _ if follows_marks && reads_unset(machine, fast, active.mask) => break,
+                Form::Plain(routine) if runs(machine, routine, fast, &active, follows_marks) => pc += 1,
                 Form::Plain(_) | Form::Slow => break,
-                Form::Guarded(_) | Form::Branch(_) => {
+                Form::Guarded(_) | Form::Branch(_) | Form::Barrier(_) => {
                     ending = Some(fast);
                     break;
                 }
             }
         }
-        machine.count(start..pc, active.mask.count_ones());
+        if pc > start {
+            machine.count(start..pc, active.mask.count_ones());
+        }
         left -= u64::from(pc - start);
-        let Some(next) = ending.and_then(|fast| end_stretch(machine, fast, active.mask, checks)) else { break };
+        let Some(fast) = ending else { break };
+        let Some(next) = end_stretch(machine, fast, active.mask, checks) else { break };
         (pc, left) = (next, left - 1);
+        if !machine.path.is_runnable() {
+            break;
+        }
     }
     machine.path.frame.pc = pc;
     machine.outcome.instructions += budget - left;
 }
 
-/// Runs a branch or a guarded instruction, and gives the next one.
+/// Runs a branch, a barrier or a guarded instruction, and gives the next one.
 #[inline(always)]
 fn end_stretch(machine: &mut Machine, fast: &Fast, lanes: u32, checks: bool) -> Option<u32> {
     let mut mask = lanes;
@@ -79,6 +93,11 @@ fn end_stretch(machine: &mut Machine, fast: &Fast, lanes: u32, checks: bool) -> 
     let next = match fast.form {
         _ if mask == 0 => return Some(fast.pc + 1),
         Form::Branch(target) if mask == lanes => target,
+        Form::Barrier(id) if mask == lanes => {
+            machine.path.wait = Wait::Barrier { id: id.into(), threads: 0 };
+            machine.budget.surcharge += BARRIER_FUEL;
+            fast.pc
+        }
         Form::Guarded(routine) if runs(machine, routine, fast, &Active::new(mask), checks) => fast.pc + 1,
         _ => return None,
     };

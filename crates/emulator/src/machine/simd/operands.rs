@@ -1,9 +1,8 @@
 //! A frame's rows, as one instruction sees them. A 64-bit value is two rows, its low and high words.
 
 use super::code::Fast;
-use super::rows::{Active, Wide};
 use crate::machine::Machine;
-use crate::machine::registers::Row;
+use crate::row::{Active, Row, Wide};
 
 /// A [`super::Routine`] that needs only its operands. It must be written inside a `vectorised!` function.
 macro_rules! routine {

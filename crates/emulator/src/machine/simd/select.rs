@@ -1,11 +1,13 @@
 //! Picks the routine for each instruction that has one.
 
-use warpdiff_isa::{Operation, Type};
+use std::cmp::Ordering;
+
+use warpdiff_isa::{Operation, Primitive, Relation, Rounding, Type};
 
 use super::arithmetic::{self, Function};
-use super::float::{self, Conversion, Float, Relation};
-use super::{Routine, lanewise, memory, warp};
-use crate::program::ir::{Collective, Instruction, Op, Register, Source, Special, Strength};
+use super::float::{self, Conversion, Float, Outcomes};
+use super::{Routine, copies, lanewise, matrix, memory, warp};
+use crate::program::ir::{AsyncCopy, Collective, Instruction, Op, Register, Source, Special, Strength};
 use crate::value::low_bits;
 
 /// Whether the source is an immediate, which is then cut to size, or a bare register of just that size.
@@ -51,6 +53,14 @@ pub(super) fn routine(instruction: &Instruction, sources: &mut Vec<Source>) -> O
             },
             [] | [Register { bits: 1 | 32, .. }],
         ) => instruction.sources.last().is_some_and(|named| is_bare(named, 32)).then(|| warp::routine(&instruction.op)),
+        (Op::Collective { kind: Collective::Matrix(kind), .. }, _) => {
+            let is_plain =
+                instruction.sources.iter().all(|source| !source.inverted) && results.iter().all(|it| it.bits == 32);
+            matrix::routine(kind, &instruction.sources).filter(|_| is_plain)
+        }
+        (Op::Copy(AsyncCopy::Start { .. }), _) if sources.iter().all(|it| !it.inverted) && is_bare(&sources[2], 1) => {
+            Some(copies::routine())
+        }
         (Op::Move(ty), [result]) if result.bits == ty.bits() && fits(&mut sources[0], ty.bits()) => {
             compute(if ty.bits() == 64 { Function::Move64 } else { Function::Move })
         }
@@ -78,144 +88,145 @@ fn vector_form(instruction: &Instruction, operation: &Operation, sources: &mut V
     if instruction.sources.len() > 3 || operation.reads_carry() {
         return None;
     }
-    let parts: Vec<_> = instruction.opcode.split('.').collect();
-    if let Some(function) = resize(&parts, operation, result, sources) {
-        return Some(arithmetic::routine(function));
+    let (primitive, flush) = operation.primitive()?;
+    let (from, to) = (operation.sources()[0], operation.results()[0]);
+    let has_floats = from.is_float() || to.is_float();
+    if result.bits != to.bits() {
+        return None;
     }
-    let fit = sources.iter_mut().zip(operation.sources()).all(|(source, ty)| fits(source, ty.bits()));
-    match (operation.sources()[0], operation.results()[0]) {
-        (_, to) if !fit || result.bits != to.bits() => None,
-        (from, to) if from.is_float() || to.is_float() => float(&parts, sources),
-        (from, _) => integer(&parts, from, sources).map(arithmetic::routine),
+    if let (Primitive::Convert(_), false) = (primitive, has_floats) {
+        return resize(from, to, sources).map(arithmetic::routine);
+    }
+    if !sources.iter_mut().zip(operation.sources()).all(|(source, ty)| fits(source, ty.bits())) {
+        return None;
+    }
+    match primitive {
+        Primitive::Select => {
+            Some(arithmetic::routine(if to.bits() == 64 { Function::Select64 } else { Function::Select }))
+        }
+        _ if has_floats => float(primitive, flush, from, to, sources),
+        _ => integer(primitive, from, to, sources).map(arithmetic::routine),
     }
 }
 
 /// `cvt` between integers, whose registers may be wider than their types.
-fn resize(parts: &[&str], operation: &Operation, result: Register, sources: &mut Vec<Source>) -> Option<Function> {
-    let (["cvt", _, _], &[from], &[to]) = (parts, operation.sources(), operation.results()) else { return None };
-    let is_plain = !from.is_float() && !to.is_float() && result.bits == to.bits() && is_bare(&sources[0], from.bits());
-    if !is_plain || from.bits() == 64 && to.bits() == 64 {
+fn resize(from: Type, to: Type, sources: &mut Vec<Source>) -> Option<Function> {
+    if !is_bare(&sources[0], from.bits()) || from.bits() == 64 && to.bits() == 64 {
         return None;
     }
-    let spare = 32 - from.bits().min(32);
+    let (spare, signed) = (32 - from.bits().min(32), from.is_signed());
     sources.extend([spare.into(), low_bits(to.bits())].map(Source::immediate));
-    Some(if to.bits() == 64 {
-        Function::Widen { signed: from.is_signed() }
-    } else {
-        Function::Resize { signed: from.is_signed() }
-    })
+    Some(if to.bits() == 64 { Function::Widen { signed } } else { Function::Resize { signed } })
 }
 
-fn integer(parts: &[&str], ty: Type, sources: &mut Vec<Source>) -> Option<Function> {
-    use Function::*;
+fn integer(primitive: Primitive, ty: Type, to: Type, sources: &mut Vec<Source>) -> Option<Function> {
+    use Primitive::*;
     let (bits, signed) = (ty.bits(), ty.is_signed());
-    let (_, name) = parts.split_last().filter(|_| ty.lanes() == 1)?;
-    match name {
-        ["not"] => sources.push(Source::immediate(low_bits(bits))),
-        ["neg"] => sources.insert(0, Source::immediate(0)),
-        ["setp", relation] => return comparison(relation, ty, sources),
+    match primitive {
+        Not => sources.push(Source::immediate(low_bits(bits))),
+        Negate => sources.insert(0, Source::immediate(0)),
+        Compare(relation) => return Some(comparison(relation, ty, sources)),
         _ => {}
     }
-    Some(match (name, bits) {
-        (["cvta", ..] | ["add"], 64) => Add64,
-        (["sub" | "neg"], 64) => Subtract64,
-        (["mul" | "mad", "lo"], 64) => MultiplyAdd64,
-        (["and"], 64) => And64,
-        (["or"], 64) => Or64,
-        (["xor" | "not"], 64) => Xor64,
-        (["shl"], 64) => ShiftLeft64,
-        (["shr"], 64) => ShiftRight64 { signed },
-        (["selp"], 64) => Select64,
-        (["and"], _) => And,
-        (["or"], _) => Or,
-        (["xor" | "not"], _) => Xor,
-        (["selp"], _) => Select,
-        (["add"], 32) => Add,
-        (["sub" | "neg"], 32) => Subtract,
-        (["mul" | "mad", "lo"], 32) => MultiplyAdd,
-        (["mul", "hi"], 32) => MultiplyHigh { signed },
-        (["mul" | "mad", "wide"], 32) => MultiplyWide { signed },
-        (["div"], 32) => Divide { signed, remainder: false },
-        (["rem"], 32) => Divide { signed, remainder: true },
-        (["min"], 32) => Least { signed },
-        (["max"], 32) => Greatest { signed },
-        (["abs"], 32) => Magnitude,
-        (["shl"], 32) => ShiftLeft,
-        (["shr"], 32) => ShiftRight { signed },
-        (["shf", side, "wrap"], 32) => Funnel { left: *side == "l" },
-        (["popc"], 32) => CountOnes,
+    Some(match (primitive, bits) {
+        (Add, 64) => Function::Add64,
+        (Subtract | Negate, 64) => Function::Subtract64,
+        (Multiply, 64) => Function::MultiplyAdd64,
+        (And, 64) => Function::And64,
+        (Or, 64) => Function::Or64,
+        (Xor | Not, 64) => Function::Xor64,
+        (ShiftLeft, 64) => Function::ShiftLeft64,
+        (ShiftRight, 64) => Function::ShiftRight64 { signed },
+        (And, _) => Function::And,
+        (Or, _) => Function::Or,
+        (Xor | Not, _) => Function::Xor,
+        (Add, 32) => Function::Add,
+        (Subtract | Negate, 32) => Function::Subtract,
+        (Multiply, 32) if to.bits() == 64 => Function::MultiplyWide { signed },
+        (Multiply, 32) => Function::MultiplyAdd,
+        (MultiplyHigh, 32) => Function::MultiplyHigh { signed },
+        (Divide | Remainder, 32) => Function::Divide { signed, remainder: primitive == Remainder },
+        (Least, 32) => Function::Least { signed },
+        (Greatest, 32) => Function::Greatest { signed },
+        (Magnitude, 32) => Function::Magnitude,
+        (ShiftLeft, 32) => Function::ShiftLeft,
+        (ShiftRight, 32) => Function::ShiftRight { signed },
+        (Funnel { left }, 32) => Function::Funnel { left },
+        (CountOnes, 32) => Function::CountOnes,
+        (Field, 32) => Function::Field { signed },
         _ => return None,
     })
 }
 
 /// Each relation is `==` or `<`, perhaps swapped and perhaps inverted.
-fn comparison(relation: &str, ty: Type, sources: &mut Vec<Source>) -> Option<Function> {
-    let (is_equality, swapped, inverted) = match relation {
-        "eq" => (true, false, false),
-        "ne" => (true, false, true),
-        "lt" | "lo" => (false, false, false),
-        "ge" | "hs" => (false, false, true),
-        "gt" | "hi" => (false, true, false),
-        "le" | "ls" => (false, true, true),
-        _ => return None,
-    };
-    if swapped {
+fn comparison(relation: Relation, ty: Type, sources: &mut Vec<Source>) -> Function {
+    let [less, equal, greater] =
+        [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|it| relation.holds(Some(it)));
+    let is_equality = less == greater;
+    if !is_equality && less == equal {
         sources.reverse();
     }
-    sources.push(Source::immediate(inverted.into()));
-    Some(match (is_equality, ty.bits(), ty.is_signed()) {
+    sources.push(Source::immediate((equal != is_equality).into()));
+    match (is_equality, ty.bits(), ty.is_signed()) {
         (true, 64, _) => Function::Equal64,
         (true, ..) => Function::Equal,
         (false, 64, signed) => Function::Less64 { signed },
         (false, 16, true) => Function::LessSigned16,
         (false, _, signed) => Function::Less { signed },
-    })
+    }
 }
 
-fn float(parts: &[&str], sources: &mut Vec<Source>) -> Option<Routine> {
-    use Float::*;
+fn float(primitive: Primitive, flush: bool, from: Type, to: Type, sources: &mut Vec<Source>) -> Option<Routine> {
+    use Rounding::{Down, NearestEven, TowardZero};
+    use Type::{Bf16, Bf16x2, F16, F16x2, F32, F64, S32, U32};
     let convert = |conversion| Some(float::conversion(conversion));
-    let flush = parts.contains(&"ftz");
-    let parts: Vec<_> = parts.iter().copied().filter(|part| *part != "ftz").collect();
-    let (&ty, name) = parts.split_last()?;
-    let operation = match name {
-        ["selp"] => return Some(arithmetic::routine(if ty == "f64" { Function::Select64 } else { Function::Select })),
-        ["cvt", "rn", "f32"] if ty == "s32" || ty == "u32" => {
-            return convert(Conversion::SingleFromInteger { signed: ty == "s32" });
+    let operation = match primitive {
+        Primitive::Convert(rounding) => match (to, from, rounding) {
+            (F32, S32 | U32, Some(NearestEven)) => {
+                return convert(Conversion::SingleFromInteger { signed: from == S32 });
+            }
+            (F64, F32, None) if !flush => return convert(Conversion::ToDouble),
+            (F32, F64, Some(NearestEven)) if !flush => return convert(Conversion::ToSingle),
+            (F64, S32, Some(NearestEven)) => return convert(Conversion::DoubleFromInteger),
+            (F32, F16, None) => return convert(Conversion::SingleFromHalf),
+            (F32, Bf16, None) if !flush => return convert(Conversion::SingleFromBf16),
+            (F16 | F16x2 | Bf16 | Bf16x2, F32, Some(NearestEven)) if !flush => {
+                // A pair has its first source in its upper half.
+                sources.reverse();
+                return convert(if to.element() == F16 { Conversion::ToHalves } else { Conversion::ToBf16s });
+            }
+            (S32, F32, Some(NearestEven | TowardZero)) => Float::ToInteger { nearest: rounding == Some(NearestEven) },
+            (_, _, Some(NearestEven)) if to == from => Float::Round,
+            (_, _, Some(TowardZero)) if to == from => Float::Truncate,
+            (_, _, Some(Down)) if to == from => Float::Floor,
+            _ => return None,
+        },
+        Primitive::Compare(relation) => {
+            sources.push(Source::immediate(Outcomes::of(relation).0.into()));
+            Float::Compare
         }
-        ["cvt", "f64"] if ty == "f32" && !flush => return convert(Conversion::ToDouble),
-        ["cvt", "rn", "f32"] if ty == "f64" && !flush => return convert(Conversion::ToSingle),
-        ["cvt", "rn", "f64"] if ty == "s32" => return convert(Conversion::DoubleFromInteger),
-        ["cvt", "rzi", "s32"] if ty == "f32" => ToInteger { nearest: false },
-        ["cvt", "rni", "s32"] if ty == "f32" => ToInteger { nearest: true },
-        ["cvt", "rni", to] if *to == ty => Round,
-        ["cvt", "rzi", to] if *to == ty => Truncate,
-        ["cvt", "rmi", to] if *to == ty => Floor,
-        ["cvt", "sat", "f32"] if ty == "f32" => Saturate,
-        ["setp", relation] => {
-            sources.push(Source::immediate(Relation::named(relation)?.0.into()));
-            Compare
-        }
-        ["add"] | ["add", "rn"] => Add,
-        ["sub"] | ["sub", "rn"] => Subtract,
-        ["mul"] | ["mul", "rn"] => Multiply,
-        ["fma", "rn"] => MultiplyAdd,
-        ["fma", "rm"] => MultiplyAddDown,
-        ["div", "rn"] => Divide,
-        ["rcp", "rn"] if ty == "f32" => {
+        Primitive::Reciprocal if from == F32 => {
             sources.insert(0, Source::immediate(1f32.to_bits().into()));
-            Divide
+            Float::Divide
         }
-        ["sqrt", "rn"] => SquareRoot,
-        ["neg"] => Negate,
-        ["abs"] => Magnitude,
-        ["min"] if sources.len() == 2 => Least,
-        ["max"] if sources.len() == 2 => Greatest,
+        Primitive::Approximate if from == F32 => return Some(lanewise::approximate),
+        Primitive::Saturate => Float::Saturate,
+        Primitive::Add => Float::Add,
+        Primitive::Subtract => Float::Subtract,
+        Primitive::Multiply if sources.len() == 2 => Float::Multiply,
+        Primitive::Multiply => Float::MultiplyAdd,
+        Primitive::MultiplyAddDown => Float::MultiplyAddDown,
+        Primitive::Divide => Float::Divide,
+        Primitive::SquareRoot => Float::SquareRoot,
+        Primitive::Negate => Float::Negate,
+        Primitive::Magnitude => Float::Magnitude,
+        Primitive::Least => Float::Least,
+        Primitive::Greatest => Float::Greatest,
         _ => return None,
     };
-    match ty {
-        "f32" => Some(float::single(operation, flush)),
-        "f64" if !flush => float::double(operation),
+    match from {
+        F32 => Some(float::single(operation, flush)),
+        F64 if !flush => float::double(operation),
         _ => None,
     }
 }

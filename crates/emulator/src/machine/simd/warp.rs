@@ -1,15 +1,16 @@
 //! Special registers, and shuffles and votes in which the whole warp takes part.
 
+use warpdiff_isa::vectorised;
+
 use super::Routine;
 use super::code::Fast;
 use super::memory::half;
 use super::operands::Operands;
-use super::rows::{Active, LANE_NUMBERS, all_bits, each};
 use crate::event::SyncEvent;
-use crate::machine::registers::{ROW, Row};
 use crate::machine::{Machine, shuffle_source};
 use crate::memory::address::STACK_START;
 use crate::program::ir::{Collective, Instruction, Op, Shuffle, Special};
+use crate::row::{Active, LANE_NUMBERS, ROW, Row, all_bits, each};
 
 vectorised! {
     pub(super) fn routine(op: &Op) -> Routine {

@@ -1,30 +1,24 @@
 //! Loops over the lanes of a row: plain Rust, which the compiler vectorises for the function that it is inlined into.
 
-use crate::machine::registers::{ROW, Row};
+use warpdiff_isa::vectorised;
 
-/// Compiles a function, with the closures in it, for AVX-512, for AVX2 and for any processor. One is chosen at run time.
-macro_rules! vectorised {
-    ($function:item) => {
-        #[multiversion::multiversion(targets(
-                            // VBMI2 leaves out the first processors with AVX-512, which slow their clocks to run it.
-                            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
-                            "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
-                        ))]
-        $function
-    };
-}
+pub(crate) const ROW: usize = 32;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(align(64))]
+pub(crate) struct Row(pub [u32; ROW]);
 
 /// Evaluates an expression in each lane of some rows, which it knows by their own names.
 macro_rules! lanewise {
     ($($row:ident),* => $value:expr) => {
-        $crate::machine::simd::rows::each(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
+        $crate::row::each(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
     };
 }
 
 /// As `lanewise`, for a 64-bit value.
 macro_rules! widely {
     ($($row:ident),* => $value:expr) => {
-        $crate::machine::simd::rows::Wide::new(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
+        $crate::row::Wide::new(#[inline(always)] |lane| { $(let $row = $row.0[lane];)* $value })
     };
 }
 
@@ -36,7 +30,7 @@ macro_rules! in_any_lane {
 }
 
 #[inline(always)]
-pub(super) fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] {
+pub(crate) fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] {
     let mut lanes = [T::default(); ROW];
     for (lane, slot) in lanes.iter_mut().enumerate() {
         *slot = value(lane);
@@ -45,12 +39,12 @@ pub(super) fn filled<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; ROW] 
 }
 
 #[inline(always)]
-pub(super) fn each(value: impl Fn(usize) -> u32) -> Row {
+pub(crate) fn each(value: impl Fn(usize) -> u32) -> Row {
     Row(filled(value))
 }
 
 /// A 64-bit value in each lane.
-pub(super) struct Wide(pub [u64; ROW]);
+pub(crate) struct Wide(pub [u64; ROW]);
 
 impl Wide {
     #[inline(always)]
@@ -61,7 +55,7 @@ impl Wide {
 
 /// The bits that are set in any lane.
 #[inline(always)]
-pub(super) fn all_bits(value: impl Fn(usize) -> u32) -> u32 {
+pub(crate) fn all_bits(value: impl Fn(usize) -> u32) -> u32 {
     let mut all = 0;
     for lane in 0..ROW {
         all |= value(lane);
@@ -74,7 +68,7 @@ fn spread(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
-pub(super) static LANE_NUMBERS: Row = numbered(false);
+pub(crate) static LANE_NUMBERS: Row = numbered(false);
 static LANE_BITS: Row = numbered(true);
 
 const fn numbered(as_bits: bool) -> Row {
@@ -94,7 +88,7 @@ fn lane_bits() -> &'static Row {
 
 /// The lanes for which `test` holds.
 #[inline(always)]
-pub(super) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
+pub(crate) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
     let bits = lane_bits();
     all_bits(
         #[inline(always)]
@@ -103,7 +97,7 @@ pub(super) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
 }
 
 /// The lanes that run an instruction.
-pub(super) struct Active {
+pub(crate) struct Active {
     pub mask: u32,
     /// All ones in each of them.
     pub row: Row,
@@ -127,6 +121,9 @@ impl Active {
     /// Leaves the other lanes as they are.
     #[inline(always)]
     pub fn write(&self, into: &mut Row, new: &Row) {
+        if self.mask == u32::MAX {
+            return *into = *new;
+        }
         let (old, taken) = (&*into, &self.row);
         *into = lanewise!(old, new, taken => old ^ (old ^ new) & taken);
     }
