@@ -62,10 +62,15 @@ fn an_environment_is_fetched_pinned_swept_and_removed() {
     assert_eq!(swept["cells"][1]["packages"], json!({ "answer": "1.10" }));
     assert!(each(&swept, "cells", "error")[0].ends_with("`warpdiff env add mine --package answer==1.9` adds it"));
 
+    let bisected = report(home, "bisect bug.py --env mine --axis answer");
+    let boundary = &bisected["boundaries"][0];
+    assert_eq!([&boundary["from"], &boundary["to"], &boundary["change"]], ["1.9", "1.10", "broke"], "{bisected}");
     assert!(said(home, "env add mine --package answer==1.9").contains("also answer 1.9"));
     let swept = report(home, "run bug.py --env mine --package answer==1.9,1.10");
     let pinned = json!({ "answer": "1.9", "nvidia-cuda-runtime": "13.0.1", "old-part": "1.0" });
     assert_eq!(swept["environments"][0]["packages"], pinned);
+    assert_eq!([&swept["cause"], &swept["depends_on"][0]], ["package", "answer"], "{}", swept["summary"]);
+    assert_eq!(swept["findings"][0]["line"], 2);
 
     let python = home.join("store/environments/mine/venv");
     said(home, &format!("env add --no-compile --path {}", python.display()));

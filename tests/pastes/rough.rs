@@ -84,3 +84,12 @@ fn a_text_with_no_kernel_is_told_so() {
         assert!(said.contains("no `__global__` function"), "{said}");
     }
 }
+
+#[test]
+fn a_script_that_is_not_whole_leaves_its_kernel_to_run_alone() {
+    let script =
+        format!("import numpy\nsource = \"\"\"\n{MARK}\"\"\"\nRawKernel(source, 'mark')((1,), (16,), (seen,))");
+    let report = on_one_build(&format!("It crashes:\n```\n{script}\n```"));
+    assert!(mends(&report).contains("so its kernel `mark` was run alone"), "{}", report["summary"]);
+    assert_eq!(report["cells"][0]["block"][0], 16);
+}

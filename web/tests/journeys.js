@@ -47,6 +47,22 @@ test("a compile error is shown on its line, and in the editor's gutter", () =>
     assert.match(await page.locator(".cm-line:has(.cm-lintRange-error)").innerText(), /z\[i\]/);
   }));
 
+test("a script is pasted with its traceback, and gets its finding on its Python line", () =>
+  visit(async (page) => {
+    await page.goto("/");
+    await paste(page, `${read("tests/pastes/samples/cupy_reverse.py")}Traceback (most recent call last):\n  ...`);
+    await page.getByRole("heading", { name: "A Python script" }).waitFor();
+    await page.getByRole("tab", { name: "reference.cpp" }).waitFor({ state: "hidden" });
+    assert.doesNotMatch(await page.locator("#settings").innerText(), /Block sizes|Compiler flags/);
+    await page.keyboard.press("Control+Enter");
+    assert.match(await outcome(page), /Reproduced[\s\S]*the source/);
+    assert.match(await page.locator("#L11 + .note").innerText(), /race/i);
+    assert.equal(await page.locator("#L1 .keyword").first().innerText(), "import");
+    assert.match(await page.locator("#grounds").innerText(), /Python 3[\d.]+, .*cupy/);
+    await press(page, "Capture a launch");
+    await page.getByRole("button", { name: "Capture" }).first().waitFor();
+  }));
+
 test("a fault under a guess is inconclusive until one click confirms it", () =>
   visit(async (page) => {
     await page.goto("/");
