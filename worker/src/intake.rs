@@ -69,7 +69,9 @@ fn why_unjudged(report: &Report) -> Option<String> {
     cells.find_map(|cell| {
         let error = cell.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
         match cell.status {
-            Status::CompileError => Some(format!("The script is not whole ({error})")),
+            Status::Skipped if let Some(why) = error.strip_prefix("the script is not whole: ") => {
+                Some(format!("The script is not whole ({why})"))
+            }
             Status::Unsupported if error.contains("pycuda") => {
                 Some("The environment has no PyCUDA for the script".to_owned())
             }

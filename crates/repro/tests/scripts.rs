@@ -90,10 +90,9 @@ fn an_exception_is_marked_on_its_line_and_takes_no_further_run() {
 }
 
 #[test]
-fn a_fragment_or_a_script_that_launches_nothing_has_no_verdict() {
-    for run in [raises("NameError: name 'n' is not defined"), Execution { launches: Vec::new(), ..prints("") }] {
-        assert_eq!(judge(json!({}), EMULATOR, |_| run.clone()).0.verdict, Verdict::Inconclusive);
-    }
+fn only_a_script_that_launches_something_is_cleared() {
+    let idle = Execution { launches: Vec::new(), ..prints("") };
+    assert_eq!(judge(json!({}), EMULATOR, |_| idle.clone()).0.verdict, Verdict::Inconclusive);
     let (report, runs) = judge(json!({}), EMULATOR, |_| prints("1"));
     assert_eq!((report.verdict, runs), (Verdict::NotReproduced, 1));
 }

@@ -6,17 +6,21 @@ use crate::cpp::tokens::{Kind, Token};
 pub const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
 
+const MAX_PATH: usize = 200;
+const MAX_MODULES: usize = 2000;
+
 /// Paths from its own folder: those of the modules that it imports, and each string that looks like a file's name.
 pub fn paths_named(script: &str) -> Vec<String> {
     let tokens = lex::python(script);
     let statements = tokens.split(|token| token.kind == Kind::Newline || token.text == ";" || token.text == ":");
-    let modules = statements.flat_map(imported).flat_map(|module| {
-        let packages = module.match_indices('/').map(|(end, _)| end).chain([module.len()]).take(16);
-        packages
-            .flat_map(|end| [".py", "/__init__.py"].map(|tail| format!("{}{tail}", &module[..end])))
-            .collect::<Vec<_>>()
-    });
-    let strings = tokens.iter().filter(|token| token.kind == Kind::Literal && token.text.len() < 200);
+    let modules =
+        statements.flat_map(imported).filter(|module| module.len() < MAX_PATH).take(MAX_MODULES).flat_map(|module| {
+            let packages = module.match_indices('/').map(|(end, _)| end).chain([module.len()]).take(16);
+            packages
+                .flat_map(|end| [".py", "/__init__.py"].map(|tail| format!("{}{tail}", &module[..end])))
+                .collect::<Vec<_>>()
+        });
+    let strings = tokens.iter().filter(|token| token.kind == Kind::Literal && token.text.len() < MAX_PATH);
     let strings = strings
         .map(|token| token.text.trim_start_matches(['r', 'R']).trim_matches(['"', '\'']).trim_start_matches("./"));
     let is_visible_file = |name: &&str| name.contains('.') && name.split('/').all(|part| !part.starts_with('.'));
@@ -31,7 +35,7 @@ fn imported(statement: &[Token]) -> Vec<String> {
     };
     let Some(at) = statement.iter().position(|token| token.text == "import") else { return Vec::new() };
     let from = if statement[0].text == "from" { path(&statement[1..at]) + "/" } else { String::new() };
-    let names = statement[at + 1..].split(|token| token.text == ",");
+    let names = statement[at + 1..].split(|token| token.text == ",").filter(|_| from.len() < MAX_PATH);
     names.map(|name| format!("{from}{}", path(name)).trim_matches('/').to_owned()).collect()
 }
 

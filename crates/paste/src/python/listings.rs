@@ -14,8 +14,8 @@ use crate::text::markdown::{self, Listing};
 const LANGUAGES: &str =
     "python python3 py py3 pycon ipython ipython3 console shell bash sh text txt plaintext triton cuda";
 
-/// From a listing to its code.
-type Reader<'a> = &'a dyn Fn(&str, &mut Notes) -> String;
+/// From a listing and the number of its first line to its code.
+type Reader<'a> = &'a dyn Fn(&str, u32, &mut Notes) -> String;
 
 /// The text with all but the script blanked. None if no listing has one.
 pub(super) fn code(text: &str, read: Reader, notes: &mut Notes) -> Option<String> {
@@ -28,18 +28,21 @@ pub(super) fn code(text: &str, read: Reader, notes: &mut Notes) -> Option<String
         return None;
     }
     listings.retain(|listing| listing.language.is_empty() || among(&listing.language, LANGUAGES));
-    let summaries: Vec<Summary> = listings.iter().map(|it| Summary::of(&read(&it.text, &mut Notes::new("")))).collect();
+    let summaries: Vec<Summary> =
+        listings.iter().map(|it| Summary::of(&read(&it.text, it.line, &mut Notes::new("")))).collect();
     let chosen = choose(&summaries)?;
-    let mut kept = String::new();
+    let (mut kept, mut next_line) = (String::new(), 1);
     for (at, Listing { line, text, .. }) in listings.iter().enumerate() {
-        let place = lines(*line, line + text.matches('\n').count() as u32 - 1);
+        let end = line + text.matches('\n').count() as u32;
+        let place = lines(*line, end - 1);
         if chosen.contains(&at) {
             notes.add(
                 *line,
                 format!("Took the code between Markdown's fences on {place}, without the prose around it."),
             );
-            let code = read(&("\n".repeat(*line as usize - 1) + text), notes);
-            kept += code.get(kept.matches('\n').count()..).unwrap_or_default();
+            kept += &"\n".repeat(line.saturating_sub(next_line) as usize);
+            kept += &read(text, *line, notes);
+            next_line = end;
         } else if summaries[at].has_kernel || summaries[at].has_import {
             notes.add(*line, format!("Left out the other listing on {place}. To run it, paste it alone."));
         }

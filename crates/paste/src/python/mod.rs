@@ -45,8 +45,9 @@ impl Script {
             text = prose::without_margin(text, notes);
         }
         let text = plain_spaces(text, notes);
-        let bare = |text: &str, notes: &mut Notes| statements::code(&transcript::code(text, notes), notes);
-        let code = listings::code(&text, &bare, notes).unwrap_or_else(|| bare(&text, notes));
+        let bare =
+            |text: &str, line, notes: &mut Notes| statements::code(&transcript::code(text, line, notes), line, notes);
+        let code = listings::code(&text, &bare, notes).unwrap_or_else(|| bare(&text, 1, notes));
         let kept = code.split('\n').chain(std::iter::repeat(""));
         let prose = text.split('\n').zip(kept).filter(|(_, kept)| kept.trim().is_empty()).map(|(line, _)| line);
         let prose = prose.collect::<Vec<_>>().join("\n");

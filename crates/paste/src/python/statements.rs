@@ -15,6 +15,8 @@ use crate::edit::{Notes, lines};
 const OUTPUT_WORDS: [&str; 9] =
     ["traceback", "error", "output", "result", "expected", "prints", "version", "environment", "$ "];
 
+const TYPES: &str = "bool bytes dict float int list object set str tuple type";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
     Statement,
@@ -48,12 +50,16 @@ fn classify(line: &str, so_far: &Summary) -> Line {
     let (second, last, runs_on) = (tokens.text(1), tokens.text(tokens.len() - 1), juxtapositions(tokens));
     let assignment =
         tokens.outer().find(|&at| tokens[at].text.ends_with('=') && !among(tokens[at].text, "== != <= >="));
-    let is_label =
-        second == ":" && (first.text.contains(char::is_lowercase) && first.text.starts_with(char::is_uppercase));
+    let is_known = |token: &Token| so_far.names.contains(token.text);
+    let is_message = first.text.ends_with("Error") || first.text.ends_with("Warning") || runs_on > 0;
+    let is_label = second == ":" && is_message;
+    let is_annotation =
+        second == ":" && !is_message && tokens.get(2).is_some_and(|it| is_known(it) || among(it.text, TYPES));
     let assigns = assignment.is_some_and(|at| juxtapositions(&tokens[..at]) == 0) && !is_label;
     let is_prose = match first.kind {
         Kind::Word if among(first.text, "match type") && (last == ":" || assignment.is_some()) => runs_on > 1,
         Kind::Word if !is_name(first) => runs_on > usize::from(last == ":") && !among(first.text, "def class"),
+        Kind::Word if is_annotation => false,
         // As in `CUDA_LAUNCH_BLOCKING=1 python bug.py`.
         Kind::Word if assigns => {
             runs_on > 0 && tokens.iter().any(|token| token.text.starts_with("python") || token.text == "pytest")
@@ -65,16 +71,22 @@ fn classify(line: &str, so_far: &Summary) -> Line {
             true
         }
         Kind::Word if among(second, "( [ .") && tokens[1].start == first.range().end && last != "." => {
-            let is_known = so_far.names.contains(first.text) || first.text == "print";
+            let is_known = is_known(first) || first.text == "print";
             if !is_known && among(first.text, "tensor array") && second == "(" {
                 return Line::Stray;
             }
             runs_on > 0 && (second != "(" || !is_known) && !among(last, ") , (")
-                || second == "." && tokens.has(":") && !tokens.has("(")
+                || second == "." && tokens.find(":").is_some() && !tokens.has("(")
         }
-        Kind::Word if runs_on > 0 || among(last, ": . ! ? )") && second != "(" => first.text != "print",
-        Kind::Word if !so_far.names.contains(first.text) && !tokens.has("(") => return Line::Stray,
+        Kind::Word if runs_on > 0 || among(last, ": . ! ?") || second == ":" && last == ")" => first.text != "print",
+        Kind::Word if !is_known(first) && !tokens.has("(") => return Line::Stray,
         Kind::Word | Kind::Literal => runs_on > 1,
+        _ if (first.kind == Kind::Number || among(first.text, "~ - +"))
+            && runs_on == 0
+            && tokens.iter().any(is_known) =>
+        {
+            false
+        }
         _ if among(first.text, "% !") => return Line::Stray,
         _ if among(first.text, "( [ { @") || first.text == "*" && assigns => runs_on > 0,
         // A script with a gap in it is kept as it is, and fails where the gap matters.
@@ -132,8 +144,8 @@ impl Gap {
 }
 
 /// The text with all else blanked, and without the margin by which the whole script is indented.
-pub(super) fn code(text: &str, notes: &mut Notes) -> String {
-    let (mut code, mut so_far, mut rest, mut number) = (String::new(), Summary::default(), text, 1);
+pub(super) fn code(text: &str, first_line: u32, notes: &mut Notes) -> String {
+    let (mut code, mut so_far, mut rest, mut number) = (String::new(), Summary::default(), text, first_line);
     let (mut margin, mut gap): (Option<&str>, Option<Gap>) = (None, None);
     while !rest.is_empty() {
         let line = rest.split_inclusive('\n').next().unwrap_or(rest);

@@ -19,7 +19,7 @@ fn numbered(first: usize, code: &str) -> Vec<String> {
 #[test]
 fn python_that_runs_is_left_as_it_is() {
     let script = "#!/usr/bin/env python\n\"\"\"Here is how:\n```\n>>> import cupy\n```\nthat’s all\"\"\"\nimport cupy as cp\n\
-        match cp:\n    case 1: pass\ntype X = int\nN: int = 3\n(a, b), *c = f(\n1)\nprint(f\"{d[\"k\"]} &lt;\", 'a' 'b')\na\n\
+        match cp:\n    case 1: pass\ntype X = int\nN: int = 3\nTile: Alias = list[\nint]\nv: str\ncp.r_[1:2]\n1 < N\n__name__ == 'a' and f()\n(a, b), *c = f(\n1)\nprint(f\"{d[\"k\"]} &lt;\", 'a' 'b')\na\n\
         if a: b()\nelse:\n\n  # don't\n  pass\nx = 1 + \\\n2\n@cp.fuse()\nasync def g(): ...\nwith a as b: del c\n[f(i) for i in a]\n";
     let read = Script::read("post.txt", script).unwrap();
     assert_eq!((read.code.as_str(), read.mends), (script, Vec::new()));
@@ -33,6 +33,7 @@ fn prose_tracebacks_and_listings_of_packages_are_left_out() {
         "Output:\nx = tensor([1, 2])\nThanks!",
         "tensor([[1., 2.],\n        [3., 4.]])\n4950.0",
         "$ pip list\nPackage Version\n------- -------\ntorch 2.3.0",
+        "ValueError: n=3\nGPU: A100 (80GB)",
         "triton==2.3.0\nnumpy==1.26.4",
         "CUDA_LAUNCH_BLOCKING=1 python bug.py",
         "It works if I write it like this.\nimport triton\nk[(2,)](0)",

@@ -25,10 +25,10 @@ fn past_space(typed: &str) -> Option<&str> {
     typed.strip_prefix(' ').or(typed.is_empty().then_some(""))
 }
 
-/// A docstring's examples have prompts too, and a script may be followed by a session that tries it.
+/// Its line, from 0. A docstring's examples have prompts too, and a script may be followed by a session that tries it.
 fn first_prompt(text: &str) -> Option<u32> {
     let mut start = 0;
-    for (line, number) in text.split('\n').zip(1..) {
+    for (line, number) in text.split('\n').zip(0..) {
         if after_first_prompt(line).is_some() {
             let mut tokens = lex::python_tokens(text).take_while(|token| token.start < start);
             let is_quoted = tokens.any(|token| token.kind == Kind::Literal && token.range().end > start);
@@ -43,9 +43,9 @@ fn first_prompt(text: &str) -> Option<u32> {
 }
 
 /// What was typed, if the text is a session; else the text.
-pub(super) fn code(text: &str, notes: &mut Notes) -> String {
+pub(super) fn code(text: &str, first_line: u32, notes: &mut Notes) -> String {
     let Some(first) = first_prompt(text) else { return text.to_owned() };
-    notes.add(first, "Took what was typed in the Python session, without its prompts and answers.");
+    notes.add(first_line + first, "Took what was typed in the Python session, without its prompts and answers.");
     let mut follows_prompt = false;
     let typed = |line| {
         // An array's rows are cut short with `...` too.

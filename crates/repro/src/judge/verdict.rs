@@ -114,9 +114,6 @@ impl Inquiry<'_> {
         }
         if passing.is_empty() {
             return Some(match cells().find(|cell| cell.status == Status::CompileError) {
-                Some(cell) if self.repro.is_script() => {
-                    ("The script is damaged, or a part of it is missing.".to_owned(), reason(cell))
-                }
                 Some(cell) => ("It does not compile for any target.".to_owned(), reason(cell)),
                 None => {
                     let ran = cells().find(|cell| cell.status == Status::Skipped && cell.program.is_some());

@@ -6,11 +6,9 @@ use super::reference::Reference;
 use crate::judge::assess::Assessment;
 use crate::judge::plan::{Interleaving, Point, Trial};
 use crate::judge::{Inquiry, Pending};
-use crate::report::{Engine, Finding, FindingKind, Level, LineDifference, Mask, Status};
+use crate::report::{Engine, Finding, FindingKind, Level, LineDifference, Mask};
 use crate::{Packages, version_matches};
 
-/// What a compiler would have refused in C++: the script is damaged, or a part of it is missing.
-const MALFORMED: [&str; 4] = ["SyntaxError", "IndentationError", "TabError", "NameError"];
 const MAX_MESSAGE: usize = 400;
 
 impl<'a> Inquiry<'a> {
@@ -55,14 +53,9 @@ pub(super) fn mark_exception(assessment: &mut Assessment, run: &Execution) {
         return;
     }
     let name = exception_name(message);
-    let is_malformed = MALFORMED.contains(&name);
-    if is_malformed && assessment.error_finding().is_none() {
-        assessment.cell.status = Status::CompileError;
-    }
     let words = message.split_whitespace().collect::<Vec<_>>().join(" ");
     let words = words[..words.floor_char_boundary(MAX_MESSAGE)].to_owned();
-    let mend = if is_malformed { "give the whole script, as it was run" } else { "follow the cell's traceback" };
-    let finding = Finding::warning(FindingKind::Exception, Some(name), words, mend);
+    let finding = Finding::warning(FindingKind::Exception, Some(name), words, "follow the cell's traceback");
     assessment.findings.push(Finding { level: Level::Error, file: file.clone(), line: *line, ..finding });
 }
 
