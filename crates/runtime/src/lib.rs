@@ -36,7 +36,7 @@ pub static SOURCES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let mut sources = sources![
         "call.h", "capture.h", "clocks.cpp", "failures.h", "host.cpp", "journal.cpp", "journal.h", "observer.cpp",
         "records.h", "system.cpp", "include/helper_cuda.h",
-        "include/cuda_profiler_api.h", "include/nvToolsExt.h", "include/nvtx3/nvToolsExt.h",
+        "include/cuda_profiler_api.h", "include/nvtx/nvToolsExt.h", "include/nvtx/nvtx3/nvToolsExt.h",
         "emulated/actions.h", "emulated/cudart.h", "emulated/link.h", "emulated/mirrors.h", "emulated/runtime.cpp",
         "emulated/watchpoints.h", "emulated/driver.h", "emulated/nvrtc.h", "emulated/shim.h",
         "library/exports.h", "library/library.cpp", "library/process.h", "library/python.h", "library/registrations.h",

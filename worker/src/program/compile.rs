@@ -222,6 +222,11 @@ impl Builder<'_> {
         let folders: BTreeSet<&str> = folders.filter(is_plain).collect();
         args.extend(folders.iter().take(MAX_HEADER_FOLDERS).map(|it| format!("-Xcompiler=-idirafter,./{it}").into()));
         args.push(format!("-Xcompiler=-idirafter,.,-idirafter,{}", stand_ins.display()).into());
+        // CUB uses NVTX if it finds the header, and wants more of it than the stand-in has.
+        if self.repro.files().values().any(|file| file.text().contains("nvToolsExt.h")) {
+            args.push(format!("-Xcompiler=-idirafter,{}", stand_ins.join("nvtx").display()).into());
+            args.push("-DCCCL_DISABLE_NVTX".into());
+        }
         Ok(args)
     }
 
