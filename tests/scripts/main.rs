@@ -98,10 +98,10 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
     let (secrets, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let secret = secrets.path().join("another-job");
     fs::write(&secret, "swordfish").unwrap();
-    let reasons = ["`no_such_package`", "`weights.bin`", "sandbox refused", "sandbox", "runs `cat`", "$RANK"];
+    let reasons = ["`no_such_package`", "`weights.bin`", "sandbox refused", "sandbox", "runs `cat`", "$RANK", "need another"];
     let of_the_emulator = ["cuGraphicsUnregisterResource", "a second process"];
     let others = format!("{secret:?}, '{}'", listener.local_addr().unwrap().port());
-    let report = run(script("needs", 0..9, &others, "'sm_90'").path(), options);
+    let report = run(script("needs", 0..10, &others, "'sm_90'").path(), options);
     for (case, reason) in reasons.into_iter().chain(of_the_emulator).enumerate() {
         for (cell, _) in
             cells_at(&report, case).into_iter().filter(|(it, _)| case < reasons.len() || it["engine"] != "gpu")
@@ -109,7 +109,7 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
             assert!(cell["status"] == "unsupported" && cell["error"].as_str().unwrap().contains(reason), "{cell}");
         }
     }
-    assert!(cells_at(&report, 8).iter().all(|(cell, _)| cell["program"]["stdout"] == "42\n"));
+    assert!(cells_at(&report, 9).iter().all(|(cell, _)| cell["program"]["stdout"] == "42\n"));
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && !report.to_string().contains("swordfish"));
 }

@@ -93,8 +93,9 @@ impl Card {
             39 => self.threads_per_multiprocessor(),
             40 => self.vary(2, 3), // copy engines
             51 => 32,              // texture pitch alignment
-            75 => self.vary(sm / 10, (sm / 10).max(8) + 1),
-            76 => (sm + self.vary(0, 1)) % 10,
+            // The other card is a real one, since a script compiles for it, and differs in both digits.
+            75 => self.vary(sm / 10, if sm / 10 == 12 { 10 } else { 12 }),
+            76 => self.vary(sm % 10, if sm / 10 == 12 { 3 } else { (sm % 10 != 1).into() }),
             81 => limits.shared_per_block_opt_in + self.vary(self.reserved_shared(), 4096),
             82 => REGISTERS as u32,
             89 | 90 | 95 => (sm >= 60).into(), // concurrent managed access, preemption, cooperative launch

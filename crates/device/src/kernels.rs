@@ -150,7 +150,7 @@ impl Kernel {
             static_shared: self.code.static_shared,
             max_dynamic_shared: self.dynamic_shared_limit(card),
             max_threads: self.code.max_threads.unwrap_or(card.limits().threads_per_block).min(by_registers),
-            local_bytes: card.vary(0, 8),
+            local_bytes: self.usage.unwrap_or_default().frame + card.vary(0, 8),
             constant_bytes: card.vary(0, 8),
             sm: card.sm + card.vary(0, 1),
             uses_handles: self.uses_handles,

@@ -20,11 +20,15 @@ if case == 4:
 if case == 5:
     print(os.environ["RANK"])
 if case == 6:
+    import cupy
+
+    assert cupy.cuda.runtime.getDeviceCount() > 1
+if case == 7:
     import ctypes
 
     driver = ctypes.CDLL("libcuda.so.1")
     driver.cuInit(0)
     driver.cuGraphicsUnregisterResource(0)
-if case == 7:
+if case == 8:
     subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"], check=False)
 print(subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True), end="")

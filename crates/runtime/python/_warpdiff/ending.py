@@ -24,7 +24,8 @@ _LACKS = re.compile(
     r"|no kernel image|NoKernelImage|NO_BINARY_FOR_GPU|NoDevice|NO_DEVICE|no NVIDIA driver|not compiled with CUDA"
     r"|cannot open shared object|DynamicLibNotFound|Function \S+ not found|Ninja is required|Failed to find C compiler"
     r"|Python\.h: No such file|Permission denied|Function not implemented|Killed signal|Cannot allocate memory"
-    r"|is not defined for option 'gpu-name'|invalid value for --gpu-architecture|Unsupported gpu architecture",
+    r"|is not defined for option 'gpu-name'|invalid value for --gpu-architecture|Unsupported gpu architecture"
+    r"|requires \.target|requires sm_\d+|not supported in this architecture|compute capability|CUDA capability",
     re.IGNORECASE,
 )
 
