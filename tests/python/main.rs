@@ -14,7 +14,7 @@ use tempfile::TempDir;
 const EMULATED: &[&str] = &["--engine", "emulator"];
 
 fn source(name: &str) -> String {
-    fs::read_to_string(format!("tests/scripts/sources/{name}.py")).unwrap()
+    fs::read_to_string(format!("tests/python/sources/{name}.py")).unwrap()
 }
 
 /// It runs once with each of these first arguments, before the `others`.
