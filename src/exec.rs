@@ -61,7 +61,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for finding in findings {
         eprint!("\n{}", terminal::render_finding(finding, &[], &|file| std::fs::read(file).ok().map(Into::into)));
     }
-    for (label, lines) in [("fault", failures), ("unsupported", gaps), ("note", notes)] {
+    let is_shown = |failure: &&String| findings.iter().any(|finding| failure.contains(&finding.message));
+    let others = &failures.iter().filter(|it| !is_shown(it)).cloned().collect();
+    for (label, lines) in [("fault", others), ("unsupported", gaps), ("note", notes)] {
         lines.iter().for_each(|line| eprintln!("{label}: {}", harmless(line)));
     }
     let errors = findings.iter().filter(|it| it.level == Level::Error).count();

@@ -41,7 +41,7 @@ def test_operators_give_what_they_give_on_the_cpu():
         x[:, ::2, 1] = 3
         x.transpose(1, 2)[0].mul_(2)
         layers(x).square().sum().backward()
-        parts = [x[x > 0], x.half().sum(0), layers[0].weight.grad, layers[1].running_mean, (x * 1j).conj().imag]
+        parts = [x[x > 0], x.half().sum(0), x % 2, layers[0].weight.grad, layers[1].running_mean, (x * 1j).conj().imag]
         assert all(part.device.type == device for part in parts)
         return [part.cpu() for part in parts]
 

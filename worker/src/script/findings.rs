@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use warpdiff_device::Observed;
 use warpdiff_emulator::Location;
 use warpdiff_repro::Repro;
-use warpdiff_repro::report::{Action, Finding, Site};
+use warpdiff_repro::report::{Action, Finding, Level, Site};
 use warpdiff_runtime::BUFFER;
 
 use crate::program::HostLines;
@@ -37,15 +37,20 @@ impl Places<'_> {
 
     /// `found_in` has the stack of the call that gave each of the kernels' findings.
     pub fn findings(&self, observed: &Observed, found_in: &[Vec<u64>], repro: &Repro) -> Vec<Finding> {
-        let in_kernels = observed.findings.iter().zip(found_in).map(|(finding, stack)| {
+        let in_kernels = observed.findings.iter().zip(found_in).filter_map(|(finding, stack)| {
             let mut finding = translate::finding(finding, repro);
-            if !finding.sites.iter().any(|site| self.is_users(site)) {
+            let is_users = finding.sites.iter().any(|site| self.is_users(site));
+            // What is harmless in code that a package wrote only distracts. Triton decides what each thread does.
+            let is_tritons = self.text(finding.file.as_deref(), finding.line).contains("tl.");
+            if finding.level != Level::Error && (!is_users || is_tritons) {
+                return None;
+            } else if !is_users {
                 let (file, line) = self.innermost(stack).map(|it| (it.file, it.line)).unzip();
                 let launch =
                     Site { file, line, block: [0; 3], thread: [0; 3], action: Action::Launches, on_host: true };
                 finding.sites.insert(0, launch);
             }
-            finding
+            Some(finding)
         });
         let steps = observed.races.iter().flat_map(|race| &race.timeline.steps);
         let lines = self.lines(steps.map(|step| &step.stack[..]));
@@ -93,9 +98,13 @@ impl Places<'_> {
     /// Its variable, if the line that made it assigns to just one.
     fn array(&self, number: usize) -> Option<(Option<String>, Location)> {
         let place = self.innermost(self.allocated_by.get(number.checked_sub(1)?)?)?;
-        let text = (self.read)(&place.file).unwrap_or_default();
-        let line = text.lines().nth((place.line as usize).wrapping_sub(1)).unwrap_or_default();
-        Some((assigned(line).map(str::to_owned), place))
+        Some((assigned(&self.text(Some(&place.file), Some(place.line))).map(str::to_owned), place))
+    }
+
+    /// Empty for a line that is not the user's.
+    fn text(&self, file: Option<&str>, line: Option<u32>) -> String {
+        let text = file.and_then(self.read).unwrap_or_default();
+        line.and_then(|line| text.lines().nth((line as usize).checked_sub(1)?)).unwrap_or_default().to_owned()
     }
 }
 

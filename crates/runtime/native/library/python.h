@@ -31,8 +31,8 @@ Word enter_python(Word index, const Word* words) {
 
 Callers warpdiff::callers() {
   Callers found = {};
-  // A thread that has the interpreter may be waiting for our lock.
-  if (!python_callers || (locks_held && !PyGILState_Check())) return found;
+  // Another thread that has the interpreter may be waiting for our lock.
+  if (!python_callers || (locks_held && threads > 1 && !PyGILState_Check())) return found;
   int state = PyGILState_Ensure();
   // An array may be freed while an exception is on its way.
   void *type, *value, *traceback;

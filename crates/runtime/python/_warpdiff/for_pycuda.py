@@ -3,7 +3,7 @@
 import inspect
 from types import ModuleType
 
-from .sources import with_lines
+from .sources import FOR_NVCC, with_lines
 
 
 def keep_ptx(compiler: ModuleType) -> None:
@@ -11,7 +11,7 @@ def keep_ptx(compiler: ModuleType) -> None:
 
     def passing(*arguments: object, **options: object) -> object:
         given = inspect.signature(compile_plain).bind(*arguments, **options).arguments
-        given["source"] = with_lines(given["source"], flags=given["options"] or [])
+        given["source"] = with_lines(given["source"], flags=given["options"] or [], folder=FOR_NVCC)
         given["target"] = "ptx"
         # Its own cache does not tell PTX from machine code.
         given["cache_dir"] = False

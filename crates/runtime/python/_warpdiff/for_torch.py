@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 from . import journal, places
-from .sources import with_lines
+from .sources import FOR_NVCC, with_lines
 
 
 def keep_lines(cpp_extension: ModuleType) -> None:
@@ -18,7 +18,7 @@ def keep_lines(cpp_extension: ModuleType) -> None:
         flags = given.get("extra_cuda_cflags") or []
         if sources := given.get("cuda_sources"):
             given["cuda_sources"] = [
-                with_lines(it, flags=flags) for it in ([sources] if isinstance(sources, str) else sources)
+                with_lines(it, flags=flags, folder=FOR_NVCC) for it in ([sources] if isinstance(sources, str) else sources)
             ]
         return load_inline(**given)
 

@@ -12,6 +12,8 @@ from . import journal, places
 
 # The file of the lines that a package wrote. Being absolute, it is not the user's.
 GENERATED = "/generated/kernel.cu"
+# nvcc would put a relative name under its own folder. `modules.rs` takes this away again.
+FOR_NVCC = "/script/"
 MAX_FILES = 50
 MIN_LETTERS = 8
 MIN_SHARE = 0.6
@@ -88,7 +90,7 @@ def _match(literal: Literal, source: list[str], present: set[str]) -> tuple[floa
     return (matched * share if share >= MIN_SHARE else 0), {at: min(line, literal.last) for at, line in origins.items()}
 
 
-def with_lines(source: str, unknown: str | None = None, flags: list[str] | None = None) -> str:
+def with_lines(source: str, unknown: str | None = None, flags: list[str] | None = None, folder: str = "") -> str:
     """Adds `#line` directives. With none found, the text is left under its own name or is given `unknown`.
 
     A source whose flags are known can be the source of a captured launch.
@@ -99,7 +101,7 @@ def with_lines(source: str, unknown: str | None = None, flags: list[str] | None 
     matches = [(*_match(it, bare, present), path) for path in _candidates() for it in _literals(path)]
     origins: dict[int, tuple[int, str]] = {}
     for score, found, path in sorted(matches, key=lambda match: -match[0]):
-        name = (places.users_name(path) or path).replace("\\", "\\\\").replace('"', '\\"')
+        name = (folder + (places.users_name(path) or path)).replace("\\", "\\\\").replace('"', '\\"')
         if score and not any(at in origins and len(bare[at]) > 1 for at in found):
             origins.update((at, (line, name)) for at, line in found.items())
     if origins and flags is not None and "WARPDIFF_CAPTURING" in os.environ:

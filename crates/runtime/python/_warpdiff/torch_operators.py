@@ -145,7 +145,7 @@ def compute(operator: Any, arguments: list[Any], options: dict[str, Any]) -> Any
         return operator(*arguments, **options)
     except RuntimeError as error:
         if isinstance(error, NotImplementedError) or any(
-            it in str(error) for it in ["not implemented", "on CPU", "(CPU)"]
+            it in str(error) for it in ["not implemented", "on CPU", "(CPU)", "Declaration:"]
         ):
             journal.give_up(
                 f"PyTorch's `{operator}` cannot run on the CPU as it is called: {str(error).splitlines()[0][:200]}"
@@ -167,6 +167,11 @@ def _run(stem: str, overload: str, *arguments: Any, **options: Any) -> Any:
     declared = {it.name: it for it in operator._schema.arguments}
 
     def to_host(name: str, value: Any) -> Any:
+        # A number that stood for a tensor comes here as a number, which few operators take back.
+        is_number = isinstance(value, int | float | complex) and str(declared[name].type) == "Tensor"
+        if is_number and not torch._C._should_allow_numbers_as_tensors(stem):
+            other = next(it for it in arguments if isinstance(it, torch.Tensor))
+            return torch.tensor(value, dtype=torch.result_type(other, value), device="cpu")
         # Batch norms change these without saying so.
         writes = name.startswith("running_") or bool(declared[name].alias_info and declared[name].alias_info.is_write)
         reads = not (declared[name].is_out or name == "self" and stem in OVERWRITING.split())
@@ -178,7 +183,8 @@ def _run(stem: str, overload: str, *arguments: Any, **options: Any) -> Any:
         journal.note("PyTorch's random numbers came from the CPU, and differ from a card's.")
         journal.incomparable()
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(_draw_seed(named.pop("generator", None)))
+            torch.default_generator.manual_seed(_draw_seed(named.get("generator")))
+            named.update({"generator": None} if "generator" in named else {})
             return call.finish(stem, compute(operator, given, named))
     if stem in COMPARING.split() and all(isinstance(it, torch.Tensor) for it in given[:2]):
         comparisons.observe(*given[:2])

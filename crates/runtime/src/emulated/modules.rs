@@ -10,6 +10,8 @@ use super::images::Image;
 use super::{Process, Session};
 use crate::modules::{Names, join};
 
+/// How a file's name starts that `sources.py` gave to nvcc.
+const IN_SCRIPT: &str = "\"/script/";
 const MAX_NAME: usize = 200;
 
 #[derive(Clone)]
@@ -58,6 +60,7 @@ impl Modules {
     /// A source that NVRTC is given has a name of the program's choosing, and is the user's too.
     fn parse(&self, ptx: &mut String, is_own: bool) -> Result<Module, Halt> {
         let sources: Vec<&str> = self.sources.iter().map(String::as_str).collect();
+        *ptx = ptx.replace(IN_SCRIPT, "\"");
         if let Process::Command(root) = &self.process {
             *ptx = ptx.replace(&format!("\"{root}/"), "\"");
         }
