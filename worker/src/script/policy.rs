@@ -49,18 +49,15 @@ pub(crate) fn grant(policy: &mut Policy, script: &Script, is_emulated: bool) -> 
     policy.read.extend(toolkit.files().map(Path::to_owned).chain(toolkit.nvcc().into_iter().flat_map(|it| it.read)));
 
     let joined = |paths: Vec<PathBuf>| env::join_paths(paths).map_err(io::Error::other);
-    let programs = [
-        environment.python.with_file_name(""),
-        shim.folder.join("cuda/bin"),
-        prefixes[0].join("bin"),
-        "/usr/bin".into(),
-    ];
+    let own = environment.folders.iter().map(PathBuf::as_path).chain(prefixes);
+    let programs = [environment.python.with_file_name(""), shim.folder.join("cuda/bin")].into_iter();
+    let programs = programs.chain(own.flat_map(|prefix| ["local/bin", "bin"].map(|it| prefix.join(it))));
     let nvrtc = toolkit.files().filter(|it| it.is_file()).map(Path::to_owned);
     let mut nvrtc: Vec<PathBuf> = nvrtc.collect();
     // The library of built-in functions must be there when NVRTC asks for it by name.
     nvrtc.sort_by_key(|it| !it.to_string_lossy().contains("builtins"));
     let own = [
-        ("PATH", joined(programs.into())?),
+        ("PATH", joined(programs.filter(|it| it.is_dir()).collect())?),
         ("PYTHONPATH", joined([shim.python()].into_iter().chain(environment.overlays.iter().cloned()).collect())?),
         ("WARPDIFF_NVRTC", joined(nvrtc)?),
         ("HOME", cache.into()),

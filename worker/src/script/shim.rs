@@ -157,6 +157,12 @@ fn lay_out(toolkit: &Toolkit, home: &Path, includes: &[PathBuf]) -> io::Result<(
     fs::set_permissions(home.join("bin/nvcc"), fs::Permissions::from_mode(0o755))?;
     fs::create_dir(home.join("lib64"))?;
     includes.first().map_or(Ok(()), |folder| symlink(folder, home.join("include")))?;
-    let runtime = nvcc.libraries.iter().map(|folder| folder.join(format!("libcudart.so.{}", toolkit.version().major)));
-    runtime.take(1).try_for_each(|runtime| symlink(runtime, home.join("lib64/libcudart.so")))
+    symlink(nvcc.path.with_file_name("../nvvm"), home.join("nvvm"))?;
+    let runtime = format!("libcudart.so.{}", toolkit.version().major);
+    for library in nvcc.libraries.iter().take(1).flat_map(fs::read_dir).flatten().flatten() {
+        let name = library.file_name();
+        let names = [(name != "libcudart.so").then_some(&*name), (*name == *runtime).then_some("libcudart.so".as_ref())];
+        names.into_iter().flatten().try_for_each(|name| symlink(library.path(), home.join("lib64").join(name)))?;
+    }
+    Ok(())
 }

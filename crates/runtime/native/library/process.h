@@ -59,11 +59,12 @@ void warpdiff_settle() {
   if (channel >= 0) exchange("warpdiffFinish", {});
 }
 
-// Only NVIDIA's own code asks for these tables, which are not documented. Its compilers do without them.
+// Only NVIDIA's own code asks for these tables, which are not documented. Its compilers, and the library that
+// lists the machine's cards, do without them.
 int cuGetExportTable(const void**, const void*) {
   const char* library = library_at(__builtin_return_address(0));
-  for (const char* compiler : {"libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin"})
-    if (strstr(library, compiler)) return cudaErrorNotSupported;
+  for (const char* name : {"libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin", "libnvidia-ml"})
+    if (strstr(library, name)) return cudaErrorNotSupported;
   return forward("warpdiffStaticRuntime", {Word(library)});
 }
 
