@@ -98,7 +98,8 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
     let (secrets, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let secret = secrets.path().join("another-job");
     fs::write(&secret, "swordfish").unwrap();
-    let reasons = ["`no_such_package`", "`weights.bin`", "sandbox refused", "sandbox", "runs `cat`", "$RANK", "need another"];
+    let reasons =
+        ["`no_such_package`", "`weights.bin`", "sandbox refused", "sandbox", "runs `cat`", "$RANK", "need another"];
     let of_the_emulator = ["cuGraphicsUnregisterResource", "a second process"];
     let others = format!("{secret:?}, '{}'", listener.local_addr().unwrap().port());
     let report = run(script("needs", 0..10, &others, "'sm_90'").path(), options);

@@ -92,7 +92,8 @@ impl Runner<'_> {
     fn script_execution(&self, ran: &Ran, card: Option<&Card>) -> Result<Execution, Halt> {
         self.with_places(ran, |places| {
             let lines = places.lines(ran.journal.calls.errors.iter().map(|it| &it.callers[..]));
-            let mut run = execution(ran, &self.repro.files()[self.repro.source_name()].text(), card, &lines).map_err(halt)?;
+            let mut run =
+                execution(ran, &self.repro.files()[self.repro.source_name()].text(), card, &lines).map_err(halt)?;
             run.stdout = self.keep(run.stdout.bytes().clone()).map_err(Halt::skipped)?;
             run.errors.iter_mut().for_each(|error| places.rename(&mut error.message));
             let given = ran.observed.unset_given.iter();

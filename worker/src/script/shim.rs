@@ -161,7 +161,8 @@ fn lay_out(toolkit: &Toolkit, home: &Path, includes: &[PathBuf]) -> io::Result<(
     let runtime = format!("libcudart.so.{}", toolkit.version().major);
     for library in nvcc.libraries.iter().take(1).flat_map(fs::read_dir).flatten().flatten() {
         let name = library.file_name();
-        let names = [(name != "libcudart.so").then_some(&*name), (*name == *runtime).then_some("libcudart.so".as_ref())];
+        let names =
+            [(name != "libcudart.so").then_some(&*name), (*name == *runtime).then_some("libcudart.so".as_ref())];
         names.into_iter().flatten().try_for_each(|name| symlink(library.path(), home.join("lib64").join(name)))?;
     }
     Ok(())

@@ -30,10 +30,16 @@ impl Session {
             let size = [("8", 1), ("16", 2), ("32", 4)].into_iter().find(|(it, _)| *it == bits)?.1;
             let (pitch, value, count, height, handle) = if rows { (b, c, d, e, f) } else { (0, b, c, 1, d) };
             let (to, extent) = (Pitched { address: a, pitch, slice: 0 }, Extent(count.saturating_mul(size), height, 1));
+            if !a.is_multiple_of(size) {
+                return Some(self.refuse(Code::InvalidValue, "the address is no multiple of the value's size"));
+            }
             let pattern = std::array::from_fn(|at| value.to_le_bytes()[at % size as usize]);
             return Some(self.just(Command::Fill { to, pattern, extent, stream: stream(handle), timing }));
         }
         Some(match function {
+            "cuMemAlloc" | "cuMemAllocManaged" if b == 0 && !is_async => {
+                self.refuse(Code::InvalidValue, "the size is 0")
+            }
             "cuMemcpy" => self.copy(a.into(), b.into(), c.into(), transfer(BY_ADDRESS, d)),
             "cuMemcpyHtoD" => self.copy(a.into(), b.into(), c.into(), transfer(TO_DEVICE, d)),
             "cuMemcpyDtoH" => self.copy(a.into(), b.into(), c.into(), transfer(TO_HOST, d)),
