@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::{env, ffi::OsString, net::Shutdown, thread};
 
 use anyhow::{Context, anyhow};
 use serde_json::json;
-use warpdiff_cuda::Toolkit;
+use warpdiff_cuda::{Environment, Toolkit};
 use warpdiff_device::{Settings, Workload};
 use warpdiff_repro::report::Finding;
 use warpdiff_repro::{Limits, Repro, arch_number};
@@ -45,8 +45,11 @@ pub struct Executed {
 
 /// Each of the command's processes that uses CUDA gets a device of its own.
 pub fn exec(program: &OsString, arguments: &[OsString], options: &ExecOptions) -> anyhow::Result<Executed> {
-    let (shim, own, root) =
-        (Shim::of(options.toolkit, &[]).map_err(|why| anyhow!(why))?, tempfile::tempdir()?, env::current_dir()?);
+    let (shim, own, root) = (
+        Shim::of(options.toolkit, &sites(program)).map_err(|why| anyhow!(why))?,
+        tempfile::tempdir()?,
+        env::current_dir()?,
+    );
     let (socket, journal) = (own.path().join("device"), own.path().join("journal"));
     fs::write(&journal, Journal::EMPTY)?;
     let listener = UnixListener::bind(&socket)?;
@@ -93,8 +96,14 @@ pub fn exec(program: &OsString, arguments: &[OsString], options: &ExecOptions) -
     gather(status?, summaries.context("the emulated device failed")?, &Journal::read(&fs::read(&journal)?), options)
 }
 
+/// The packages of the Python that the command most likely runs. NVIDIA's libraries have their headers among those.
+fn sites(program: &OsString) -> Vec<PathBuf> {
+    let beside = Some(Path::new(program).with_file_name("python3")).filter(|it| it.is_file());
+    Environment::of("", &beside.unwrap_or_else(|| "python3".into())).map(|it| it.path).unwrap_or_default()
+}
+
 /// A path that goes before the user's own, in a list such as `PATH`.
-fn joined(first: std::path::PathBuf, variable: &str) -> anyhow::Result<OsString> {
+fn joined(first: PathBuf, variable: &str) -> anyhow::Result<OsString> {
     let others = env::var_os(variable).filter(|list| !list.is_empty());
     Ok(env::join_paths([first].into_iter().chain(others.iter().flat_map(env::split_paths)))?)
 }
