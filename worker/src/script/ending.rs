@@ -33,6 +33,9 @@ pub(crate) fn execution(ran: &Ran, text: &str, card: Option<&Card>, lines: &Host
     } else if matches!(run.ending, Ending::Exited(2)) && ran.stderr.starts_with("usage:") {
         run.obstacles.push(obstacle(&"the script wants other arguments; give them in `argv`".to_owned()));
     }
+    if let (Ending::Crashed(how), None) = (&run.ending, card) {
+        run.obstacles.push(obstacle(&format!("{how}, which may be the doing of our own driver in its process")));
+    }
     if run.ending != Ending::Exited(0) {
         run.obstacles.extend(claims.obstacles.iter().map(obstacle));
     }

@@ -3,6 +3,7 @@
 // They are weak, so that this loads in any process.
 #define OF_PYTHON extern "C" __attribute__((weak))
 OF_PYTHON void* PyObject_CallFunction(void*, const char*, ...);
+OF_PYTHON void* Py_BuildValue(const char*, ...);
 OF_PYTHON Word PyLong_AsUnsignedLongMask(void*);
 OF_PYTHON void Py_DecRef(void*);
 OF_PYTHON int PyGILState_Check();
@@ -20,6 +21,8 @@ void* python_dispatcher;
 Word python_failures[MOST_PYTHON_ENTRIES];
 
 Word enter_python(Word index, const Word* words) {
+  // Python is ending, and our modules may have gone. What is left to do is to free things, which answers None.
+  if (!python_callers) return python_failures[index] ? 0 : Word(Py_BuildValue(""));
   void* result = PyObject_CallFunction(python_dispatcher, "kk", index, words);
   if (!result) return python_failures[index];
   Word value = PyLong_AsUnsignedLongMask(result);

@@ -19,6 +19,8 @@ EMULATED = {
     "cuda.bindings._bindings.cyruntime": "for_bindings.redirect_runtime",
     "cuda.bindings._bindings.cyruntime_ptds": "for_bindings.redirect_runtime",
     "numba.cuda.cudadrv.driver": "for_numba.keep_ptx",
+    "numba.cuda.cudadrv.nvvm": "for_numba.match_nvrtc",
+    "numba.cuda.codegen": "for_numba.link_as_ptx",
     "numba.cuda.dispatcher": "for_numba.keep_lines",
     "pycuda.compiler": "for_pycuda.keep_ptx",
     "torch": "for_torch.adapt",

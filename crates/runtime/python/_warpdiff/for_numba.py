@@ -15,6 +15,29 @@ def keep_lines(dispatcher: ModuleType) -> None:
     dispatcher.__dict__["compile_cuda"] = passing
 
 
+def match_nvrtc(nvvm: ModuleType) -> None:
+    """Code with lines links with NVRTC's only if both say alike how this flag of theirs is to be merged."""
+    add_module = nvvm.CompilationUnit.add_module
+    flag = b'!"Debug Info Version"'
+
+    def passing(unit: object, ir: bytes) -> object:
+        return add_module(unit, ir.replace(b"i32 2, " + flag, b"i32 1, " + flag))
+
+    nvvm.CompilationUnit.add_module = passing
+
+
+def link_as_ptx(codegen: ModuleType) -> None:
+    """Even so, optimising the two together can break the lines, and the link with them."""
+    link_all = codegen.CUDACodeLibrary._link_all
+
+    def passing(library: Any, linker: Any, *rest: object, **options: object) -> None:
+        if library._linking_files and not linker.additional_flags:
+            linker.lto = False
+        link_all(library, linker, *rest, **options)
+
+    codegen.CUDACodeLibrary._link_all = passing
+
+
 def keep_ptx(driver: ModuleType) -> None:
     complete = driver._Linker.complete
 
