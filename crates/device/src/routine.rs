@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use warpdiff_emulator::{Finding, FindingKind};
 
-use crate::allocations::Allocation;
+use crate::allocations::{Allocation, Owner};
 use crate::error::Result;
 use crate::mirror::EVERYWHERE;
 use crate::order::history::Touch;
@@ -102,6 +102,12 @@ impl Located {
     fn addresses(&self) -> impl Iterator<Item = u64> {
         self.starts.iter().map(|&start| self.allocation.device_address + start as u64)
     }
+
+    /// The address and the size of each.
+    fn elements(&self) -> impl Iterator<Item = (u64, usize)> {
+        let starts = self.addresses().flat_map(|at| (at..at + self.len as u64).step_by(self.element));
+        starts.map(|at| (at, self.element))
+    }
 }
 
 pub struct Workspace<'a> {
@@ -175,6 +181,7 @@ impl Workspace<'_> {
         if count == 0 {
             return Ok(None);
         }
+        self.device.sampler.trace((address, operand.start, &operand.axes));
         let (allocations, emulator) = (&self.device.allocations, &self.device.emulator);
         let found = allocations.around(address).or_else(|| allocations.around(address.wrapping_sub(1)));
         let Some(allocation) = found.filter(|it| emulator.read(it.device_address, 1).is_some()).cloned() else {
@@ -189,6 +196,11 @@ impl Workspace<'_> {
         let (start, size, name) = (address - allocation.region.address, allocation.region.size, &allocation.name);
         let (first, end) = (span.start.saturating_add(start.into()), span.end.saturating_add(start.into()));
         if first < 0 || end > size.into() {
+            if allocation.owner == Owner::Physical {
+                let why =
+                    format!("{} is given an array that runs past its mapping of virtual memory", self.caller.function);
+                return Err(Halt::Unsupported(why).into());
+            }
             let (byte, way) = if first < 0 { (first, "from") } else { (end - 1, "up to") };
             let rest = format!("{way} byte {byte} of `{name}`, which has {size} bytes");
             let mend = "hold the sizes, leading dimensions and strides against the size of the allocation";
@@ -219,6 +231,10 @@ impl Workspace<'_> {
         mend: &str,
         variable: Option<(&str, i128)>,
     ) -> Failure {
+        // The pointer may be one that a skipped block was to write.
+        if self.device.sampler.has_spoiled() && self.first_unset.is_some() {
+            return self.too_heavy().into();
+        }
         let message = format!("{} {} {} {rest}", self.caller.function, verb.verb(), operand.role);
         let (variable, offset) =
             variable.map(|(name, at)| (name.to_owned(), at.try_into().unwrap_or(i64::MAX))).unzip();
@@ -253,16 +269,15 @@ impl Device {
         routine.0(&mut first)?;
         let Workspace { first_unset, reads, writes, .. } = first;
         let (fuel, mut unset) = (self.settings.fuel, Vec::new());
-        if first_unset.is_some() {
+        if first_unset.is_some() && self.sampler.has_spoiled() {
+            unset.extend(writes.iter().flat_map(|(place, _)| place.elements()));
+        } else if first_unset.is_some() {
             let mut second = self.workspace(caller, true);
             second.device.settings.fuel = u64::MAX;
             let others = routine.0(&mut second).map(|()| second.writes).unwrap_or_default();
             for ((place, packed), (_, other)) in writes.iter().zip(&others) {
-                let elements = place.addresses().flat_map(|at| (at..at + place.len as u64).step_by(place.element));
                 let pairs = packed.chunks(place.element).zip(other.chunks(place.element));
-                unset.extend(
-                    elements.zip(pairs).filter(|(_, (one, other))| one != other).map(|(at, _)| (at, place.element)),
-                );
+                unset.extend(place.elements().zip(pairs).filter(|(_, (one, other))| one != other).map(|(it, _)| it));
             }
             self.settings.fuel = fuel;
         }

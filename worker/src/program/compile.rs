@@ -11,7 +11,7 @@ use warpdiff_cuda::{Assembly, CompileFailure, MathLibrary, Nvcc, Toolkit, Usage,
 use warpdiff_repro::{Blob, Bytes, Library};
 use warpdiff_runtime::{Imports, SOURCES, STAND_INS, foreign_library};
 use warpdiff_sandbox::Policy;
-use warpdiff_syntax::cpp::includes::Include;
+use warpdiff_syntax::cpp::includes::{Include, resolve};
 use warpdiff_syntax::flags::{self, Role};
 
 use super::flags::{Flags, RELOCATABLE};
@@ -205,7 +205,7 @@ impl Builder<'_> {
 
     /// After the system's headers come the repro's files, and only then our stand-ins. An attached copy of one of those
     /// is found in whichever folder it lies.
-    fn header_search(&self) -> Result<Vec<OsString>, CompileFailure> {
+    fn header_search(&self, flags: &Flags) -> Result<Vec<OsString>, CompileFailure> {
         let is_stood_in_for = |file: &&Path| {
             file.file_name()
                 .is_some_and(|name| SOURCES.iter().any(|(ours, _)| Path::new(STAND_INS).join(name) == Path::new(ours)))
@@ -215,11 +215,15 @@ impl Builder<'_> {
         let mut args: Vec<OsString> =
             folders.flat_map(|folder| ["-I".into(), Path::new(".").join(folder).into()]).collect();
         let stand_ins = native_sources(self.tree()?).join(STAND_INS);
-        // Nobody has said which folders a project with no build file searches, and a part of one may not say so either.
+        // Nobody has said which folders a program with no build file searches.
+        let is_open = self.repro.program().is_some_and(|spec| spec.build.is_none());
         let folders = self.repro.files().keys().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
         // nvcc hands these to a shell as they are.
         let is_plain = |folder: &&str| folder.chars().all(|it| it.is_ascii_alphanumeric() || "/_-.".contains(it));
-        let folders: BTreeSet<&str> = folders.filter(is_plain).collect();
+        // GCC drops a `-I` for a folder that is also among the system's.
+        let named = flags::values_of(&flags.words, Role::SearchPath);
+        let is_named = |folder: &str| named.iter().any(|it| resolve("", it).is_some_and(|it| it == folder));
+        let folders: BTreeSet<&str> = folders.filter(|it| is_open && is_plain(it) && !is_named(it)).collect();
         args.extend(folders.iter().take(MAX_HEADER_FOLDERS).map(|it| format!("-Xcompiler=-idirafter,./{it}").into()));
         args.push(format!("-Xcompiler=-idirafter,.,-idirafter,{}", stand_ins.display()).into());
         // CUB uses NVTX if it finds the header, and wants more of it than the stand-in has.
@@ -241,7 +245,7 @@ impl Builder<'_> {
         if recipe.toolkit.libraries().iter().any(|headers| headers.library == Library::Cutlass) {
             flags.add_what_cutlass_needs();
         }
-        let headers = self.header_search()?;
+        let headers = self.header_search(&flags)?;
         let attempt = |flags: &Flags, source: &Path| {
             let ours = headers.iter().cloned().chain(["-x".into(), unit.language.name().into()]);
             let args = flags.words.iter().map(OsString::from).chain(ours).chain(step.iter().cloned());
