@@ -41,6 +41,7 @@ impl MathLibrary {
             Self::Curand => vec![own],
         };
         let linker = (self == Self::Cufft && major >= 12).then(|| packages::library(LINKER, major));
+        let linker = linker.map(|linker| format!("{linker}<{major}.{next}"));
         choices.into_iter().map(|it| [it].into_iter().chain(linker.clone()).collect()).collect()
     }
 

@@ -103,6 +103,10 @@ impl<'a> Inquiry<'a> {
         if let Some((_, failure)) = failures.first() {
             cell.status = if failures.len() == runs.len() { failure.status } else { Status::Flaky };
             (cell.error, cell.cuda_error) = (Some(failure.error.clone()), failure.cuda_error.clone());
+            if reference.as_ref().map(|it| self.is_sensitive(trial, run, it)).transpose()? == Some(true) {
+                cell.error =
+                    Some(format!("{}, as it does on the emulator if the libraries round otherwise", failure.error));
+            }
         }
         let is_its_own = |reference: &Reference| reference.trial == *trial && trial.build != Build::Plain;
         let compared = reference.as_ref().filter(|reference| !is_its_own(reference) || !changes.is_empty());

@@ -5,6 +5,7 @@
 
 use super::execution::Execution;
 use super::line::Line;
+use super::reference::Reference;
 use crate::judge::plan::{Trial, Variation};
 use crate::judge::{Inquiry, Pending, all};
 use crate::report::Engine;
@@ -29,6 +30,16 @@ impl Inquiry<'_> {
             "the program's check fails, but that may depend on how NVIDIA's libraries round, which only a card can tell"
                 .to_owned()
         }))
+    }
+
+    /// For a program whose own check fails on a card and passes on the emulator: whether rounding alone can fail it there.
+    pub(super) fn is_sensitive(&self, trial: &Trial, run: &Execution, reference: &Reference) -> Result<bool, Pending> {
+        let passes = reference.execution.rounded && reference.execution.failure().is_none();
+        if trial.engine != Engine::Gpu || !passes || run.failure().is_none() || run.failing_call().is_some() {
+            return Ok(false);
+        }
+        let others = all((0..OTHER_ROUNDINGS).map(|index| self.rerun(&reference.trial, Variation::Rounded(index))))?;
+        Ok(others.into_iter().flatten().any(|other| other.ending == run.ending))
     }
 }
 
