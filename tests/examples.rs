@@ -9,6 +9,9 @@ use std::fs;
 use common::{each, run};
 use serde_json::Value;
 
+/// These are right on every target, and the tests of whole programs run the same libraries on sm_90.
+const SLOW_TO_BUILD: [&str; 2] = ["thrust-any-of", "cub-reduce-2d-block-fixed"];
+
 fn words(list: &Value) -> BTreeSet<&str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }
@@ -57,7 +60,9 @@ fn check_all(cases: &str, engine: &str, options: &[&str]) {
         let Ok(case) = fs::read(folder.join("case.json")) else { continue };
         let want: Value = serde_json::from_slice(&case).unwrap();
         if engine == "gpu" || want["needs_gpu"] != true {
-            let found = faults(&want, &run(&folder, options), engine);
+            let is_slow = engine == "emulator" && SLOW_TO_BUILD.iter().any(|name| folder.ends_with(name));
+            let one_target = if is_slow { &["--arch", "sm_75"][..] } else { &[] };
+            let found = faults(&want, &run(&folder, &[options, one_target].concat()), engine);
             wrong.extend(found.into_iter().map(|fault| format!("{}: {fault}", folder.display())));
             checked += 1;
         }

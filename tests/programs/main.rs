@@ -122,7 +122,8 @@ fn thrust_and_cub_give_known_values(options: &[&str]) {
 
 #[test]
 fn thrust_is_excused_its_own_liberties_but_its_caller_is_not() {
-    let fields = "params = { bug = [0, 1, 2, 3] }\nargv = ['{bug}']\nflags = ['', '-G']";
+    // The emulator needs only the PTX, and assembling it would take a quarter of the time.
+    let fields = "params = { bug = [0, 1, 2, 3] }\nargv = ['{bug}']\nflags = ['', '-G']\narch = 'compute_90'";
     let report = run(program("in_place", fields).path(), EMULATED);
     let cells = report["cells"].as_array().unwrap();
     assert_eq!(cells.len(), 8);
@@ -357,7 +358,7 @@ fn a_call_that_our_runtime_lacks_is_named_and_a_toolkit_without_nvcc_is_skipped(
 /// From sm_100 CUB scans with bulk copies, in blocks that take over each other's tiles.
 #[test]
 fn the_newest_scan_is_right_and_raises_no_alarm() {
-    let report = run(program("scan", "toolkit = '13.5'\narch = 'sm_120'").path(), EMULATED);
+    let report = run(program("scan", "toolkit = '13.5'\narch = 'compute_120'").path(), EMULATED);
     assert_verdict(&report, "not_reproduced");
     assert_eq!(stdout(&report), "0 wrong between 2 and 2\n");
 }

@@ -83,7 +83,8 @@ fn what_cannot_be_bisected_or_reduced_is_refused_and_nothing_is_written() {
 #[test]
 fn a_buried_miscompile_is_reduced_to_the_same_fault() {
     let out = tempfile::tempdir().unwrap();
-    let options = ["--seconds", "3600", "--out", out.path().to_str().unwrap()];
+    // The fault is NVVM's, so no candidate need be assembled.
+    let options = ["--seconds", "3600", "--arch", "compute_90", "--out", out.path().to_str().unwrap()];
     let reduction = answer("reduce", Path::new("tests/tools/buried"), &options);
     let lines = ["before", "after"].map(|when| reduction[when]["lines"].as_u64().unwrap());
     assert!(lines[0] >= 200 && lines[1] < 25 && reduction["refused_by_checkers"] != 0, "{reduction}");

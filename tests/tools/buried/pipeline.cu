@@ -1,5 +1,4 @@
 // A packet pipeline with a real miscompile in it: NVVM up to 13.0 duplicates a lane of the swapped header.
-#include <cstdint>
 
 #define LANES 64
 #define ROUNDS 4
