@@ -1,4 +1,4 @@
-//! Loops over the lanes of a row: plain Rust, which the compiler vectorises for the function that it is inlined into.
+//! A word for each lane of a warp, and loops over those: plain Rust, which the compiler vectorises for the function that it is inlined into.
 
 use warpdiff_isa::vectorised;
 
@@ -118,12 +118,9 @@ impl Active {
         )
     }
 
-    /// Leaves the other lanes as they are.
+    /// Leaves the other lanes as they are. A short cut for a whole warp would send every result through the stack.
     #[inline(always)]
     pub fn write(&self, into: &mut Row, new: &Row) {
-        if self.mask == u32::MAX {
-            return *into = *new;
-        }
         let (old, taken) = (&*into, &self.row);
         *into = lanewise!(old, new, taken => old ^ (old ^ new) & taken);
     }

@@ -112,6 +112,8 @@ impl Races<'_> {
                 has_met_rival = true;
                 match old.standing() {
                     Standing::Covered => hidden_rival = Some(old),
+                    // By far the commonest pair, which `conflict` would take long to clear.
+                    _ if old.is_device_atomic() && new.is_device_atomic() => {}
                     _ => has_raced |= self.conflict(cx, (id, word), old, new, touch),
                 }
             }

@@ -138,6 +138,14 @@ impl Record {
         self.bytes() != 0 && !self.writes() && self.strength() == Strength::Weak
     }
 
+    #[inline(always)]
+    pub fn is_device_atomic(self) -> bool {
+        self.strength() == Strength::Atomic
+            && self.scope() == Scope::Device
+            && self.writes()
+            && !self.is_volatile_data()
+    }
+
     pub fn action(self) -> Action {
         match (self.is_in_flight(), self.writes()) {
             _ if self.strength() == Strength::Atomic => Action::Updates,

@@ -4,6 +4,8 @@
 //! only through how near it is and whether it is ordered. So the rules of `cell` are run for one word, and if they find
 //! nothing, their change is made to every word that is like it.
 
+use std::hint::black_box;
+
 use warpdiff_isa::vectorised;
 
 use super::record::{CELL, Cell, Record};
@@ -18,6 +20,9 @@ use crate::value::{Lanes, Mask, first};
 const FEW: u32 = 3;
 /// After so many words that have few like them, the rest of the row goes one by one.
 const MAX_MISSES: u32 = 3;
+
+/// The bytes between the first lane and the last from which an access is taken to be all over its buffer.
+const SCATTERED: usize = 1 << 16;
 
 /// One access to some of the words from `first` on, which is a multiple of 32.
 #[derive(Clone, Copy)]
@@ -108,6 +113,12 @@ fn observe_lanes(races: &mut Races, cx: &mut Context, row: &Gathered, elements: 
         let (lanes, mask) = (&rotated(shift), u64::from(elements[0]) << shift);
         observe_words(races, cx, Words { first, mask: mask as u32, lanes, ..words })?;
         return observe_words(races, cx, Words { first: first + ROW, mask: (mask >> ROW) as u32, lanes, ..words });
+    }
+    if offset(first(row.lanes)).abs_diff(offset((row.lanes | 1).ilog2() as usize)) > SCATTERED {
+        // Read together first, the cells miss the cache at the same time and not in turn.
+        for word in Lanes(row.lanes).map(|lane| offset(lane) / 4) {
+            races.shadows[buffer].planes(word).for_each(|records| _ = black_box(records.get(word)));
+        }
     }
     let mut packer = Packer { words, lanes: Row::default() };
     if access.size >= 4 {
