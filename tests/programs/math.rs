@@ -2,10 +2,10 @@
 
 use super::*;
 
-const MISTAKES: [&str; 7] = ["none", "overrun", "refused", "race", "unset", "transposed", "exact"];
+const MISTAKES: [&str; 8] = ["none", "overrun", "refused", "race", "unset", "transposed", "exact", "usage"];
 
 pub fn the_math_libraries_are_checked_like_kernels(options: &[&str]) {
-    let fields = "arch = 'sm_90'\nrepeat = 1\nargv = ['{mistake}']\nparams = { mistake = [0, 1, 2, 3, 4, 5, 6] }";
+    let fields = "arch = 'sm_90'\nrepeat = 1\nargv = ['{mistake}']\nparams = { mistake = [0, 1, 2, 3, 4, 5, 6, 7] }";
     let report = run(program("math", fields).path(), options);
     let cells = report["cells"].as_array().unwrap();
     let place = |mistake: &str, engine: &str| {
@@ -39,6 +39,7 @@ pub fn the_math_libraries_are_checked_like_kernels(options: &[&str]) {
         assert!(found["line"] == product || mistake == "unset", "{found}");
     }
     assert_eq!(cells[emulated("transposed")]["status"], "mismatch");
+    assert!(cells[emulated("usage")]["error"].as_str().unwrap().contains("`argv`"));
     let exact = &cells[emulated("exact")];
     assert!(
         exact["status"] == "unsupported" && exact["error"].as_str().unwrap().contains("libraries round"),

@@ -7,13 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum Mistake { NONE, OVERRUN, REFUSED, RACE, UNSET, TRANSPOSED, EXACT };
+enum Mistake { NONE, OVERRUN, REFUSED, RACE, UNSET, TRANSPOSED, EXACT, USAGE };
 const int N = 32, COUNT = N * N, BYTES = COUNT * sizeof(float);
 
 __global__ void halve(float* values) { values[threadIdx.x] /= 2; }
 
 int main(int, char** argv) {
   auto has = [&](Mistake mistake) { return atoi(argv[1]) == mistake; };
+  if (has(USAGE)) return puts("Usage: math MISTAKE"), 1;
   static float a[COUNT], b[COUNT], c[COUNT];
   float *A, *B, *C, one = 1, zero = 0;
   cudaMalloc(&A, BYTES);

@@ -277,7 +277,7 @@ def mixed_types():
 def matmul(compute=68, ab=0, c=0, d=None, scale=None, turns=(0, 0), desc=(), layouts=(), shapes=None, alpha=None, beta=None, count=400):
     d, scale = c if d is None else d, scale_type(compute, c) if scale is None else scale
     shapes = shapes or ["16 16 16"] * 4
-    lines = [f"Create >h", f"MatmulDescCreate >op {compute} {scale}", "MatmulPreferenceCreate >p"]
+    lines = ["Create >h", f"MatmulDescCreate >op {compute} {scale}", "MatmulPreferenceCreate >p"]
     lines += [f"MatmulDescSetAttribute $op {3 + at} i32:{turn} 4" for at, turn in enumerate(turns) if turn]
     lines += [f"MatmulDescSetAttribute $op {it}" for it in desc]
     lines += [f"MatrixLayoutCreate >{name} {kind} {shape}" for name, kind, shape in zip("abcd", [ab, ab, c, d], shapes)]
