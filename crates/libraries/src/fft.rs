@@ -129,7 +129,7 @@ fn make(call: &mut Call) -> Done {
     match outcome {
         _ if !makes => {}
         Ok(ref transform) => {
-            drop(call.state.plans.entry(handle).and_modify(|it| it.transform = Some(transform.clone())))
+            call.state.plans.entry(handle).and_modify(|it| it.transform = Some(transform.clone()));
         }
         Err(_) if call.has("out") => drop(call.state.plans.remove(&handle)),
         Err(_) => {}

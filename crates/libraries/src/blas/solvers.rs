@@ -49,7 +49,8 @@ fn divide(a: Complex, b: Complex) -> Complex {
 /// and the slack is how far that moves the solution.
 fn solution(arithmetic: Arithmetic, a: &Matrix, solve: impl Fn(&Matrix) -> Matrix) -> Matrix {
     let moved = |it: Complex, row: usize, column: usize| {
-        it * (1.0 + arithmetic.factors.epsilon() * if (row * 7 + column * column) % 3 == 0 { 2.0 } else { -1.0 })
+        it * (1.0
+            + arithmetic.factors.epsilon() * if (row * 7 + column * column).is_multiple_of(3) { 2.0 } else { -1.0 })
     };
     let (x, other) = (solve(a), solve(&a.map(moved)));
     let spread = x.map(|it, row, column| it - other.at(row, column)).typical();

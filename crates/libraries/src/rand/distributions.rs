@@ -5,7 +5,7 @@ use std::f64::consts::{PI, SQRT_2, TAU};
 use super::engines::{Engine, Lane};
 
 /// What cuRAND divides MRG32k3a's numbers by for a fraction, and multiplies them by for 32 bits.
-const MRG_TO_FRACTION: f64 = 2.328_306_549_837_828_8e-10;
+const MRG_TO_FRACTION: f64 = 2.328_306_549_837_829e-10;
 const MRG_TO_BITS: f64 = 1.000_000_048_662;
 const HALF_ULP_OF_32: f64 = 1.0 / (1u64 << 33) as f64;
 const HALF_ULP_OF_53: f64 = 1.0 / (1u64 << 54) as f64;

@@ -95,7 +95,9 @@ def arguments(name, signature, chance, on_device, spare=0):
             value = chance.choice([2, 2, 0.5, 1, 0] if key.startswith("beta") and not spare else [2, 0.5])
             words[key] = place + scalar((kind[0], 1 if "'" in key else kind[1]), value)
         else:
-            fixed = dict(index=place + "i32:9", info="i32:9", infos="@i32:9,9", pivots="@i32*6", swaps="@i32:2,3,3,3,2,3")
+            fixed = dict(
+                index=place + "i32:9", info="i32:9", infos="@i32:9,9", pivots="@i32*6", swaps="@i32:2,3,3,3,2,3"
+            )
             words[key] = fixed.get(key, v.get(key))
     return words
 
@@ -266,7 +268,20 @@ def mixed_types():
     for compute, (ab, c) in itertools.product([64, 68, 69, 70, 72, 74, 75, 77], PAIRS):
         one, a = scalar(TYPES[scale_type(compute, c)], 1), f"{array(ab, 16)} {ab} 4"
         yield f"cublasGemmEx $h 1 0 4 4 4 {one} {a} {a} {one} {array(c, 16)} {c} 4 {compute} -1"
-    for x, result, execution in [(2, 2, 0), (2, 0, 0), (2, 2, 2), (14, 14, 0), (0, 0, 0), (0, 0, 1), (1, 1, 1), (4, 4, 4), (4, 0, 0), (4, 0, 4), (5, 5, 5), (5, 1, 1)]:
+    for x, result, execution in [
+        (2, 2, 0),
+        (2, 0, 0),
+        (2, 2, 2),
+        (14, 14, 0),
+        (0, 0, 0),
+        (0, 0, 1),
+        (1, 1, 1),
+        (4, 4, 4),
+        (4, 0, 0),
+        (4, 0, 4),
+        (5, 5, 5),
+        (5, 1, 1),
+    ]:
         vector, two = f"{array(x, 3)} {x} 1", f"{scalar(TYPES[result], 2)} {result}"
         yield from (f"cublas{name}Ex $h 3 {vector} {vector} {two} {execution}" for name in ("Dot", "Dotc"))
         yield from (f"cublas{name}Ex $h 3 {vector} {two} {execution}" for name in ("Nrm2", "Asum"))
@@ -274,7 +289,20 @@ def mixed_types():
         yield f"cublasScalEx $h 3 {two} {vector} {execution}"
 
 
-def matmul(compute=68, ab=0, c=0, d=None, scale=None, turns=(0, 0), desc=(), layouts=(), shapes=None, alpha=None, beta=None, count=400):
+def matmul(
+    compute=68,
+    ab=0,
+    c=0,
+    d=None,
+    scale=None,
+    turns=(0, 0),
+    desc=(),
+    layouts=(),
+    shapes=None,
+    alpha=None,
+    beta=None,
+    count=400,
+):
     d, scale = c if d is None else d, scale_type(compute, c) if scale is None else scale
     shapes = shapes or ["16 16 16"] * 4
     lines = ["Create >h", f"MatmulDescCreate >op {compute} {scale}", "MatmulPreferenceCreate >p"]
@@ -284,7 +312,9 @@ def matmul(compute=68, ab=0, c=0, d=None, scale=None, turns=(0, 0), desc=(), lay
     lines += [f"MatrixLayoutSetAttribute ${name} {it}" for names, it in layouts for name in names]
     lines.append("MatmulAlgoGetHeuristic $h $op $a $b $c $d $p 1 raw*96 i32:9")
     alpha, beta = alpha or scalar(TYPES[scale], 2), beta or scalar(TYPES[scale], 1)
-    lines.append(f"Matmul $h $op {alpha} {array(ab, count)} $a {array(ab, count)} $b {beta} {array(c, count)} $c {array(d, count)} $d 0 0 0 0")
+    lines.append(
+        f"Matmul $h $op {alpha} {array(ab, count)} $a {array(ab, count)} $b {beta} {array(c, count)} $c {array(d, count)} $d 0 0 0 0"
+    )
     return ["cublasLt" + it for it in lines]
 
 
@@ -294,7 +324,17 @@ def lt():
 
 
 def lt_groups():
-    for compute, (ab, c) in [*((68, it) for it in PAIRS), (64, (2, 2)), (64, (2, 0)), (70, (1, 1)), (70, (5, 5)), (72, (3, 10)), (77, (0, 0)), (77, (2, 2)), (74, (0, 0))]:
+    for compute, (ab, c) in [
+        *((68, it) for it in PAIRS),
+        (64, (2, 2)),
+        (64, (2, 0)),
+        (70, (1, 1)),
+        (70, (5, 5)),
+        (72, (3, 10)),
+        (77, (0, 0)),
+        (77, (2, 2)),
+        (74, (0, 0)),
+    ]:
         yield matmul(compute, ab, c, turns=(1, 0))
     yield from (matmul(72, 3, 10, turns=turns, shapes=[f"3 3 {ld}"] * 4) for turns in [(1, 0), (0, 0)] for ld in (3, 4))
     yield matmul(72, 3, 3, scale=0, turns=(1, 0), alpha="f32:0.25")
@@ -303,18 +343,29 @@ def lt_groups():
     yield from (matmul(68, 28, c, d, turns=(1, 0), desc=scales) for c, d in [(14, 14), (0, 0), (2, 2), (28, 28)])
     yield matmul(68, 28, 14, 28, turns=(1, 0), desc=[*scales, "20 &@f32:0.5 8", "21 &@f32:0 8"])
     yield from (matmul(68, 28, 14), matmul(68, 29, 14, turns=(1, 0)), matmul(desc=scales))
-    yield from (matmul(68, 28, 14, turns=(1, 0), shapes=it) for it in (["8 8 8"] * 4, ["16 16 16", "16 3 16", "16 3 16", "16 3 16"]))
+    yield from (
+        matmul(68, 28, 14, turns=(1, 0), shapes=it)
+        for it in (["8 8 8"] * 4, ["16 16 16", "16 3 16", "16 3 16", "16 3 16"])
+    )
     odd = ["5 3 6", "3 4 3", "5 4 5", "5 4 7"]
     yield from (matmul(shapes=odd), matmul(ab=2, c=2, shapes=odd), matmul(turns=(1, 0), shapes=odd))
-    yield from (matmul(shapes=odd[:at] + [it] + odd[at + 1 :]) for at, it in [(0, "5 3 4"), (1, "2 4 3"), (2, "5 3 5"), (3, "4 4 7"), (3, "5 4 4")])
+    yield from (
+        matmul(shapes=odd[:at] + [it] + odd[at + 1 :])
+        for at, it in [(0, "5 3 4"), (1, "2 4 3"), (2, "5 3 5"), (3, "4 4 7"), (3, "5 4 4")]
+    )
     yield matmul(shapes=["5 0 5", "0 4 1", "5 4 5", "5 4 5"])
     yield matmul(turns=(1, 1), shapes=["3 5 3", "4 3 4", *odd[2:]])
     yield from (matmul(layouts=[(names, "1 i32:1 4")]) for names in ("abcd", "a", "cd", "d"))
     yield matmul(shapes=["5 3 3", "3 4 4", "5 4 4", "5 4 4"], layouts=[("abcd", "1 i32:1 4")])
     batches = [("abcd", "5 i32:2 4"), ("acd", "6 i64:40 8")]
-    yield from (matmul(shapes=odd, layouts=it) for it in (batches, [("bcd", "5 i32:2 4"), batches[1]], [("ab", "5 i32:2 4")]))
+    yield from (
+        matmul(shapes=odd, layouts=it) for it in (batches, [("bcd", "5 i32:2 4"), batches[1]], [("ab", "5 i32:2 4")])
+    )
     yield matmul(desc=["2 i32:1 4"], alpha="@f32:2", beta="@f32:3")
-    yield from (matmul(desc=[f"2 i32:{mode} 4"], alpha="@f32*16", beta=beta) for mode, beta in [(2, "@f32*16"), (3, "f32:2"), (4, "f32:2")])
+    yield from (
+        matmul(desc=[f"2 i32:{mode} 4"], alpha="@f32*16", beta=beta)
+        for mode, beta in [(2, "@f32*16"), (3, "f32:2"), (4, "f32:2")]
+    )
     for epilogue in (2, 4, 6, 32, 36, 130, 134, 160, 164, 136, 152, 192, 208, 256, 512, 3):
         aux = ["11 &@u8*256 8", "12 i64:128 8"] if epilogue & 10 else ["11 &@f32*256 8", "12 i64:16 8"]
         desc = [f"7 i32:{epilogue} 4", *["8 &@f32*16 8"] * bool(epilogue & 0x314), *(aux if epilogue & 128 else [])]
@@ -325,20 +376,60 @@ def lt_groups():
     yield matmul(68, 28, 0, turns=(1, 0), desc=["7 i32:4 4", "8 &@bf16*16 8"])
     yield from (matmul(desc=[it]) for it in ("7 i32:4 4", "5 i32:1 4", "8 &@f32*16 8", "7 i32:160 4", "11 &@f32*256 8"))
     yield matmul(desc=["7 i32:4 4", "8 &@f32*16 8"], layouts=[("abcd", "1 i32:1 4")])
-    group = ["Create >h", "MatmulDescCreate >op 68 0", "MatrixLayoutCreate >a 0 3 2 4", "MatmulPreferenceCreate >p", "MatrixTransformDescCreate >t 0"]
-    for kind, handle, attributes in [("MatmulDesc", "op", 38), ("MatrixLayout", "a", 9), ("MatmulPreference", "p", 13), ("MatrixTransformDesc", "t", 5)]:
+    group = [
+        "Create >h",
+        "MatmulDescCreate >op 68 0",
+        "MatrixLayoutCreate >a 0 3 2 4",
+        "MatmulPreferenceCreate >p",
+        "MatrixTransformDescCreate >t 0",
+    ]
+    for kind, handle, attributes in [
+        ("MatmulDesc", "op", 38),
+        ("MatrixLayout", "a", 9),
+        ("MatmulPreference", "p", 13),
+        ("MatrixTransformDesc", "t", 5),
+    ]:
         for attribute in range(attributes):
             group.append(f"{kind}GetAttribute ${handle} {attribute} 0 0 i64:0")
             group += [f"{kind}GetAttribute ${handle} {attribute} u8*8 {size} i64:0" for size in (4, 8)]
         group += [f"{kind}SetAttribute ${handle} 1 {it}" for it in ("u8*16 2", "u8*16 16", "0 4")]
-    group += ["MatrixLayoutCreate >b 0 2 3 2", "MatrixLayoutCreate >c 2 3 2 3", "MatrixLayoutCreate >r 0 3 2 2", "MatrixLayoutSetAttribute $r 1 i32:1 4"]
-    group += ["MatrixTransform $h $t f32:2 @f32*7 $a f32:0 0 0 @f32*6 $r 0", "MatrixTransform $h $t f32:2 @f32*7 $a f32:0 0 0 @f16*6 $c 0"]
-    group += ["MatrixTransform $h $t f32:2 @f32*7 $a f32:1 @f32*6 $b @f32*7 $a 0", "MatrixTransformDescSetAttribute $t 3 i32:1 4", "MatrixTransform $h $t f32:2 @f32*7 $a f32:1 @f32*6 $b @f32*7 $a 0"]
-    group += ["MatmulDescCreate >x 0 0", "MatmulDescCreate 0 68 0", "MatrixLayoutCreate >x 99 1 1 1", "MatrixLayoutCreate >s 0 2 2 2"]
-    group += [f"Matmul {h} {op} {alpha} @f32*4 {a} @f32*4 $s f32:0 {c} @f32*4 $s 0 0 0 0" for h, op, alpha, a, c in [
-        ("0", "$op", "f32:1", "$s", "@f32*4 $s"), 
-        ("$h", "$op", "f32:1", "0", "@f32*4 $s"), ("$h", "$op", "f32:1", "$s", "0 $s"), ("$h", "$op", "f32:1", "$s", "0 0")]]
-    group += ["MatmulAlgoGetHeuristic $h $op $s $s $s $s $p 0 raw*96 i32:9", "MatmulDescDestroy $op", "MatmulDescDestroy 0", "MatrixLayoutDestroy 0", "Destroy $h"]
+    group += [
+        "MatrixLayoutCreate >b 0 2 3 2",
+        "MatrixLayoutCreate >c 2 3 2 3",
+        "MatrixLayoutCreate >r 0 3 2 2",
+        "MatrixLayoutSetAttribute $r 1 i32:1 4",
+    ]
+    group += [
+        "MatrixTransform $h $t f32:2 @f32*7 $a f32:0 0 0 @f32*6 $r 0",
+        "MatrixTransform $h $t f32:2 @f32*7 $a f32:0 0 0 @f16*6 $c 0",
+    ]
+    group += [
+        "MatrixTransform $h $t f32:2 @f32*7 $a f32:1 @f32*6 $b @f32*7 $a 0",
+        "MatrixTransformDescSetAttribute $t 3 i32:1 4",
+        "MatrixTransform $h $t f32:2 @f32*7 $a f32:1 @f32*6 $b @f32*7 $a 0",
+    ]
+    group += [
+        "MatmulDescCreate >x 0 0",
+        "MatmulDescCreate 0 68 0",
+        "MatrixLayoutCreate >x 99 1 1 1",
+        "MatrixLayoutCreate >s 0 2 2 2",
+    ]
+    group += [
+        f"Matmul {h} {op} {alpha} @f32*4 {a} @f32*4 $s f32:0 {c} @f32*4 $s 0 0 0 0"
+        for h, op, alpha, a, c in [
+            ("0", "$op", "f32:1", "$s", "@f32*4 $s"),
+            ("$h", "$op", "f32:1", "0", "@f32*4 $s"),
+            ("$h", "$op", "f32:1", "$s", "0 $s"),
+            ("$h", "$op", "f32:1", "$s", "0 0"),
+        ]
+    ]
+    group += [
+        "MatmulAlgoGetHeuristic $h $op $s $s $s $s $p 0 raw*96 i32:9",
+        "MatmulDescDestroy $op",
+        "MatmulDescDestroy 0",
+        "MatrixLayoutDestroy 0",
+        "Destroy $h",
+    ]
     yield ["cublasLt" + it for it in group]
 
 
@@ -347,17 +438,31 @@ TRANSFORMS = dict(C2C=0x29, R2C=0x2A, C2R=0x2C, Z2Z=0x69, D2Z=0x6A, Z2D=0x6C)
 
 def execute(name, count, in_place=False, direction=-1, data=None):
     buffer = f"@{'f64' if 'Z' in name else 'f32'}*{count}"
-    return f"cufftExec{name} $p {data or buffer} {'=1' if in_place else buffer}" + f" {direction}" * (name[0] == name[2])
+    return f"cufftExec{name} $p {data or buffer} {'=1' if in_place else buffer}" + f" {direction}" * (
+        name[0] == name[2]
+    )
 
 
 def fft():
     for name, kind in TRANSFORMS.items():
         group = []
         plans = [f"1d >p {n} {kind} {batch}" for n, batch in [(1, 1), (8, 1), (8, 3), (15, 2), (131, 1)]]
-        plans += [f"2d >p 4 6 {kind}", f"2d >p 3 5 {kind}", f"3d >p 2 3 4 {kind}", f"Many >p 2 i32:4,6 0 7 7 0 7 7 {kind} 2"]
+        plans += [
+            f"2d >p 4 6 {kind}",
+            f"2d >p 3 5 {kind}",
+            f"3d >p 2 3 4 {kind}",
+            f"Many >p 2 i32:4,6 0 7 7 0 7 7 {kind} 2",
+        ]
         for plan in plans:
             group += ["cufftPlan" + plan, execute(name, 264), execute(name, 264, True, 1), "cufftDestroy $p"]
-        for plan in ["1 i32:6 i32:6 2 13 i32:6 3 1", "2 i32:3,4 i32:3,5 1 16 i32:4,6 2 50", "1 i32:6 i32:0 1 6 i32:0 1 6", "1 i32:6 i32:6 2 13 0 3 1", "2 i32:3,4 i32:1,4 1 12 i32:1,4 1 12", "2 i32:3,4 i32:3,3 1 12 i32:3,3 1 12"]:
+        for plan in [
+            "1 i32:6 i32:6 2 13 i32:6 3 1",
+            "2 i32:3,4 i32:3,5 1 16 i32:4,6 2 50",
+            "1 i32:6 i32:0 1 6 i32:0 1 6",
+            "1 i32:6 i32:6 2 13 0 3 1",
+            "2 i32:3,4 i32:1,4 1 12 i32:1,4 1 12",
+            "2 i32:3,4 i32:3,3 1 12 i32:3,3 1 12",
+        ]:
             group += [f"cufftPlanMany >p {plan} {kind} 2", execute(name, 264)]
         yield group
     yield ["cufft" + it.strip() for it in OTHER_FFT.strip().splitlines()]
@@ -433,20 +538,73 @@ def rand():
     """Integers and uniform numbers are summed as their bits."""
     for kind, place in [(100, ""), (101, "Host"), (121, ""), (161, ""), (200, ""), (201, "Host"), (203, "")]:
         at, quasi = "" if place else "@", kind >= 200
-        bits = lambda count: f"GenerateLongLong $g {at}u32*{2 * count} {count}" if kind == 203 else f"Generate $g {at}u32*{count} {count}"
+        bits = lambda count: (
+            f"GenerateLongLong $g {at}u32*{2 * count} {count}"
+            if kind == 203
+            else f"Generate $g {at}u32*{count} {count}"
+        )
         uniform = lambda count: f"GenerateUniform $g {at}u32*{count} {count}"
         double = lambda count: f"GenerateUniformDouble $g {at}u32*{2 * count} {count}"
         normal = lambda count, log="": f"Generate{log}Normal $g {at}f32*{count} {count} f=1 f=0.5"
         wide = lambda count, log="": f"Generate{log}NormalDouble $g {at}f64*{count} {count} d=1 d=0.5"
-        restart = "SetQuasiRandomGeneratorDimensions $g 3" if quasi else "SetPseudoRandomGeneratorSeed $g 81985529216486895"
-        group = [f"CreateGenerator{place} >g {kind}", bits(6), restart, bits(9), uniform(5001), bits(300000), uniform(6)]
+        restart = (
+            "SetQuasiRandomGeneratorDimensions $g 3" if quasi else "SetPseudoRandomGeneratorSeed $g 81985529216486895"
+        )
+        group = [
+            f"CreateGenerator{place} >g {kind}",
+            bits(6),
+            restart,
+            bits(9),
+            uniform(5001),
+            bits(300000),
+            uniform(6),
+        ]
         for call in (double, normal, wide):
-            group += [restart, "SetGeneratorOffset $g 0", call(6), call(9000), bits(6), "SetGeneratorOffset $g 4099", call(12)]
-        group += [normal(6, "Log"), wide(6, "Log"), normal(3), wide(3), normal(6), bits(3), normal(6), double(3), bits(3), bits(4), f"Generate $g {at}u32*1 0"]
-        group += [f"GenerateLongLong $g {at}u32*6 3", f"Generate $g {at}u32*3 3", "SetPseudoRandomGeneratorSeed $g 1", bits(6), "GenerateSeeds $g", bits(6)]
-        group += ["SetStream $g 0", bits(6), *(f"SetQuasiRandomGeneratorDimensions $g {it}" for it in (0, 20001, 900)), bits(2700)]
+            group += [
+                restart,
+                "SetGeneratorOffset $g 0",
+                call(6),
+                call(9000),
+                bits(6),
+                "SetGeneratorOffset $g 4099",
+                call(12),
+            ]
+        group += [
+            normal(6, "Log"),
+            wide(6, "Log"),
+            normal(3),
+            wide(3),
+            normal(6),
+            bits(3),
+            normal(6),
+            double(3),
+            bits(3),
+            bits(4),
+            f"Generate $g {at}u32*1 0",
+        ]
+        group += [
+            f"GenerateLongLong $g {at}u32*6 3",
+            f"Generate $g {at}u32*3 3",
+            "SetPseudoRandomGeneratorSeed $g 1",
+            bits(6),
+            "GenerateSeeds $g",
+            bits(6),
+        ]
+        group += [
+            "SetStream $g 0",
+            bits(6),
+            *(f"SetQuasiRandomGeneratorDimensions $g {it}" for it in (0, 20001, 900)),
+            bits(2700),
+        ]
         for ordering in (100, 101, 103, 201, 7):
             group += [f"SetGeneratorOrdering $g {ordering}", bits(9000)]
         yield ["curand" + it for it in group + ["DestroyGenerator $g"]]
-    others = ["CreateGenerator >g 7", "CreateGenerator 0 100", "Generate 0 @u32*2 2", "DestroyGenerator 0", "SetStream 0 0", "SetPseudoRandomGeneratorSeed 0 1"]
+    others = [
+        "CreateGenerator >g 7",
+        "CreateGenerator 0 100",
+        "Generate 0 @u32*2 2",
+        "DestroyGenerator 0",
+        "SetStream 0 0",
+        "SetPseudoRandomGeneratorSeed 0 1",
+    ]
     yield ["curand" + it for it in others + ["GetProperty 7 i32:9"]]

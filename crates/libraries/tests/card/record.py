@@ -11,6 +11,7 @@ A line is a function, its arguments, `->`, the status, a sum for each buffer tha
     &@f32*20           a host pointer to one, which is summed after later calls too
     =5                 the same as argument 5, from 0
 """
+
 import ctypes
 import os
 import signal
@@ -90,7 +91,9 @@ class Card:
             return self.place(pack("i64", [self.buffer(word[1:], at, "kept", self.kept)]), False)
         if word[0] == "[":
             count, word = word[1:].split("]")
-            return self.place(pack("i64", [self.buffer(word, at + 32 * i, at, buffers) for i in range(int(count))]), True)
+            return self.place(
+                pack("i64", [self.buffer(word, at + 32 * i, at, buffers) for i in range(int(count))]), True
+            )
         if word[1:2] == "=":
             return (ctypes.c_float if word[0] == "f" else ctypes.c_double)(float(word[2:]))
         return self.buffer(word, at, at, buffers) if ":" in word or "*" in word else int(word)
