@@ -52,7 +52,7 @@ pub struct ScriptClaims {
     pub notes: BTreeSet<String>,
     /// Differences for which it may have failed.
     pub obstacles: BTreeSet<String>,
-    /// What it asked for in vain, under `warpdiff exec`.
+    /// What could not be checked and, under `warpdiff exec`, what it asked for in vain.
     pub gaps: BTreeSet<String>,
     /// Its stdout is not what a card would print.
     pub is_incomparable: bool,

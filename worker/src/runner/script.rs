@@ -132,6 +132,7 @@ impl Runner<'_> {
         seen.cell.notes = ran.journal.script.notes.iter().take(MAX_NOTES).map(|it| translate::clipped(it)).collect();
         seen.cell.suppressed = translate::suppressions(&ran.observed.suppressed);
         (seen.cell.checked, seen.cell.approximate) = (ran.observed.checked, ran.observed.used_approximate);
+        seen.cell.checked &= ran.journal.script.gaps.is_empty();
         seen.cell.unverified = ran.observed.used_unverified;
         seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
         Ok(seen)

@@ -6,11 +6,45 @@ use super::{Instruction, Operand, Position, Statement};
 
 const MAX_SCOPES: usize = 256;
 
+fn used_bytes_mask(pragma: &str) -> Option<u32> {
+    let number = pragma.trim_matches('"').strip_prefix("used_bytes_mask")?.trim();
+    number.strip_prefix("0x").map_or_else(|| number.parse().ok(), |digits| u32::from_str_radix(digits, 16).ok())
+}
+
+/// A compiler widens loads into a vector that covers gaps, or runs past the end, and says which bytes it wants. The
+/// others are no access of the program's, so this is a load for each element that has one of those.
+fn used_elements(load: &Instruction, mask: u32) -> Option<Vec<Instruction>> {
+    let [Operand::List(results), Operand::Address(address), rest @ ..] = &load.operands[..] else { return None };
+    let Operand::Name { name, offset, prefix } = &**address else { return None };
+    let vector = format!(".v{}", results.len());
+    let bits: u32 =
+        load.opcode.rsplit('.').next()?.get(1..)?.parse().ok().filter(|bits| [8, 16, 32, 64].contains(bits))?;
+    let size = bits / 8;
+    if !load.opcode.starts_with("ld.") || !load.opcode.contains(&vector) || size * results.len() as u32 > u32::BITS {
+        return None;
+    }
+    let element = |(at, result): (u32, &Operand)| {
+        let address =
+            Operand::Name { name: name.clone(), offset: offset.wrapping_add((at * size).into()), prefix: *prefix };
+        Instruction {
+            guard: load.guard.clone(),
+            opcode: load.opcode.replace(&vector, ""),
+            operands: [result.clone(), Operand::Address(address.into())].into_iter().chain(rest.to_vec()).collect(),
+            position: load.position,
+        }
+    };
+    let is_sink = |result: &Operand| matches!(result, Operand::Name { name, .. } if name == "_");
+    let used =
+        (0..).zip(results).filter(|&(at, result)| mask >> (at * size) & ((1 << size) - 1) != 0 && !is_sink(result));
+    Some(used.map(element).collect())
+}
+
 impl Parser<'_> {
     /// From the opening brace to the closing one, both included.
     pub fn body(&mut self) -> Parsed<Vec<Statement>> {
         self.expect("{")?;
         let (mut body, mut depth, mut position) = (vec![Statement::Open], 1, None);
+        let mut used_bytes = None;
         while depth > 0 {
             match self.text {
                 "{" if depth == MAX_SCOPES => return self.error("scopes are nested too deeply"),
@@ -22,12 +56,22 @@ impl Parser<'_> {
                 ";" => drop(self.advance()),
                 ".loc" => position = self.position()?.or(position),
                 ".file" => self.file()?,
-                ".pragma" => self.skip_past(";")?,
+                ".pragma" => {
+                    self.advance();
+                    used_bytes = used_bytes_mask(self.text).or(used_bytes);
+                    self.skip_past(";")?;
+                }
                 text if text == ".extern" || storage(text).is_some() => {
                     let external = self.eat(".extern");
                     body.extend(self.variables(external)?.into_iter().map(Box::new).map(Statement::Declare));
                 }
-                _ => body.extend(self.labelled_or_instruction(position)?),
+                _ => match self.labelled_or_instruction(position)? {
+                    Some(Statement::Instruction(it)) => {
+                        let parts = used_bytes.take().and_then(|mask| used_elements(&it, mask));
+                        body.extend(parts.unwrap_or_else(|| vec![it]).into_iter().map(Statement::Instruction));
+                    }
+                    other => body.extend(other),
+                },
             }
         }
         Ok(body)

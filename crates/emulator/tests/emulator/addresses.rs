@@ -102,3 +102,22 @@ proptest! {
         prop_assert!(rows.data == lanes.data);
     }
 }
+
+#[test]
+fn the_bytes_that_a_widened_load_does_not_use_are_no_access() {
+    let outcome = |pragma: &str| {
+        let ptx = format!(
+            ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 p, .param .u64 q) {{
+             .reg .b32 a, b, c, d; .reg .pred wrong; .shared .align 16 .b32 tile[3];
+             st.shared.v2.u32 [tile], {{1, 2}}; st.shared.u32 [tile+8], 7;
+             {pragma} ld.shared.v4.u32 {{a, b, c, d}}, [tile];
+             add.u32 a, a, c; setp.ne.u32 wrong, a, 8; @wrong trap; ret; }}"
+        );
+        run(&parse(&ptx), "k", |launch| (launch.grid, launch.block) = ([1; 3], [1; 3])).outcome
+    };
+    for mask in ["4095", "0xf0f"] {
+        let masked = outcome(&format!(".pragma \"used_bytes_mask {mask}\";"));
+        assert!(masked.stop.is_none() && masked.findings.is_empty(), "{:?}", masked.findings);
+    }
+    assert_eq!(outcome("").stop.map(|stop| stop.kind), Some(StopKind::IllegalAddress));
+}

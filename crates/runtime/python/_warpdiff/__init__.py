@@ -13,6 +13,7 @@ from . import imports
 EMULATED = {
     "cupy_backends.cuda.api.runtime": "cupy_runtime.stand_in",
     "cupy.cuda.compiler": "for_cupy.keep_ptx",
+    "cupy.cuda.cufft": "for_cupy.refuse_callbacks",
     "cupy": "for_cupy.adapt",
     "cuda.bindings._internal.runtime": "for_bindings.redirect_runtime",
     "cuda.bindings._internal.runtime_ptds": "for_bindings.redirect_runtime",

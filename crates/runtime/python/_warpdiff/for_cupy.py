@@ -35,6 +35,11 @@ def keep_ptx(compiler: ModuleType) -> None:
     program.compile = compile_program
 
 
+def refuse_callbacks(cufft: ModuleType) -> None:
+    """CuPy looks this function up in NVIDIA's library itself, which knows nothing of our plans."""
+    cufft.__dict__["setJITCallback"] = lambda *_: journal.give_up("the emulator's cuFFT has no callbacks")
+
+
 def adapt(cupy: ModuleType) -> None:
     _bypass_pools(cupy)
     _sort_on_host(cupy)
@@ -62,10 +67,14 @@ def _bypass_pools(cupy: ModuleType) -> None:
             return super().__getattribute__(name)
 
     def passing(allocator: object = None) -> None:
-        set_allocator(sources.get(getattr(allocator, "__self__", None), allocator))
+        pool = getattr(allocator, "__self__", None)
+        if isinstance(pool, memory.MemoryPool) and pool not in sources:
+            journal.write({"lacks": "overruns inside a memory pool of the script's own are not seen"})
+        set_allocator(sources.get(pool, allocator))
 
-    for module in [memory, cupy.cuda]:
-        module.__dict__.update(MemoryPool=MemoryPool, set_allocator=passing)
+    # CuPy's own modules must still find the real class where it is defined.
+    cupy.cuda.MemoryPool = MemoryPool
+    cupy.cuda.set_allocator = memory.set_allocator = passing
     cupy.__dict__["_default_memory_pool"] = MemoryPool()
     set_allocator(None)
     cupy.cuda.set_pinned_memory_allocator(None)
