@@ -15,6 +15,8 @@ const SHARED_CARVEOUT: u32 = 9;
 const REQUIRED_CLUSTER: std::ops::RangeInclusive<u32> = 11..=13;
 const LARGE_CLUSTERS: u32 = 14;
 const CLUSTER_POLICY: u32 = 15;
+const SHARED_MODE: u32 = 17;
+const OVERSIZED_SHARED: u32 = 3;
 
 const LARGE_CLUSTER: u32 = 16;
 
@@ -174,6 +176,10 @@ impl Kernel {
                 it.cluster[(attribute - REQUIRED_CLUSTER.start()) as usize] = side;
             }
             (CLUSTER_POLICY, _) => {}
+            // Triton tries this, and takes a refusal to mean that the card has none.
+            (SHARED_MODE, Ok(OVERSIZED_SHARED)) => {
+                return refuse(Code::InvalidValue, "the card has no oversized shared memory");
+            }
             (..CLUSTER_POLICY, _) => {
                 return refuse(
                     Code::InvalidValue,

@@ -33,6 +33,19 @@ def test_the_next_test_is_not_spoiled():
     assert y.tolist() == [3.0 * at for at in range(512)]
 
 
+@triton.jit
+def product(a, b, c, SIDE: tl.constexpr):
+    at = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)[None, :]
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+
+
+def test_a_product_on_tensor_cores_takes_much_shared_memory():
+    a, b = torch.randint(-4, 4, (2, 128, 128), device="cuda").half()
+    c = torch.empty(128, 128, device="cuda")
+    assert product[(1,)](a, b, c, SIDE=128).metadata.shared > 48 << 10
+    assert torch.equal(c, a.float() @ b.float())
+
+
 def test_operators_give_what_they_give_on_the_cpu():
     def results(device):
         torch.manual_seed(0)

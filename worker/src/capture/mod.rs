@@ -187,6 +187,11 @@ impl Capture<'_> {
         let inherited = ["link", "reported_on", "toolkit", "libraries", "arch", "timeout"];
         document.extend(inherited.into_iter().filter_map(|key| Some((key.to_owned(), given.get(key)?.clone()))));
         document.extend(subject.fields.clone());
+        // Its PTX has their lines.
+        if subject.is_ptx() && self.repro.is_script() {
+            let scripts = given["files"].as_object().into_iter().flatten().filter(|(name, _)| name.ends_with(".py"));
+            scripts.for_each(|(name, text)| document["files"][name] = text.clone());
+        }
         add_geometry(&mut document, &snapshot, static_shared, is_fixed)?;
         described.add_to(&mut document);
         let repro = Repro::from_json(document.into())?;

@@ -103,7 +103,13 @@ impl Builder<'_> {
             let mut start = [0; 4];
             fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *ELF
         };
+        // The program that pip's script starts lies in its package.
+        let in_packages = |folder: PathBuf| {
+            let pythons = fs::read_dir(folder.with_file_name("lib")).into_iter().flatten().flatten();
+            pythons.map(|python| python.path().join("site-packages").join(name).join("data/bin"))
+        };
         let places = std::env::split_paths(&folders).chain([PathBuf::from("/usr/bin")]);
+        let places = places.chain(std::env::split_paths(&folders).flat_map(in_packages));
         let program = places.filter_map(|folder| folder.join(name).canonicalize().ok()).find(is_binary);
         policy.program = program.ok_or_else(|| unusable(file, &format!("it needs {name} (`apt install {name}`)")))?;
         let prefix = policy.program.ancestors().nth(2).unwrap_or(&policy.program).to_owned();
