@@ -8,6 +8,7 @@ use warpdiff_repro::Repro;
 use warpdiff_repro::capture::CaptureRequest;
 use warpdiff_repro::report::Engine;
 
+use crate::changes::Changes;
 use crate::folder::Folder;
 use crate::run::Local;
 use crate::terminal;
@@ -25,10 +26,12 @@ pub struct Args {
     /// Where the program runs: gpu or emulator [default: the GPU, if there is one]
     #[arg(long)]
     engine: Option<Engine>,
+    #[command(flatten)]
+    changes: Changes,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (repro, machine, mut options) = args.local.open()?;
+    let (repro, machine, mut options) = args.local.open_with(&args.changes)?;
     let out = args.launch.map(|launch| args.out.unwrap_or_else(|| format!("launch-{launch}").into()));
     let folder = out.as_deref().map(Folder::claim).transpose()?;
     let mut request = CaptureRequest::default();

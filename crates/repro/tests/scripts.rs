@@ -69,6 +69,8 @@ fn a_script_has_its_files_and_packages_but_no_flags_or_shapes() {
     assert!(repro.program().unwrap().files.keys().eq(["k.cu", "lib/util.py"]));
     assert_eq!((repro.axes().flags.len(), repro.axes().blocks.len()), (1, 1));
     assert_eq!(repro.axes().packages["numba-cuda"], ["0.3"]);
+    let request: capture::CaptureRequest = serde_json::from_value(json!({ "packages": "numba-cuda==0.4 " })).unwrap();
+    assert_eq!(request.narrow(&repro).unwrap().axes().packages["numba-cuda"], ["0.4"]);
     assert!(!script(json!({ "kernel": "k" })).unwrap().is_program());
     for (fields, field) in [
         (json!({ "packages": { "torch": 2.10 } }), "packages.torch"),

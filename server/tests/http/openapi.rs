@@ -169,7 +169,7 @@ fn the_document_keeps_its_operations_and_the_page_shows_what_they_take() {
         ("InjectionRequest", "kind count seed model block replay"),
         ("BisectionRequest", "kind axis from to values every confidence seconds"),
         ("ReductionRequest", "kind seconds"),
-        ("CaptureRequest", "kind launch toolkit arch flags"),
+        ("CaptureRequest", "kind launch toolkit arch flags packages"),
         ("CodeRequest", "kind cell against alone run"),
         ("Run", "id kind created_at request result state attempts queue waiting progress error doubt"),
     ] {

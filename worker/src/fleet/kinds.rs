@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Kind, Progress};
+use warpdiff_repro::capture::CaptureRequest;
 use warpdiff_repro::report::{Cell, Engine, Status};
 use warpdiff_repro::{Blob, Repro, ReproError};
 use warpdiff_tools::history;
@@ -87,7 +88,8 @@ fn sweep(task: Task) -> Result<Done, SweepError> {
 
 fn capture(task: Task) -> Result<Done, SweepError> {
     let mut watch = || task.tell(Progress::default());
-    Done::new(&task.machine.capture(task.repro, &task.request()?, &task.options, &mut watch)?)
+    let request: CaptureRequest = task.request()?;
+    Done::new(&task.machine.capture(&request.narrow(task.repro)?, &request, &task.options, &mut watch)?)
 }
 
 fn inject(task: Task) -> Result<Done, SweepError> {
