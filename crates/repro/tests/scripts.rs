@@ -28,6 +28,7 @@ fn prints(stdout: &str) -> Execution {
         concurrent: false,
         rounded: false,
         comparable: true,
+        rounded: false,
     }
 }
 
