@@ -61,7 +61,8 @@ impl Summary {
                 self.acts = false;
             }
         }
-        if !self.in_definition && !is_import(tokens) && tokens.has("(") && !(builds && tokens.text(1) == "=") {
+        let only_defines = self.in_definition || is_import(tokens) || builds && tokens.text(1) == "=";
+        if !only_defines && tokens.has("(") {
             self.acts |= self.callables.is_empty() && !self.has_kernel
                 || builds
                 || words().any(|it| self.callables.contains(it));
