@@ -4,6 +4,14 @@ use std::collections::BTreeSet;
 
 use super::*;
 
+pub fn graphs_are_built_changed_and_refused_as_on_a_card(options: &[&str]) {
+    assert_prints_as_a_card_does("graphs", "arch = 'sm_90'\nrepeat = 1", options);
+}
+
+pub fn attributes_pools_advice_and_mappings_answer_as_on_a_card(options: &[&str]) {
+    assert_prints_as_a_card_does("runtime", "arch = 'sm_90'\nrepeat = 1", options);
+}
+
 #[test]
 fn faults_in_graphs_and_between_devices_are_named_and_their_twins_pass() {
     let cases = [

@@ -11,6 +11,9 @@ mod order;
 use std::fs;
 use std::net::TcpListener;
 
+use api::{
+    attributes_pools_advice_and_mappings_answer_as_on_a_card, graphs_are_built_changed_and_refused_as_on_a_card,
+};
 use common::*;
 use features::*;
 use math::the_math_libraries_are_checked_like_kernels;
@@ -67,6 +70,8 @@ on_both_engines!(
     textures_and_surfaces_give_a_cards_bits,
     ordered_children_and_dependent_launches_raise_no_alarm,
     the_math_libraries_are_checked_like_kernels,
+    graphs_are_built_changed_and_refused_as_on_a_card,
+    attributes_pools_advice_and_mappings_answer_as_on_a_card,
     abuse_is_stopped_or_refused
 );
 

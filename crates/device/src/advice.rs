@@ -43,7 +43,7 @@ impl Device {
     fn managed_pages(&self, Region { address, size }: Region) -> Result<(u64, Range<u64>)> {
         let end = address.saturating_add(size);
         match self.allocations.around(address).filter(|it| it.space == Space::Managed) {
-            Some(it) if size > 0 && end <= it.range().end.next_multiple_of(PAGE) => {
+            Some(it) if size > 0 && end <= it.range().end => {
                 Ok((it.region.address, address / PAGE..end.div_ceil(PAGE)))
             }
             _ => refuse(Code::InvalidValue, "the range is empty, or not all in one allocation of managed memory"),

@@ -203,6 +203,9 @@ impl Device {
                 let footprint = self.run_kernel(kernel, issued.stamp, host)?;
                 return Ok(Effects::of_kernel(footprint, &self.allocations));
             }
+            Work::Routine(routine, caller) if self.settings.sampling.is_some() => {
+                self.sample_routine(routine, caller, host)?
+            }
             Work::Routine(routine, caller) => self.run_routine(routine, caller, host)?,
             Work::Copy(copy) => self.run_copy(copy, host)?,
             Work::Fill(fill) => self.run_fill(fill, host)?,

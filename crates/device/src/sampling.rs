@@ -15,13 +15,15 @@ use serde::{Deserialize, Serialize};
 use warpdiff_emulator::{Action, Finding, FindingKind, Launch, Outcome, StopKind, Suppression, volume};
 
 use crate::allocations::Owner;
+use crate::error::Result;
 use crate::launch::{KernelWork, LAUNCH_FUEL};
-use crate::{Device, Halt, Race, Use};
+use crate::order::history::Touch;
+use crate::{Caller, Device, Failure, Halt, Host, Race, Routine, Use};
 
 /// A kernel gets one in this many of the fuel that is left when it is first launched.
 const SHARES: u64 = 6;
-/// Searching or marking this many bytes takes about as long as one instruction of a warp.
-const BYTES_PER_FUEL: u64 = 64;
+/// Searching, marking or copying this many bytes takes about as long as one instruction of a warp.
+pub(crate) const BYTES_PER_FUEL: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sampling {
@@ -37,6 +39,14 @@ pub struct Coverage {
     pub launches: u64,
     pub blocks: u64,
     pub checked_blocks: u64,
+}
+
+impl Coverage {
+    fn add(&mut self, blocks: u64, checked: u64) {
+        self.launches += 1;
+        self.blocks = self.blocks.saturating_add(blocks);
+        self.checked_blocks = self.checked_blocks.saturating_add(checked);
+    }
 }
 
 /// What a sampled run saw. Each finding has a hash of the host's requests before it, if those were in doubt.
@@ -94,7 +104,7 @@ impl Sampler {
     /// Notes something that the host has decided.
     pub fn trace(&mut self, request: impl Hash) {
         if self.sample.misled_host {
-            self.trace = foldhash::quality::FixedState::default().hash_one((self.trace, request));
+            self.trace = hash((self.trace, request));
         }
     }
 
@@ -105,6 +115,14 @@ impl Sampler {
     pub fn into_sample(self) -> Sample {
         self.sample
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+fn word(bytes: &[u8]) -> Option<u64> {
+    bytes.first_chunk().copied().map(u64::from_le_bytes)
 }
 
 /// Whether a branch or an address in it may have depended on an unset value.
@@ -118,16 +136,45 @@ impl Device {
         self.sampler.has_spoiled && self.emulator.unset_bits(address, 1).is_some()
     }
 
-    /// Runs as much of a launch as its kernel's share allows. The outcome has nothing that may be false.
-    pub(crate) fn sample(&mut self, work: &KernelWork, mut launch: Launch) -> Result<Outcome, Halt> {
+    /// The fuel that is left to a kernel, and its place in the coverage.
+    fn account(&mut self, kernel: u64, name: &str) -> Result<(u64, usize), Halt> {
         if self.settings.fuel == 0 {
             return Err(Halt::TooHeavy("the emulator's budget is spent".into()));
         }
         let Sampler { accounts, sample, .. } = &mut self.sampler;
-        let (share, index) = *accounts.entry(work.kernel).or_insert_with(|| {
-            sample.coverage.push(Coverage { kernel: work.name.to_string(), ..Coverage::default() });
+        Ok(*accounts.entry(kernel).or_insert_with(|| {
+            sample.coverage.push(Coverage { kernel: name.to_owned(), ..Coverage::default() });
             (self.settings.fuel / SHARES, sample.coverage.len() - 1)
-        });
+        }))
+    }
+
+    /// A library's function has a share too. It counts as one block, and may have written anywhere if it is skipped.
+    pub(crate) fn sample_routine(
+        &mut self,
+        routine: &Routine,
+        caller: &Caller,
+        host: &mut dyn Host,
+    ) -> Result<Vec<Touch>> {
+        let key = hash(&caller.function);
+        let (share, index) = self.account(key, &caller.function)?;
+        let rest = self.settings.fuel.saturating_sub(share);
+        self.settings.fuel -= rest;
+        let result = self.run_routine(routine, caller, host);
+        let is_skipped = matches!(result, Err(Failure::Halt(Halt::TooHeavy(_))));
+        self.sampler.accounts.insert(key, (if is_skipped { 0 } else { self.settings.fuel }, index));
+        self.settings.fuel = (self.settings.fuel + rest).saturating_sub(LAUNCH_FUEL);
+        self.sampler.sample.coverage[index].add(1, u64::from(!is_skipped));
+        if !is_skipped {
+            return result;
+        }
+        self.spoil(self.allocations.iter().map(|it| it.device_address).collect());
+        self.push_all(host)?;
+        Ok(Vec::new())
+    }
+
+    /// Runs as much of a launch as its kernel's share allows. The outcome has nothing that may be false.
+    pub(crate) fn sample(&mut self, work: &KernelWork, mut launch: Launch) -> Result<Outcome, Halt> {
+        let (share, index) = self.account(work.kernel, &work.name)?;
         self.sampler.trace((work.kernel, launch.grid, launch.block, launch.dynamic_shared, &launch.params));
         (launch.fuel, launch.ends_first) = (share.min(self.settings.fuel), true);
         let blocks = volume(launch.grid);
@@ -151,26 +198,27 @@ impl Device {
                 .retain(|it| it.sites.len() < 2 || it.sites.iter().any(|site| site.action != Action::Writes));
         }
         self.sampler.accounts.insert(work.kernel, (left, index));
-        let coverage = &mut self.sampler.sample.coverage[index];
-        coverage.launches += 1;
-        coverage.blocks = coverage.blocks.saturating_add(blocks);
-        coverage.checked_blocks += outcome.finished_blocks;
+        self.sampler.sample.coverage[index].add(blocks, outcome.finished_blocks);
         if !is_whole {
-            self.spoil(work);
+            self.spoil(self.roots(work));
         }
         outcome.printed.clear();
         Ok(outcome)
     }
 
-    /// Marks what the kernel could have written: all that its parameters and the modules' variables lead to.
-    fn spoil(&mut self, work: &KernelWork) {
-        let word = |bytes: &[u8]| bytes.first_chunk().copied().map(u64::from_le_bytes);
+    /// The allocations that a kernel is given: by its parameters, as the modules' variables, or through a handle.
+    fn roots(&self, work: &KernelWork) -> Vec<u64> {
         let pointers = work.parameters().iter().flat_map(|bytes| bytes.windows(8).filter_map(word));
         let variables = self.allocations.iter().filter(|it| it.owner == Owner::Module).map(|it| it.device_address);
         let roots = pointers.chain(variables).chain(self.arrays.addresses().filter(|_| work.uses_handles));
         let mut open: Vec<u64> = roots.filter_map(|pointer| self.emulator.allocation_near(pointer)).collect();
         // One mapping may run on into the next.
         open.extend(self.allocations.iter().filter(|it| it.owner == Owner::Physical).map(|it| it.device_address));
+        open
+    }
+
+    /// Marks these allocations, and all to which pointers in them lead.
+    fn spoil(&mut self, mut open: Vec<u64>) {
         self.sampler.has_spoiled = true;
         while let Some(address) = open.pop() {
             let size = self.allocations.by_device_address(address).map(|it| it.region.size);

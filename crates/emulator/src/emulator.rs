@@ -149,6 +149,13 @@ impl Emulator {
         let origins = words.filter(|_| unset.is_some()).unwrap_or_default().to_vec();
         self.write(to, &bytes)?;
         let (target, written) = self.find_mut(to, len)?;
+        // Whole words that were never written or read are marked at once.
+        if let Some(unset) = unset.as_ref().filter(|_| origins.is_empty() && (written.start | len).is_multiple_of(4)) {
+            target.unset.resize(target.bytes.len(), 0);
+            target.unset[written.clone()].copy_from_slice(unset);
+            target.origins.get_mut(written.start / 4..written.end / 4).unwrap_or_default().fill(0);
+            return Some(());
+        }
         for (at, unset) in unset.into_iter().flatten().enumerate().filter(|&(_, unset)| unset != 0) {
             let origin = origins.get((range.start % 4 + at) / 4).copied().unwrap_or_default().into();
             target.store(written.start + at, 1, Value { bits: bytes[at].into(), unset: unset.into(), origin });

@@ -1,4 +1,4 @@
-// Too heavy for the emulator. It has one fault, and would seem to have two more if skipped blocks counted.
+// Too heavy for the emulator. It has one fault, and would seem to have a second, and to fail, if skipped blocks counted.
 #include <cstdio>
 
 const int THREADS = 32, BLOCKS = 4096, COUNT = THREADS * BLOCKS;

@@ -36,7 +36,7 @@ fn account(sample: &Sample, ran: &Ran) -> String {
     let part = |Coverage { kernel, launches, blocks, checked_blocks }: &&Coverage| {
         let repeats = if *launches > 1 { format!(" in {launches} launches") } else { String::new() };
         match checked_blocks {
-            0 => format!("no whole block of `{kernel}`"),
+            0 => format!("none of `{kernel}` in full"),
             _ => format!("{checked_blocks} of the {blocks} blocks of `{kernel}`{repeats}"),
         }
     };

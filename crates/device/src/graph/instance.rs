@@ -123,6 +123,7 @@ impl Step {
     fn update(&mut self, task: Task, inner: Vec<Plan>) -> Result<(), Refusal> {
         let fits = match (&self.task, &task) {
             (old, new) if old.node_type() != new.node_type() => return Err((UpdateResult::NodeTypeChanged, 0)),
+            (Task::Work(Work::Copy(old)), Task::Work(Work::Copy(new))) => old.can_become(new),
             (Task::Work(Work::Fill(old)), Task::Work(Work::Fill(new))) => old.can_become(new),
             (Task::Conditional { kind, .. }, Task::Conditional { kind: new, .. }) => kind == new,
             _ => true,
@@ -275,8 +276,12 @@ impl Device {
             NodeParams::Child { graph, .. } => (Task::Child(graph), vec![self.graphs.plan(graph)?]),
             params => (self.task(0, params, Some(&step.task))?, Vec::new()),
         };
+        let is_child = matches!((&step.task, &task), (Task::Child(_), Task::Child(_)));
         if step.update(task, inner).is_err() {
-            return refuse(Code::InvalidValue, "an instance's node cannot change its type or its shape");
+            return refuse(
+                if is_child { Code::GraphExecUpdateFailure } else { Code::InvalidValue },
+                "an instance's node cannot change its type or its shape",
+            );
         }
         *self.graphs.step(instance, node)? = step;
         Ok(())

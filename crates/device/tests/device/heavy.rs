@@ -97,12 +97,18 @@ fn what_skipped_blocks_leave_convicts_no_later_kernel_and_an_independent_fault_s
     });
     assert_eq!((kinds, sample.coverage[1].checked_blocks), (vec![], 0));
 
+    let (_, kinds) = sampled(|process| {
+        let (middle, single, pinned) = (after_slow(process), process.allocate(4), process.send(pinned_ints()));
+        process.send(copy(pinned, middle));
+        process.launch("put", 1, single, pinned).unwrap();
+    });
+    assert_eq!(kinds, []);
+
     // The host takes the index from the device, or has a wrong one of its own.
     for (own_index, want) in [(None, vec![]), (Some(2), vec![FindingKind::OutOfBounds])] {
         let (sample, kinds) = sampled(|process| {
-            let (middle, single, pinned) = (after_slow(process), process.allocate(4), process.send(pinned_int()));
-            let transfer = Transfer { kind: 4, stream: LEGACY_STREAM, timing: Timing::Synchronous };
-            process.send(Command::Copy { to: pinned.into(), from: middle.into(), extent: 4.into(), transfer });
+            let (middle, single, pinned) = (after_slow(process), process.allocate(4), process.send(pinned_ints()));
+            process.send(copy(pinned, middle));
             let index = process.filled(2, own_index.unwrap_or(process.int_at(pinned)));
             process.launch("put", 1, single, index).unwrap();
         });
@@ -110,6 +116,22 @@ fn what_skipped_blocks_leave_convicts_no_later_kernel_and_an_independent_fault_s
     }
 }
 
-fn pinned_int() -> Command<'static> {
-    Command::Allocate { space: Space::Pinned, size: 4, name: None }
+fn copy(to: u64, from: u64) -> Command<'static> {
+    let transfer = Transfer { kind: 4, stream: LEGACY_STREAM, timing: Timing::Synchronous };
+    Command::Copy { to: to.into(), from: from.into(), extent: 8.into(), transfer }
+}
+
+fn pinned_ints() -> Command<'static> {
+    Command::Allocate { space: Space::Pinned, size: 8, name: None }
+}
+
+#[test]
+fn a_library_call_that_is_too_heavy_is_skipped_and_the_kernels_after_it_are_checked() {
+    let (sample, kinds) = sampled(|process| {
+        let routine = Routine::new(|workspace| workspace.spend(u64::MAX));
+        process.send(Command::Compute { routine, stream: LEGACY_STREAM });
+        let (single, index) = (process.allocate(4), process.filled(2, 2));
+        process.launch("put", 1, single, index).unwrap();
+    });
+    assert_eq!((kinds, sample.coverage[0].checked_blocks), (vec![FindingKind::OutOfBounds], 0));
 }

@@ -41,6 +41,9 @@ impl Session {
         };
         Some(match function {
             "cudaMemcpy" => self.copy(a.into(), b.into(), c.into(), transfer(d, e)),
+            "cudaMemcpy2D" if f == 1 && [b, d].iter().any(|pitch| (1..e).contains(pitch)) => {
+                self.refuse(Code::InvalidValue, "the row is wider than a pitch")
+            }
             "cudaMemcpy2D" => self.copy(rows(a, b), rows(c, d), Extent(e, f, 1), transfer(g, h)),
             "cudaMemcpy3D" => self.fields(a).and_then(|words| self.copy_3d(&words, transfer(words[19], b))),
             "cudaMemcpyPeer" => self
@@ -101,11 +104,10 @@ impl Session {
                 self.refuse(Code::InvalidValue, "each side needs an array or a pointer, and not both")
             }
             [0, x, y, _, _, pitch, _, rows, ..] => match () {
-                () if (height > 1 || depth > 1) && width > pitch || depth > 1 && (1..height).contains(&rows) => self
-                    .refuse(
-                        Code::InvalidPitchValue,
-                        &format!("{width} bytes by {height} rows are more than a slice of {pitch} by {rows}"),
-                    ),
+                () if (height > 1 || depth > 1) && width > pitch || depth > 1 && height > rows => self.refuse(
+                    Code::InvalidPitchValue,
+                    &format!("{width} bytes by {height} rows are more than a slice of {pitch} by {rows}"),
+                ),
                 () if pitch > 0 && x.saturating_add(width) > pitch || rows > 0 && y.saturating_add(height) > rows => {
                     self.refuse(
                         Code::InvalidValue,

@@ -1,4 +1,8 @@
-//! Copies and fills: which are refused, which return before they are done, and what they do. Each is a box of rows.
+//! Copies and fills: which are refused, and which return before they are done. Each is a box of rows.
+
+mod mappings;
+mod nodes;
+mod run;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -8,7 +12,7 @@ use crate::error::{Result, refuse};
 use crate::order::history::Touch;
 use crate::queue::{Flush, Work};
 use crate::streams::StreamId;
-use crate::{Code, Device, Error, Extent, Halt, Host, NodeParams, Pitched, Region, Space, Timing, Transfer, Use};
+use crate::{Code, Device, Error, Extent, Halt, Host, Pitched, Region, Space, Timing, Transfer, Use};
 
 // The values of `cudaMemcpyKind`.
 const HOST_TO_DEVICE: u32 = 1;
@@ -43,26 +47,6 @@ pub(crate) struct FillWork {
     /// The bytes in which it was asked for.
     element: u32,
     extent: Extent,
-}
-
-impl CopyWork {
-    pub fn params(&self) -> NodeParams {
-        NodeParams::Copy { to: self.to.place, from: self.from.place, extent: self.extent, kind: self.kind }
-    }
-}
-
-impl FillWork {
-    pub fn params(&self) -> NodeParams {
-        let &Self { pattern, element, extent: Extent(bytes, height, _), .. } = self;
-        let value = u32::from_le_bytes(pattern) >> (32 - 8 * element);
-        NodeParams::Fill { to: self.to.place, value, element, width: bytes / u64::from(element), height }
-    }
-
-    /// In a graph's instance, only a single row may change its shape.
-    pub fn can_become(&self, new: &Self) -> bool {
-        let shape = |it: &Self| (it.extent.1 > 1).then_some((it.extent, it.element, it.to.place.pitch));
-        shape(self) == shape(new)
-    }
 }
 
 impl Extent {
@@ -127,10 +111,6 @@ fn check_kind(kind: u32) -> Result {
     }
 }
 
-fn gone() -> Error {
-    Code::IllegalAddress.because("a copy or fill uses memory that has been freed")
-}
-
 impl Device {
     fn side(&self, role: &str, place: Pitched, extent: Extent, must_be_known: bool) -> Result<Side, Error> {
         let invalid = |why: String| Err(Code::InvalidValue.because(format!("the {role} {why}")));
@@ -148,41 +128,6 @@ impl Device {
             }
             _ => Ok(Side { place, allocation }),
         }
-    }
-
-    /// The end of the mapping at this place, if the box runs on into another.
-    fn border(&self, place: Pitched, extent: Extent) -> Option<u64> {
-        let mapping = |address: u64| self.allocations.around(address).filter(|it| it.owner == Owner::Mapping);
-        let (border, end) = (mapping(place.address)?.range().end, place.address + span(place, extent)?);
-        (end > border && mapping(border).is_some()).then_some(border)
-    }
-
-    /// Cuts a box into those that lie in one mapping each, on all its sides.
-    fn pieces<const SIDES: usize>(&self, sides: [Pitched; SIDES], extent: Extent) -> Vec<([Pitched; SIDES], Extent)> {
-        let (mut open, mut pieces) = (vec![(sides, extent)], Vec::new());
-        while let Some((sides, extent @ Extent(width, height, depth))) = open.pop() {
-            let first = sides.iter().filter_map(|&side| Some(self.border(side, extent)? - side.address)).min();
-            let (head, tail, step): (_, _, &dyn Fn(Pitched) -> u64) = match first {
-                None => {
-                    pieces.push((sides, extent));
-                    continue;
-                }
-                Some(_) if depth > 1 => {
-                    (Extent(width, height, depth / 2), Extent(width, height, depth - depth / 2), &|it| {
-                        it.slice.saturating_mul(depth / 2)
-                    })
-                }
-                Some(_) if height > 1 => (Extent(width, height / 2, 1), Extent(width, height - height / 2, 1), &|it| {
-                    it.pitch.saturating_mul(height / 2)
-                }),
-                Some(bytes) => (bytes.into(), (width - bytes).into(), &move |_| bytes),
-            };
-            open.extend([
-                (sides.map(|it| Pitched { address: it.address.saturating_add(step(it)), ..it }), tail),
-                (sides, head),
-            ]);
-        }
-        pieces
     }
 
     /// The other devices whose memory a copy or fill in a legacy stream uses, and then the stream's own too.
@@ -205,44 +150,6 @@ impl Device {
         let to = self.side("destination", to, extent, matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE))?;
         let from = self.side("source", from, extent, matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE))?;
         Ok(CopyWork { to, from, extent, kind, staged: None })
-    }
-
-    fn check_node(&self, sides: &[Pitched], extent: Extent) -> Result {
-        if extent.is_empty() {
-            refuse(Code::InvalidValue, "a node cannot be for no bytes")
-        } else if sides.iter().any(|&side| self.border(side, extent).is_some()) {
-            Err(Halt::Unsupported("a node's copy or fill spans several mappings, which the emulator lacks".into())
-                .into())
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(crate) fn copy_of_node(&self, to: Pitched, from: Pitched, extent: Extent, kind: u32) -> Result<CopyWork> {
-        self.check_node(&[to, from], extent)?;
-        check_pitches(&[to, from], extent)?;
-        check_kind(kind)?;
-        self.copy_work(to, from, extent, kind)
-    }
-
-    /// The width counts elements.
-    pub(crate) fn fill_of_node(
-        &self,
-        to: Pitched,
-        value: u32,
-        element: u32,
-        [width, height]: [u64; 2],
-    ) -> Result<FillWork> {
-        let extent = Extent(width.saturating_mul(element.into()), height, 1);
-        self.check_node(&[to], extent)?;
-        if !matches!(element, 1 | 2 | 4)
-            || !to.address.is_multiple_of(element.into())
-            || check_pitches(&[to], extent).is_err()
-        {
-            return refuse(Code::InvalidValue, "elements have 1, 2 or 4 bytes, are aligned to that, and fit the pitch");
-        }
-        let pattern = std::array::from_fn(|at| value.to_le_bytes()[at % element as usize]);
-        Ok(FillWork { to: self.side("destination", to, extent, true)?, pattern, element, extent })
     }
 
     fn stream_for_transfer(&mut self, stream: u64, timing: Timing) -> Result<StreamId> {
@@ -369,59 +276,6 @@ impl Device {
             if waits {
                 self.wait_for(&self.streams[stream].clock.clone(), Flush::Printed, host)?;
             }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn run_copy(&mut self, copy: &CopyWork, host: &mut dyn Host) -> Result<Vec<Touch>> {
-        let CopyWork { to, from, extent, staged, .. } = copy;
-        self.sampler.trace((extent, [to, from].map(|side| side.allocation.as_ref().map(|_| side.place))));
-        for range in [to, from].into_iter().filter_map(|side| side.mirrored_range(*extent)) {
-            self.pull(range, host)?;
-        }
-        let mut staged = staged.as_deref();
-        for (target, source) in to.chunks(*extent).zip(from.chunks(*extent)) {
-            let len = source.size as usize;
-            let bytes = match (&from.allocation, &to.allocation) {
-                (Some(from), Some(to)) if !to.is_mirrored() => {
-                    self.emulator
-                        .copy(to.on_device(target.address), from.on_device(source.address), len)
-                        .ok_or_else(gone)?;
-                    continue;
-                }
-                (Some(from), _) => self.give_to_host(from.on_device(source.address), len).ok_or_else(gone)?,
-                (None, _) => match staged.as_mut().and_then(|rows| rows.split_off(..len)) {
-                    Some(bytes) => bytes.to_vec(),
-                    None => host.read(source).inspect(|bytes| self.sampler.trace(bytes))?,
-                },
-            };
-            self.store(to, target.address, &bytes, host)?;
-        }
-        Ok([from.touch(*extent, Use::Reads), to.touch(*extent, Use::Writes)].into_iter().flatten().collect())
-    }
-
-    pub(crate) fn run_fill(&mut self, fill: &FillWork, host: &mut dyn Host) -> Result<Vec<Touch>> {
-        let FillWork { to, pattern, extent, .. } = fill;
-        self.sampler.trace((to.place, pattern, extent));
-        if let Some(range) = to.mirrored_range(*extent) {
-            self.pull(range, host)?;
-        }
-        for chunk in to.chunks(*extent) {
-            self.store(
-                to,
-                chunk.address,
-                &pattern.repeat(chunk.size.div_ceil(4) as usize)[..chunk.size as usize],
-                host,
-            )?;
-        }
-        Ok(to.touch(*extent, Use::Writes).into_iter().collect())
-    }
-
-    fn store(&mut self, side: &Side, address: u64, bytes: &[u8], host: &mut dyn Host) -> Result {
-        let Some(allocation) = &side.allocation else { return Ok(host.write(address, bytes)?) };
-        self.emulator.write(allocation.on_device(address), bytes).ok_or_else(gone)?;
-        if allocation.is_mirrored() {
-            self.push(allocation, address..address + bytes.len() as u64, host)?;
         }
         Ok(())
     }
