@@ -26,7 +26,7 @@ fn faults_in_graphs_and_between_devices_are_named_and_their_twins_pass() {
         (None, "out_of_bounds", "`own` (allocated at kernel.cu:104), which has 4 bytes"),
     ];
     let source = fs::read_to_string("tests/programs/sources/devices.cu").unwrap();
-    let report = run_each(&program("devices", "arch = 'sm_90'"), 0..24, EMULATED);
+    let report = run_each(&program("devices", "arch = 'sm_90'"), 0..25, EMULATED);
     let cell = |argument: u64| cells_at(&report, argument)[0].1;
     let found = |argument: u64| order::findings_at(&report, argument);
     for (case, (devices, kind, says)) in (0..).zip(cases) {
@@ -51,7 +51,8 @@ fn faults_in_graphs_and_between_devices_are_named_and_their_twins_pass() {
             "{argument}: {it}"
         );
     }
-    assert_eq!([18, 22, 23].map(|argument| cell(argument)["devices"].as_u64()), [Some(4), Some(2), None]);
+    assert_eq!([18, 22, 23, 24].map(|argument| cell(argument)["devices"].as_u64()), [Some(4), Some(2), None, Some(2)]);
+    assert!(cell(24)["error"].as_str().unwrap().contains("cudaIpcCloseMemHandle"), "{}", cell(24));
     assert!(cell(20)["error"].as_str().unwrap().contains("cudaErrorInvalidResourceHandle"), "{}", cell(20));
 }
 

@@ -128,7 +128,7 @@ impl Card {
             17 | 18 | 20 | 35 | 84 | 86 | 88 | 100 | 101 => 0,
             // The rest say whether a card shares memory with other processes, drivers and devices, has sparse arrays
             // or pools on the host, and so on. Many do, and the emulator does not.
-            1..ATTRIBUTES => self.vary(0, 1),
+            _ if (1..ATTRIBUTES).contains(&attribute) => self.vary(0, 1),
             _ => return None,
         })
     }

@@ -193,7 +193,7 @@ impl Device {
             PoolCommand::SetAttribute { pool, attribute, value } => {
                 self.pools.set_attribute(pool, attribute, value)?.into()
             }
-            PoolCommand::Trim { pool, keep } => self.pools.get(pool)?.trim(keep).into(),
+            PoolCommand::Trim { pool, keep } => self.pools.get(pool).map(|pool| pool.trim(keep))?.into(),
             PoolCommand::HasAccess { pool, device } => {
                 self.pools.get(pool)?;
                 u64::from(self.pools.admits(pool, self.existing(device)?)).into()
@@ -221,7 +221,8 @@ impl Device {
             PoolCommand::TrimGraphMemory(device) => {
                 let device = self.existing(device)?;
                 self.graph_memory(device).now = 0;
-                self.reserve_for_graphs(device).into()
+                self.reserve_for_graphs(device);
+                Reply::Done
             }
         })
     }

@@ -121,6 +121,9 @@ int main(int, char** argv) {
         printf("device %d\n", device), cudaSetDevice(device);
         if (!mended || device == 0) set<<<1, 1>>>(&total, 7), cudaDeviceSynchronize();
       }
+      break;
+    case 12:  // The emulator ends it early, after it has asked for a second device.
+      cudaSetDevice(1), cudaIpcCloseMemHandle(first);
   }
   cudaDeviceSynchronize();
   printf("%d\n", total * seven / 7);

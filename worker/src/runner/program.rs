@@ -266,7 +266,7 @@ impl Runner<'_> {
         }
         seen.cell.suppressed = translate::suppressions(&ran.observed.suppressed);
         (seen.cell.checked, seen.cell.approximate) = (ran.observed.checked, ran.observed.used_approximate);
-        seen.cell.unverified = ran.observed.used_unverified;
+        (seen.cell.unverified, seen.lacked_device) = (ran.observed.used_unverified, ran.observed.lacked_device);
         seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
         let passed = seen.executions.first().is_some_and(|run| run.ending == Ending::Exited(0));
         if trial.checks && trial.variation == Variation::None && passed && program.host.imports.may_see_order() {

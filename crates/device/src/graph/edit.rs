@@ -76,7 +76,9 @@ impl Graphs {
         for member in self.family(graph) {
             let Graph { nodes, conditions, .. } = self.graphs.remove(&member).unwrap_or_default();
             nodes.iter().for_each(|node| drop(self.nodes.remove(node)));
-            conditions.iter().for_each(|condition| drop(self.conditions.remove(condition)));
+            for condition in conditions {
+                self.conditions.remove(&condition);
+            }
         }
     }
 }

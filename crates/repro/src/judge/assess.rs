@@ -57,6 +57,9 @@ impl<'a> Inquiry<'a> {
     }
 
     fn assess_observation(&self, trial: &Trial, observation: &'a Observation) -> Result<Assessment, Pending> {
+        if let Some(larger) = trial.after_lacking_device(observation) {
+            return self.assess(&larger).map(Rc::unwrap_or_clone);
+        }
         let mut cell = trial.label(self.repro, observation.cell.clone());
         cell.grid = observation.prepared.as_ref().map(|prepared| prepared.invocation.grid);
         cell.ptx = observation.ptx.as_ref().map(Blob::digest);

@@ -33,6 +33,8 @@ pub struct Observation {
     pub ptx: Option<Blob>,
     /// It was skipped because the emulator's budget ran out.
     pub too_heavy: bool,
+    /// The program asked the emulator for a device that was not there.
+    pub lacked_device: bool,
 }
 
 /// Every buffer after a launch, and how many repeats ended so.

@@ -5,7 +5,7 @@
 
 use super::execution::Execution;
 use crate::judge::plan::{Build, Interleaving, Point, Trial};
-use crate::judge::{Inquiry, Pending};
+use crate::judge::{Inquiry, Observation, Pending};
 use crate::report::Engine;
 
 const COUNTS: [u32; 3] = [2, 4, 8];
@@ -13,6 +13,12 @@ const COUNTS: [u32; 3] = [2, 4, 8];
 impl Trial {
     fn with_devices(&self, devices: u32) -> Self {
         Self { point: Point { devices, ..self.point.clone() }, ..self.clone() }
+    }
+
+    /// The trial that takes this one's place, if the emulator ended the program after it had been refused a device.
+    pub(in crate::judge) fn after_lacking_device(&self, seen: &Observation) -> Option<Self> {
+        let more = COUNTS.into_iter().find(|&devices| devices > self.point.devices);
+        more.filter(|_| seen.lacked_device && seen.executions.is_empty()).map(|devices| self.with_devices(devices))
     }
 }
 

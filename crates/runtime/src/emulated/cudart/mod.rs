@@ -124,7 +124,7 @@ impl Session {
     fn words(&mut self, address: u64, count: u64) -> Result<Vec<u64>, Failure> {
         match count {
             0 => Ok(Vec::new()),
-            ..=MAX_LIST => self.require(address).and_then(|()| Ok(self.link.read_words(address, count as usize)?)),
+            1..=MAX_LIST => self.require(address).and_then(|()| Ok(self.link.read_words(address, count as usize)?)),
             _ => self.refuse(Code::InvalidValue, &format!("a list of {count} is too long")),
         }
     }
