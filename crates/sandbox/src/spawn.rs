@@ -158,6 +158,12 @@ fn allow_own_proc_entry(ruleset: &OwnedFd) -> io::Result<()> {
     Ok(())
 }
 
+/// rustix has this too, but not for the kernel's own threads, whose group is 0.
+pub(crate) fn group_of(process: libc::pid_t) -> Option<u32> {
+    // SAFETY: the call takes an integer and changes nothing.
+    unsafe { libc::getpgid(process) }.try_into().ok()
+}
+
 pub(crate) fn landlock_abi() -> io::Result<u32> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the kernel reads no memory and creates nothing.

@@ -12,8 +12,12 @@ pub(crate) struct Usage {
 
 /// The sum over the process group that `leader` heads. Only a child that forks needs the search for other members.
 pub(crate) fn of_group(leader: u32, forks: bool) -> Usage {
+    // Asking for a process's group is far quicker than reading its state.
+    let is_member = |entry: &fs::DirEntry| {
+        entry.file_name().to_str().and_then(|name| crate::spawn::group_of(name.parse().ok()?)) == Some(leader)
+    };
     let processes = match forks {
-        true => fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path()).collect(),
+        true => fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_member).map(|it| it.path()).collect(),
         false => vec![Path::new("/proc").join(leader.to_string())],
     };
     processes.iter().filter_map(|process| of_member(process, leader)).fold(Usage::default(), |sum, member| Usage {

@@ -37,6 +37,9 @@ pub use warpdiff_cuda::{
 
 /// The first argument that makes the binary a child.
 const CHILD_COMMAND: &str = "__child";
+/// A compiler spends a fifth of its time on page faults, which larger pages and a heap that stays spare it.
+const COMPILERS_HEAP: (&str, &str) =
+    ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:glibc.malloc.mmap_threshold=33554432");
 const EMULATE_KIND: &str = "emulate";
 
 /// Starts children. Clones are cheap, and share what was learnt about toolkits.
@@ -93,6 +96,7 @@ impl Children {
         let mut policy = Policy::new(&self.program);
         policy.args = vec![CHILD_COMMAND.into(), kind.into()];
         grant(&mut policy);
+        policy.env.extend((kind == compile::KIND).then(|| (COMPILERS_HEAP.0.into(), COMPILERS_HEAP.1.into())));
         self.spawn_program(policy)
     }
 

@@ -116,6 +116,7 @@ pub(crate) fn compiler_policy(compiler: &Path, tree: &SourceTree, build: &Path) 
     policy.directory = tree.sources();
     policy.env =
         vec![("PATH".into(), format!("{}/bin:/usr/bin", prefix.display()).into()), ("TMPDIR".into(), build.into())];
+    policy.env.push((super::COMPILERS_HEAP.0.into(), super::COMPILERS_HEAP.1.into()));
     (policy.fork, policy.threads) = (true, COMPILER_PROCESSES);
     policy.memory = warpdiff_repro::Limits::current().compile_memory;
     policy

@@ -19,7 +19,11 @@ def keep_ptx(compiler: ModuleType) -> None:
     # The cache is keyed by the source, which must therefore say where it stands.
     def compile_module(source: str, *rest: Any, **named: Any) -> object:
         flags = [*(rest[0] if rest else named.get("options", ())), "-ftz=true", "--device-as-default-execution-space"]
-        return real_module(with_lines(source, GENERATED, flags, FOR_NVCC if "nvcc" in (*rest, named.get("backend")) else ""), *rest, **named)
+        return real_module(
+            with_lines(source, GENERATED, flags, FOR_NVCC if "nvcc" in (*rest, named.get("backend")) else ""),
+            *rest,
+            **named,
+        )
 
     def compile_program(self: Any, options: tuple[str, ...] = (), *rest: object, **named: object) -> object:
         is_left = self.method == "lto" or {"-G", "--device-debug"} & set(options)

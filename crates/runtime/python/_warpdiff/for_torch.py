@@ -18,7 +18,8 @@ def keep_lines(cpp_extension: ModuleType) -> None:
         flags = given.get("extra_cuda_cflags") or []
         if sources := given.get("cuda_sources"):
             given["cuda_sources"] = [
-                with_lines(it, flags=flags, folder=FOR_NVCC) for it in ([sources] if isinstance(sources, str) else sources)
+                with_lines(it, flags=flags, folder=FOR_NVCC)
+                for it in ([sources] if isinstance(sources, str) else sources)
             ]
         return load_inline(**given)
 
