@@ -26,7 +26,6 @@ fn prints(stdout: &str) -> Execution {
         activity: Activity { launches: 1, work: 1, ..Activity::default() },
         device_names: Vec::new(),
         concurrent: false,
-        rounded: false,
         comparable: true,
         rounded: false,
     }
