@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use warpdiff_cuda::{CompileRequest, DEFAULT_TOOLKIT, Toolkit, Toolkits};
-use warpdiff_runtime::{Runtime, SOURCES, STAND_INS};
+use warpdiff_runtime::{LIBRARY_UNITS, Runtime, SOURCES, STAND_INS};
 
 fn toolkit() -> Toolkit {
     let found = Toolkits::discover().find(DEFAULT_TOOLKIT).cloned();
@@ -44,6 +44,11 @@ fn the_observer_has_no_warnings() {
 #[test]
 fn the_emulated_runtime_has_no_warnings() {
     assert_no_warnings("c++17", including(&Runtime::Emulated.units()));
+}
+
+#[test]
+fn the_emulated_driver_has_no_warnings() {
+    assert_no_warnings("c++17", including(&LIBRARY_UNITS[..1]));
 }
 
 #[test]

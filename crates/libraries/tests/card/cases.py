@@ -1,15 +1,17 @@
 """The calls that record.py makes, in groups that share their handles."""
 
+import functools
 import itertools
+import operator
 import random
 
 # For each letter, the type of its parts and how many it has.
-LETTERS = dict(S=("f32", 1), D=("f64", 1), C=("f32", 2), Z=("f64", 2), H=("f16", 1))
+LETTERS = {"S": ("f32", 1), "D": ("f64", 1), "C": ("f32", 2), "Z": ("f64", 2), "H": ("f16", 1)}
 # By cudaDataType.
 TYPES = {0: ("f32", 1), 1: ("f64", 1), 2: ("f16", 1), 3: ("i8", 1), 4: ("f32", 2), 5: ("f64", 2), 7: ("i8", 2)}
 TYPES |= {10: ("i32", 1), 14: ("bf16", 1), 28: ("u8", 1), 29: ("u8", 1)}
-ENUMS = dict(trans=3, transa=3, transb=3, uplo=2, diag=2, side=2)
-SIZES = dict(m=4, n=3, k=2, kl=1, ku=2, nrhs=2, batch=2)
+ENUMS = {"trans": 3, "transa": 3, "transb": 3, "uplo": 2, "diag": 2, "side": 2}
+SIZES = {"m": 4, "n": 3, "k": 2, "kl": 1, "ku": 2, "nrhs": 2, "batch": 2}
 
 # A scalar that ends in ' is real. An array has its shape, which `/trans` turns; `s` is m or n by the side.
 GEMM = "transa transb m n k alpha A:m,k/transa lda B:k,n/transb ldb beta C:m,n ldc"
@@ -95,9 +97,13 @@ def arguments(name, signature, chance, on_device, spare=0):
             value = chance.choice([2, 2, 0.5, 1, 0] if key.startswith("beta") and not spare else [2, 0.5])
             words[key] = place + scalar((kind[0], 1 if "'" in key else kind[1]), value)
         else:
-            fixed = dict(
-                index=place + "i32:9", info="i32:9", infos="@i32:9,9", pivots="@i32*6", swaps="@i32:2,3,3,3,2,3"
-            )
+            fixed = {
+                "index": place + "i32:9",
+                "info": "i32:9",
+                "infos": "@i32:9,9",
+                "pivots": "@i32*6",
+                "swaps": "@i32:2,3,3,3,2,3",
+            }
             words[key] = fixed.get(key, v.get(key))
     return words
 
@@ -308,7 +314,10 @@ def matmul(
     lines = ["Create >h", f"MatmulDescCreate >op {compute} {scale}", "MatmulPreferenceCreate >p"]
     lines += [f"MatmulDescSetAttribute $op {3 + at} i32:{turn} 4" for at, turn in enumerate(turns) if turn]
     lines += [f"MatmulDescSetAttribute $op {it}" for it in desc]
-    lines += [f"MatrixLayoutCreate >{name} {kind} {shape}" for name, kind, shape in zip("abcd", [ab, ab, c, d], shapes)]
+    lines += [
+        f"MatrixLayoutCreate >{name} {kind} {shape}"
+        for name, kind, shape in zip("abcd", [ab, ab, c, d], shapes, strict=False)
+    ]
     lines += [f"MatrixLayoutSetAttribute ${name} {it}" for names, it in layouts for name in names]
     lines.append("MatmulAlgoGetHeuristic $h $op $a $b $c $d $p 1 raw*96 i32:9")
     alpha, beta = alpha or scalar(TYPES[scale], 2), beta or scalar(TYPES[scale], 1)
@@ -320,7 +329,7 @@ def matmul(
 
 def lt():
     groups = list(lt_groups())
-    yield from (sum(groups[at : at + 20], []) for at in range(0, len(groups), 20))
+    yield from (functools.reduce(operator.iadd, groups[at : at + 20], []) for at in range(0, len(groups), 20))
 
 
 def lt_groups():
@@ -433,7 +442,7 @@ def lt_groups():
     yield ["cublasLt" + it for it in group]
 
 
-TRANSFORMS = dict(C2C=0x29, R2C=0x2A, C2R=0x2C, Z2Z=0x69, D2Z=0x6A, Z2D=0x6C)
+TRANSFORMS = {"C2C": 0x29, "R2C": 0x2A, "C2R": 0x2C, "Z2Z": 0x69, "D2Z": 0x6A, "Z2D": 0x6C}
 
 
 def execute(name, count, in_place=False, direction=-1, data=None):
@@ -534,71 +543,71 @@ OTHER_FFT = """
 """
 
 
+def generator_cases(kind, place):
+    at, quasi = "" if place else "@", kind >= 200
+    bits = lambda count: (
+        f"GenerateLongLong $g {at}u32*{2 * count} {count}" if kind == 203 else f"Generate $g {at}u32*{count} {count}"
+    )
+    uniform = lambda count: f"GenerateUniform $g {at}u32*{count} {count}"
+    double = lambda count: f"GenerateUniformDouble $g {at}u32*{2 * count} {count}"
+    normal = lambda count, log="": f"Generate{log}Normal $g {at}f32*{count} {count} f=1 f=0.5"
+    wide = lambda count, log="": f"Generate{log}NormalDouble $g {at}f64*{count} {count} d=1 d=0.5"
+    restart = "SetQuasiRandomGeneratorDimensions $g 3" if quasi else "SetPseudoRandomGeneratorSeed $g 81985529216486895"
+    group = [
+        f"CreateGenerator{place} >g {kind}",
+        bits(6),
+        restart,
+        bits(9),
+        uniform(5001),
+        bits(300000),
+        uniform(6),
+    ]
+    for call in (double, normal, wide):
+        group += [
+            restart,
+            "SetGeneratorOffset $g 0",
+            call(6),
+            call(9000),
+            bits(6),
+            "SetGeneratorOffset $g 4099",
+            call(12),
+        ]
+    group += [
+        normal(6, "Log"),
+        wide(6, "Log"),
+        normal(3),
+        wide(3),
+        normal(6),
+        bits(3),
+        normal(6),
+        double(3),
+        bits(3),
+        bits(4),
+        f"Generate $g {at}u32*1 0",
+    ]
+    group += [
+        f"GenerateLongLong $g {at}u32*6 3",
+        f"Generate $g {at}u32*3 3",
+        "SetPseudoRandomGeneratorSeed $g 1",
+        bits(6),
+        "GenerateSeeds $g",
+        bits(6),
+    ]
+    group += [
+        "SetStream $g 0",
+        bits(6),
+        *(f"SetQuasiRandomGeneratorDimensions $g {it}" for it in (0, 20001, 900)),
+        bits(2700),
+    ]
+    for ordering in (100, 101, 103, 201, 7):
+        group += [f"SetGeneratorOrdering $g {ordering}", bits(9000)]
+    yield ["curand" + it for it in group + ["DestroyGenerator $g"]]
+
+
 def rand():
     """Integers and uniform numbers are summed as their bits."""
     for kind, place in [(100, ""), (101, "Host"), (121, ""), (161, ""), (200, ""), (201, "Host"), (203, "")]:
-        at, quasi = "" if place else "@", kind >= 200
-        bits = lambda count: (
-            f"GenerateLongLong $g {at}u32*{2 * count} {count}"
-            if kind == 203
-            else f"Generate $g {at}u32*{count} {count}"
-        )
-        uniform = lambda count: f"GenerateUniform $g {at}u32*{count} {count}"
-        double = lambda count: f"GenerateUniformDouble $g {at}u32*{2 * count} {count}"
-        normal = lambda count, log="": f"Generate{log}Normal $g {at}f32*{count} {count} f=1 f=0.5"
-        wide = lambda count, log="": f"Generate{log}NormalDouble $g {at}f64*{count} {count} d=1 d=0.5"
-        restart = (
-            "SetQuasiRandomGeneratorDimensions $g 3" if quasi else "SetPseudoRandomGeneratorSeed $g 81985529216486895"
-        )
-        group = [
-            f"CreateGenerator{place} >g {kind}",
-            bits(6),
-            restart,
-            bits(9),
-            uniform(5001),
-            bits(300000),
-            uniform(6),
-        ]
-        for call in (double, normal, wide):
-            group += [
-                restart,
-                "SetGeneratorOffset $g 0",
-                call(6),
-                call(9000),
-                bits(6),
-                "SetGeneratorOffset $g 4099",
-                call(12),
-            ]
-        group += [
-            normal(6, "Log"),
-            wide(6, "Log"),
-            normal(3),
-            wide(3),
-            normal(6),
-            bits(3),
-            normal(6),
-            double(3),
-            bits(3),
-            bits(4),
-            f"Generate $g {at}u32*1 0",
-        ]
-        group += [
-            f"GenerateLongLong $g {at}u32*6 3",
-            f"Generate $g {at}u32*3 3",
-            "SetPseudoRandomGeneratorSeed $g 1",
-            bits(6),
-            "GenerateSeeds $g",
-            bits(6),
-        ]
-        group += [
-            "SetStream $g 0",
-            bits(6),
-            *(f"SetQuasiRandomGeneratorDimensions $g {it}" for it in (0, 20001, 900)),
-            bits(2700),
-        ]
-        for ordering in (100, 101, 103, 201, 7):
-            group += [f"SetGeneratorOrdering $g {ordering}", bits(9000)]
-        yield ["curand" + it for it in group + ["DestroyGenerator $g"]]
+        yield from generator_cases(kind, place)
     others = [
         "CreateGenerator >g 7",
         "CreateGenerator 0 100",

@@ -23,7 +23,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cases
 
-FORMATS = dict(f16="e", bf16="H", f32="f", f64="d", i8="b", u8="B", raw="B", i32="i", u32="I", i64="q")
+FORMATS = {
+    "f16": "e",
+    "bf16": "H",
+    "f32": "f",
+    "f64": "d",
+    "i8": "b",
+    "u8": "B",
+    "raw": "B",
+    "i32": "i",
+    "u32": "I",
+    "i64": "q",
+}
 ARENA = 64 << 20
 
 
@@ -47,7 +58,7 @@ def total(kind, data):
     result = 0.0
     for i, value in enumerate(values):
         result += (1 + i * 37 % 101) * value
-    return f"{result:.{dict(f16=5, bf16=5, f32=8).get(kind, 17)}g}"
+    return f"{result:.{ {'f16': 5, 'bf16': 5, 'f32': 8}.get(kind, 17) }g}"
 
 
 class Card:
@@ -57,7 +68,7 @@ class Card:
         self.runtime, arena = self.libraries["cudart"], ctypes.c_uint64()
         assert self.runtime.cudaMalloc(ctypes.byref(arena), ctypes.c_uint64(ARENA)) == 0
         self.next, self.handles, self.kept = arena.value + 4096, {}, []
-        self.printed = tempfile.TemporaryFile(buffering=0)
+        self.printed = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it is stdout to the end
         os.dup2(self.printed.fileno(), 1)
 
     def copy(self, to, source, size):
