@@ -75,7 +75,8 @@ pub struct Raised {
     pub traceback: String,
     pub file: Option<String>,
     pub line: Option<u32>,
-    pub is_assertion: bool,
+    /// It is a failed assertion, or the script raised it itself.
+    pub is_check: bool,
 }
 
 /// A call of the C library that failed.

@@ -17,4 +17,5 @@ def row_sums(x, y, n, BLOCK: tl.constexpr):
 x = torch.rand(64, 512, device="cuda")
 y = torch.empty(64, device="cuda")
 row_sums[(64,)](x, y, 512 - 8 * int(sys.argv[1]), BLOCK=512)
-assert torch.equal(y, x.sum(1))
+if not torch.equal(y, x.sum(1)):
+    raise ValueError("the sums differ")

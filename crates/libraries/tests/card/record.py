@@ -135,7 +135,7 @@ def record(library, index):
     skipped = []
     while True:
         command = [sys.executable, __file__, library, str(index), *skipped]
-        ran = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        ran = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
         if ran.returncode == 0 or len(skipped) == 2:
             return ran.stdout
         skipped.append([line for line in GROUPS[index] if line not in skipped][ran.stdout.count("\n")])

@@ -106,7 +106,8 @@ def _report(_: type[BaseException], error: BaseException, trace: TracebackType |
     text = re.sub(r'File "(/[^"]*)"', lambda found: f'File "{_short(found[1])}"', "".join(whole.format()))
     file, line = _failed_at[-1] if _failed_at else (None, None)
     raised = {"message": _summary(error)[:1000], "traceback": text[-journal.MAX_TEXT :], "file": file, "line": line}
-    journal.write({"raised": {**raised, "is_assertion": isinstance(error, AssertionError)}})
+    is_deliberate = any(places.users_name(it.filename) and "raise " in (it.line or "") for it in whole.stack[-1:])
+    journal.write({"raised": {**raised, "is_check": is_deliberate or isinstance(error, AssertionError)}})
     sys.stderr.write(text)
 
 
