@@ -2,6 +2,7 @@
 // for nothing and holds no lock across one, so streams and threads overlap as they would without it.
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -128,8 +129,16 @@ void hold(Word address, Word bytes, Pool& pool) {
   pool.held += bytes;
 }
 
+// Such a call fails. Asking the runtime anything first would give the thread a context, and hide that.
+bool lacks_context(const Call& call) {
+  static auto current = reinterpret_cast<int (*)(void**)>(dlsym(RTLD_DEFAULT, "cuCtxGetCurrent"));
+  void* context = nullptr;
+  bool needs_one = strncmp(call.name, "cuda", 4) && !strstr(call.name, "Async") && strcmp(call.name, "cuMemCreate");
+  return needs_one && current && (current(&context) || !context);
+}
+
 int allocate_bytes(const Call& call, Word bytes, Pool& pool) {
-  claim(bytes, pool);
+  if (!lacks_context(call)) claim(bytes, pool);
   int code = worked(observed(call, bytes));
   auto* address = reinterpret_cast<Word*>(call.word[0]);
   // A program may look at the pointer and not at the code.

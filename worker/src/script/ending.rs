@@ -39,8 +39,7 @@ pub(crate) fn execution(ran: &Ran, text: &str, card: Option<&Card>, lines: &Host
     if run.ending != Ending::Exited(0) {
         run.obstacles.extend(claims.obstacles.iter().map(obstacle));
     }
-    let may_have_compared =
-        claims.raised.as_ref().map_or(matches!(run.ending, Ending::Exited(1..)), |it| it.is_check);
+    let may_have_compared = claims.raised.as_ref().map_or(matches!(run.ending, Ending::Exited(1..)), |it| it.is_check);
     if may_have_compared && was_rounded && !claims.is_beyond_rounding {
         run.obstacles.push(obstacle(
             &"the script's check fails, but a package's arithmetic ran on the CPU, which rounds otherwise than a card, and \
