@@ -149,7 +149,7 @@ fn exec_finds_each_fault_of_a_test_suite_and_lets_the_other_tests_pass() {
     command.current_dir(&folder).env("PATH", path).env("XDG_CACHE_HOME", folder.path().join("cache"));
     let output = command.args(["exec", "--json", "out.json", "--", "python", "-m", "pytest", "-q"]).output().unwrap();
     let (printed, said) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.code() == Some(1) && printed.contains("\n8 passed"), "{printed}{said}");
+    assert!(output.status.code() == Some(1) && printed.contains("\n9 passed"), "{printed}{said}");
     let result: Value = serde_json::from_slice(&fs::read(folder.path().join("out.json")).unwrap()).unwrap();
     let found = result["findings"]
         .as_array()

@@ -63,6 +63,16 @@ def test_operators_give_what_they_give_on_the_cpu():
         torch.ones(2, device="cuda") + torch.ones(2)
 
 
+def test_half_precision_is_summed_in_single_precision():
+    def gradient(x, dtype):
+        bias = torch.zeros(64, device=x.device, dtype=dtype, requires_grad=True)
+        torch.nn.functional.layer_norm(x.to(dtype), (64,), torch.ones_like(bias), bias).backward(x.to(dtype))
+        return bias.grad.half().cpu()
+
+    x = torch.rand(4096, 64).half()
+    torch.testing.assert_close(gradient(x.cuda(), torch.float16), gradient(x, torch.float64))
+
+
 def test_an_operator_does_not_wait_for_another_stream():
     x, side = torch.ones(8, device="cuda"), torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())

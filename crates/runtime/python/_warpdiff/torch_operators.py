@@ -24,6 +24,8 @@ OVERWRITING = "copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential
 EXACT = """abs add amax amin aminmax arange cat ceil clamp clamp_max clamp_min copy eye fill flip floor gather index
     index_fill index_select masked_fill masked_select max maximum min minimum mul neg relu repeat_interleave roll round
     rsub sign sort sub take topk tril triu trunc where zero"""
+# The names of those that sum start so.
+ACCUMULATING = "native_layer_norm native_group_norm convolution embedding_dense_backward mm bmm addmm baddbmm mean sum"
 MATRIX_PRODUCTS = "mm bmm addmm baddbmm addmv dot"
 COMPARING = "eq ne sub equal"
 
@@ -153,6 +155,24 @@ def compute(operator: Any, arguments: list[Any], options: dict[str, Any]) -> Any
         raise
 
 
+def _accumulate(operator: Any, stem: str, arguments: list[Any], options: dict[str, Any]) -> Any:
+    """A card sums half precision in single precision, which the CPU's kernels do not always."""
+
+    def converted(source: Any, to: Any) -> Callable[[Any], Any]:
+        return lambda it: it.to(to) if isinstance(it, torch.Tensor) and it.dtype == source else it
+
+    narrow = arguments[0].dtype
+    is_mixed = "norm" not in stem and any(getattr(it, "dtype", narrow) != narrow for it in arguments)
+    chooses_type = any(isinstance(it, torch.dtype) for it in [*arguments, *options.values()])
+    if narrow not in (torch.float16, torch.bfloat16) or is_mixed or chooses_type:
+        return compute(operator, arguments, options)
+    wide = compute(operator, _each(arguments, converted(narrow, torch.float32)), options)
+    # A layer norm keeps its means and deviations wide.
+    if stem == "native_layer_norm":
+        return wide[0].to(narrow), *wide[1:]
+    return _each(wide, converted(torch.float32, narrow))
+
+
 def _draw_seed(generator: Any) -> int:
     """Advances the device's generator, so that saving and seeding it work as on a card."""
     generator = generator or torch.cuda.default_generators[torch.cuda.current_device()]
@@ -188,8 +208,10 @@ def _run(stem: str, overload: str, *arguments: Any, **options: Any) -> Any:
             return call.finish(stem, compute(operator, given, named))
     if stem in COMPARING.split() and all(isinstance(it, torch.Tensor) for it in given[:2]):
         comparisons.observe(*given[:2])
-    result = compute(operator, given, named)
-    if stem.rstrip("_") not in EXACT.split() or options.get("alpha", 1) != 1:
+    is_exact = stem.rstrip("_") in EXACT.split() and options.get("alpha", 1) == 1
+    may_widen = not is_exact and not call.changed and stem.strip("_").startswith(tuple(ACCUMULATING.split()))
+    result = _accumulate(operator, stem, given, named) if may_widen else compute(operator, given, named)
+    if not is_exact:
         _each([result, [copy for copy, _ in call.changed]], functools.partial(_note_rounding, stem))
     return call.finish(stem, result)
 
