@@ -96,3 +96,16 @@ pub fn refusal(command: &mut Command) -> String {
     assert_eq!(output.status.code(), Some(2), "{said}");
     said
 }
+
+/// Makes each check a test on the emulator, with the options in `EMULATED`, and one on the card.
+#[macro_export]
+macro_rules! on_both_engines {
+    ($($check:ident),+) => {
+        mod emulated {
+            $(#[test] fn $check() { super::$check(super::EMULATED) })+
+        }
+        mod on_the_card {
+            $(#[test] #[ignore = "needs a GPU"] fn $check() { super::$check(&[]) })+
+        }
+    };
+}

@@ -42,17 +42,6 @@ fn kinds_found_in(report: &Value, cell: usize) -> Vec<&str> {
     here.map(|found| found["kind"].as_str().unwrap()).collect()
 }
 
-macro_rules! on_both_engines {
-    ($($check:ident),+) => {
-        mod emulated {
-            $(#[test] fn $check() { super::$check(super::EMULATED) })+
-        }
-        mod on_the_card {
-            $(#[test] #[ignore = "needs a GPU"] fn $check() { super::$check(&[]) })+
-        }
-    };
-}
-
 on_both_engines!(
     the_noise_of_a_forum_post_raises_no_alarm,
     the_runtime_gives_known_values,

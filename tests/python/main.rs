@@ -46,17 +46,6 @@ fn line_ending_in(text: &str, mark: &str) -> usize {
     1 + text.lines().position(|line| line.ends_with(mark)).unwrap()
 }
 
-macro_rules! on_both_engines {
-    ($($check:ident),+) => {
-        mod emulated {
-            $(#[test] fn $check() { super::$check(super::EMULATED) })+
-        }
-        mod on_the_card {
-            $(#[test] #[ignore = "needs a GPU"] fn $check() { super::$check(&[]) })+
-        }
-    };
-}
-
 on_both_engines!(
     each_fault_is_on_its_python_line,
     what_differs_between_targets_and_runs_raises_no_alarm,

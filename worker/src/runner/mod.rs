@@ -6,6 +6,7 @@ mod emulator;
 mod gpu;
 mod once;
 mod overruns;
+mod process;
 mod program;
 mod ptx;
 mod sampling;

@@ -8,10 +8,11 @@ use warpdiff_device::{Race, Settings, Usage, Workload};
 use warpdiff_repro::ReproError;
 use warpdiff_repro::judge::{Build, Ending, Execution, Observation, Trial, Variation};
 use warpdiff_repro::report::{Binary, Engine, Finding, Level, Status};
-use warpdiff_runtime::{End, Experiment, Process, Runtime, Setup};
+use warpdiff_runtime::{End, Experiment, Process, Runtime};
 
 use super::buffers::{Buffers, mentioned};
 use super::gpu::binary_for;
+use super::process::{describe, observation};
 use super::{Halt, Runner, translate};
 use crate::child::Card;
 use crate::program::{Backend, DeviceCode, Executable, Host, HostLines, Ran, Recipe, Run, Start, execution};
@@ -144,27 +145,12 @@ impl Runner<'_> {
         } else {
             let usage = program.host.usage.iter();
             let usage = usage.map(|(kernel, it)| (kernel.clone(), Usage { registers: it.registers, frame: it.stack }));
-            let mut settings = Settings {
-                workload: Workload::Process { has_threads: program.host.imports.starts_threads() },
-                varied: trial.variation == Variation::AnotherCard,
-                // A program may refuse another card before it prints its addresses.
-                moved: matches!(trial.variation, Variation::AnotherCard | Variation::SlowDevice),
-                uneven_clock: trial.variation == Variation::SlowHost,
-                changed_unset: if let Variation::ChangedUnset(index) = trial.variation { Some(index) } else { None },
-                usage: usage.collect(),
-                ..self.settings(trial)
-            };
-            adjust(&mut settings);
-            let version = self.setup.toolkit(&trial.point.toolkit).map_err(Halt::skipped)?.version();
-            let setup = Setup {
-                process: Process::Program(program.code.ptx.bytes().text().into_owned()),
-                sources: self.repro.files().keys().cloned().collect(),
-                settings,
-                experiment,
-                runtime_version: version.major * 1000 + version.minor * 10,
-                host_time: time_limit,
-            };
-            Backend::Emulator { setup: setup.into(), time_limit: self.emulator_time_limit(trial) }
+            let process = Process::Program(program.code.ptx.bytes().text().into_owned());
+            self.device_for(trial, process, experiment, time_limit, |settings| {
+                settings.workload = Workload::Process { has_threads: program.host.imports.starts_threads() };
+                settings.usage = usage.collect();
+                adjust(settings);
+            })?
         };
         let argv = self.repro.argv_at(&trial.point.params);
         let start = Start::Executable(&program.executable);
@@ -248,13 +234,7 @@ impl Runner<'_> {
     /// What the checkers found stands, however the run ended.
     fn emulate_program(&self, trial: &Trial, program: &Program) -> Result<Observation, Halt> {
         let ran = self.run_program(trial, program, None)?;
-        let mut seen = match self.execution(trial, &ran, program, None) {
-            Ok(execution) => {
-                let too_heavy = matches!(execution.ending, Ending::Unfinished(_));
-                Observation { executions: vec![execution], too_heavy, ..translate::completed() }
-            }
-            Err(halt) => halt.settle().map_err(Halt::Rejected)?,
-        };
+        let mut seen = observation(self.execution(trial, &ran, program, None))?;
         seen.findings = self.findings(trial, &ran, program);
         let is_convicted = seen.findings.iter().any(|finding| finding.level == Level::Error);
         if trial.checks
@@ -264,10 +244,8 @@ impl Runner<'_> {
         {
             self.add_sample(trial, program, &mut seen);
         }
-        seen.cell.suppressed = translate::suppressions(&ran.observed.suppressed);
-        (seen.cell.checked, seen.cell.approximate) = (ran.observed.checked, ran.observed.used_approximate);
-        (seen.cell.unverified, seen.lacked_device) = (ran.observed.used_unverified, ran.observed.lacked_device);
-        seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
+        describe(&mut seen.cell, &ran);
+        seen.lacked_device = ran.observed.lacked_device;
         let passed = seen.executions.first().is_some_and(|run| run.ending == Ending::Exited(0));
         if trial.checks && trial.variation == Variation::None && passed && program.host.imports.may_see_order() {
             let late = self.run_adjusted(trial, program, None, |it| (it.deferred, it.checks) = (true, false));

@@ -1,14 +1,14 @@
 //! Trials of a Python script, on either engine.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use warpdiff_device::{Settings, Workload};
-use warpdiff_repro::judge::{Ending, Execution, Observation, Trial, Variation};
+use warpdiff_device::Workload;
+use warpdiff_repro::judge::{Execution, Observation, Trial, Variation};
 use warpdiff_repro::report::Engine;
 use warpdiff_repro::{Digest, ReproError};
-use warpdiff_runtime::{Experiment, Process, Setup};
+use warpdiff_runtime::{Experiment, Process};
 
+use super::process::{describe, observation};
 use super::program::{experiment, halt};
 use super::{Halt, Runner, translate};
 use crate::child::Card;
@@ -52,33 +52,11 @@ impl Runner<'_> {
         let time_limit = self.timeout(trial) + if builds { BUILDING.0 } else { START_UP };
         let backend = match self.setup.card.clone().ok().filter(|_| trial.engine == Engine::Gpu) {
             Some(card) => Backend::Card { card, through_jit: false },
-            None => {
-                let settings = Settings {
-                    workload: Workload::Process { has_threads: true },
-                    varied: trial.variation == Variation::AnotherCard,
-                    moved: matches!(trial.variation, Variation::AnotherCard | Variation::SlowDevice),
-                    uneven_clock: trial.variation == Variation::SlowHost,
-                    changed_unset: if let Variation::ChangedUnset(index) = trial.variation {
-                        Some(index)
-                    } else {
-                        None
-                    },
-                    // PTX may come with no word from an assembler on its frames.
-                    ample_stack: true,
-                    usage: HashMap::new(),
-                    ..self.settings(trial)
-                };
-                let version = script.toolkit.version();
-                let setup = Setup {
-                    process: Process::Script,
-                    sources: self.repro.files().keys().cloned().collect(),
-                    settings,
-                    experiment,
-                    runtime_version: version.major * 1000 + version.minor * 10,
-                    host_time: time_limit,
-                };
-                Backend::Emulator { setup: setup.into(), time_limit: self.emulator_time_limit(trial) }
-            }
+            None => self.device_for(trial, Process::Script, experiment, time_limit, |settings| {
+                settings.workload = Workload::Process { has_threads: true };
+                // PTX may come with no word from an assembler on its frames.
+                settings.ample_stack = true;
+            })?,
         };
         let (start, argv) = (Start::Script(&script), self.repro.argv_at(&trial.point.params));
         self.builder.run(&Run { start, argv, backend, time_limit, experiment, capture_plan: None }).map_err(halt)
@@ -121,20 +99,11 @@ impl Runner<'_> {
     /// What the checkers found stands, however the run ended.
     fn emulate_script(&self, trial: &Trial) -> Result<Observation, Halt> {
         let ran = self.run_script(trial, None)?;
-        let mut seen = match self.script_execution(&ran, None) {
-            Ok(execution) => {
-                let too_heavy = matches!(execution.ending, Ending::Unfinished(_));
-                Observation { executions: vec![execution], too_heavy, ..translate::completed() }
-            }
-            Err(halt) => halt.settle().map_err(Halt::Rejected)?,
-        };
+        let mut seen = observation(self.script_execution(&ran, None))?;
         seen.findings = self.with_places(&ran, |places| places.findings(&ran.observed, &ran.found_in, self.repro));
         seen.cell.notes = ran.journal.script.notes.iter().take(MAX_NOTES).map(|it| translate::clipped(it)).collect();
-        seen.cell.suppressed = translate::suppressions(&ran.observed.suppressed);
-        (seen.cell.checked, seen.cell.approximate) = (ran.observed.checked, ran.observed.used_approximate);
+        describe(&mut seen.cell, &ran);
         seen.cell.checked &= ran.journal.script.gaps.is_empty();
-        seen.cell.unverified = ran.observed.used_unverified;
-        seen.cell.run_ms = Some(ran.took.as_secs_f64() * 1e3);
         Ok(seen)
     }
 }

@@ -116,7 +116,7 @@ fn setup(options: &ExecOptions, root: &Path) -> Setup {
         sources: Vec::new(),
         settings: Settings { checks: options.checks, checked_bytes, fuel: u64::MAX / 2, ample_stack: true, ..usual },
         experiment: Experiment::None,
-        runtime_version: version.major * 1000 + version.minor * 10,
+        runtime_version: version.number(),
         host_time: Duration::MAX,
     }
 }

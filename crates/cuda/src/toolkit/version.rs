@@ -18,6 +18,11 @@ impl Version {
         Some(Self { major: numbers.next()?, minor: numbers.next()?, patch: numbers.next().unwrap_or(0) })
     }
 
+    /// As `CUDART_VERSION` has it.
+    pub fn number(self) -> u32 {
+        self.major * 1000 + self.minor * 10
+    }
+
     pub(crate) fn release(self) -> (u32, u32) {
         (self.major, self.minor)
     }
