@@ -57,6 +57,8 @@ enum Command {
     Run(run::Args),
     /// Run your own command, such as pytest, on the emulated device and under its checkers
     Exec(exec::Args),
+    /// Run a repro and its edited copy, and say which faults went, stayed or are new
+    Compare(tools::compare::Args),
     /// Find where along one axis a repro breaks or is fixed
     Bisect(tools::bisect::Args),
     /// Write a smaller repro with the same fault
@@ -96,6 +98,7 @@ fn main() -> ExitCode {
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
         Command::Exec(args) => exec::run(args),
+        Command::Compare(args) => tools::compare::run(args),
         Command::Bisect(args) => tools::bisect::run(args),
         Command::Reduce(args) => tools::reduce::run(args),
         Command::Code(args) => tools::code::run(args),

@@ -1,12 +1,12 @@
 //! `warpdiff run`.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpdiff_repro::Repro;
 use warpdiff_repro::report::Engine;
-use warpdiff_worker::{Machine, MachineOptions, SweepOptions};
+use warpdiff_repro::{Repro, ReproError};
+use warpdiff_worker::{Finished, Machine, MachineOptions, SweepError, SweepOptions};
 
 use crate::changes::Changes;
 use crate::terminal;
@@ -37,9 +37,21 @@ impl Local {
     pub fn open_with(&self, changes: &Changes) -> anyhow::Result<(Repro, Machine, SweepOptions)> {
         let mut options = SweepOptions::default();
         options.fetch_toolkits = true;
-        let repro = warpdiff_paste::load(&self.path, &changes.overrides())?;
-        Ok((warpdiff_paste::with_surroundings(&self.path, repro), Machine::open(&self.machine)?, options))
+        Ok((load(&self.path, changes)?, Machine::open(&self.machine)?, options))
     }
+}
+
+pub fn load(path: &Path, changes: &Changes) -> Result<Repro, ReproError> {
+    Ok(warpdiff_paste::with_surroundings(path, warpdiff_paste::load(path, &changes.overrides())?))
+}
+
+/// With a progress bar.
+pub fn sweep(machine: &Machine, repro: &Repro, options: &SweepOptions) -> Result<Finished, SweepError> {
+    let bar = terminal::Bar::new("cells");
+    machine.sweep(repro, options, &mut |progress| {
+        bar.show(progress.cells.len() as u64, progress.total as u64);
+        ControlFlow::Continue(())
+    })
 }
 
 #[derive(clap::Args)]
@@ -59,13 +71,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (repro, machine, mut options) = args.local.open_with(&args.changes)?;
     (options.engine, options.checks) = (args.engine, !args.no_checks);
-    let bar = terminal::Bar::new("cells");
-    let finished = machine.sweep(&repro, &options, &mut |progress| {
-        bar.show(progress.cells.len() as u64, progress.total as u64);
-        ControlFlow::Continue(())
-    });
-    drop(bar);
-    let report = finished?.report;
+    let report = sweep(&machine, &repro, &options)?.report;
     if args.local.json {
         terminal::print_json(&report)?;
     } else {

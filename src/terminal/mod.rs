@@ -3,6 +3,7 @@
 mod campaign;
 mod cells;
 mod diagnostics;
+mod fix;
 mod mends;
 mod program;
 mod tools;
@@ -17,6 +18,7 @@ use warpdiff_repro::{Report, Repro};
 
 pub use campaign::print_campaign;
 pub use diagnostics::render as render_finding;
+pub use fix::print_fix;
 pub use program::print_capture;
 pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 

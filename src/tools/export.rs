@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::IsTerminal;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,6 +10,7 @@ use warpdiff_repro::ReproError;
 use warpdiff_tools::export::{Contents, Format, Request, export};
 
 use super::ReproArgs;
+use crate::run::sweep;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -84,14 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     {
         return Err(ReproError::new("out", format!("{} is one of the repro's own files", out.display())).into());
     }
-    let sweep = || {
-        let bar = terminal::Bar::new("cells");
-        machine.sweep(&repro, &options, &mut |progress| {
-            bar.show(progress.cells.len() as u64, progress.total as u64);
-            ControlFlow::Continue(())
-        })
-    };
-    let finished = request.format.needs_report().then(sweep).transpose()?;
+    let finished = request.format.needs_report().then(|| sweep(&machine, &repro, &options)).transpose()?;
     let blobs =
         |digest| finished.as_ref()?.blobs.iter().find(|blob| blob.digest() == digest).map(|blob| blob.bytes().clone());
     let exported = export(&repro, finished.as_ref().map(|finished| &finished.report), &request, &blobs)?;

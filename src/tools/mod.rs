@@ -2,6 +2,7 @@
 
 pub mod bisect;
 pub mod code;
+pub mod compare;
 pub mod export;
 pub mod reduce;
 

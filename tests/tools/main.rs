@@ -1,4 +1,4 @@
-//! The maintainers' commands: bisect, reduce, code and export.
+//! The maintainers' commands: compare, bisect, reduce, code and export.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -34,6 +34,27 @@ fn one_thread(body: &str, fields: &str) -> tempfile::TempDir {
         &format!("__global__ void k(int* out, int n) {{\n{body}\n}}"),
         &format!("block = 1\n{args}\n{params}\n{fields}"),
     )
+}
+
+#[test]
+fn an_edited_copy_is_told_which_of_its_faults_went() {
+    let kernel = |first: &str, second: &str| {
+        let body = format!("__shared__ int s[64], t[64];\nint i = threadIdx.x;\ns[i] = i;\n{first}out[i] = s[63 - i];");
+        let source = format!("__global__ void k(int* out) {{\n{body}\nt[i] = i;\n{second}out[i] += t[i ^ 32];\n}}");
+        write_repro(&source, "block = 64\nargs = [{ name = 'out', len = 64 }]")
+    };
+    let (original, sync) = (kernel("", ""), "__syncthreads();\n");
+    let compared = |edited: tempfile::TempDir, form: &str| {
+        let output = tool("compare", original.path(), &[form]).arg(edited.path()).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+    let (status, comment) = compared(kernel(sync, ""), "--markdown");
+    let parts =
+        ["**Partly fixed.**", "**gone** `race` at kernel.cu:", "**stayed** `race`", ", was line ", "+__syncthreads();"];
+    assert!(status == Some(1) && parts.iter().all(|part| comment.contains(part)), "{comment}");
+    let (status, json) = compared(kernel(sync, sync), "--json");
+    let fixed: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((status, &fixed["outcome"], &fixed["cells"][0]["fate"]), (Some(0), &json!("fixed"), &json!("gone")));
 }
 
 #[test]

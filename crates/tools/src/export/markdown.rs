@@ -1,50 +1,17 @@
 //! An issue comment: the verdict, the matrix, the environment and the repro.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use warpdiff_repro::report::{Cell, Engine, Finding, FindingKind, Status, Verdict, shape_label};
+use warpdiff_repro::report::{Cell, Finding, FindingKind, Status, Verdict, shape_label};
 use warpdiff_repro::{Bytes, CellState, Grade, Report, Repro, Size};
 
+use crate::markdown::{self, Entry, bullets, distinct, escaped, fenced, folded, paragraphs, row_of, text};
 use crate::points::{failures, label, symptom};
 use crate::words::first_line;
 
 // A comment on GitHub may have 65,536 characters.
-const MAX_ROWS: usize = 40;
-const MAX_COLUMNS: usize = 16;
 const MAX_FINDINGS: usize = 8;
 const MAX_INLINE_FILES: usize = 32_000;
 const MAX_TRACEBACK: usize = 3000;
-const MAX_PHRASE: usize = 1200;
-
-/// Text that stays text on one line: no markup, link, mention or cross-reference. A pair of backticks still marks code.
-fn text(raw: &str) -> String {
-    let raw: String =
-        raw.chars().take(MAX_PHRASE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
-    let pieces: Vec<&str> = raw.split('`').collect();
-    if pieces.len().is_multiple_of(2) || raw.contains("``") {
-        return escaped(&raw);
-    }
-    let piece = |(at, piece): (usize, &&str)| if at % 2 == 1 { format!("`{piece}`") } else { escaped(piece) };
-    pieces.iter().enumerate().map(piece).collect()
-}
-
-fn escaped(raw: &str) -> String {
-    let letter = |letter: char| match letter {
-        // A backslash does not stop a mention, but a word joiner does.
-        '@' | '#' => format!("\\{letter}&#8288;"),
-        '<' => "&lt;".to_owned(),
-        '>' => "&gt;".to_owned(),
-        '&' => "&amp;".to_owned(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => format!("\\{letter}"),
-        _ => letter.to_string(),
-    };
-    raw.chars().map(letter).collect::<String>().replace("://", ":&#8288;//").replace("www.", "www&#8288;.")
-}
-
-fn fenced(language: &str, code: &str) -> String {
-    let longest = code.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", code.trim_end())
-}
 
 pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> String {
     let verdict = match report.verdict {
@@ -63,8 +30,7 @@ pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> St
         finding(found) + if is_ours { " (only at block shapes that warpdiff added)" } else { "" }
     });
     let traceback = failing.and_then(|(cell, _)| cell.program.as_ref()?.traceback.as_ref());
-    let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n");
-    let sections = [
+    paragraphs([
         repro.title().map(|title| format!("### {}", text(title))),
         Some(format!("**{verdict}.** {}", text(&report.headline))),
         report.explanation.as_ref().map(|why| format!("{}{}", cause.unwrap_or("**Why.** ".to_owned()), text(why))),
@@ -72,28 +38,14 @@ pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> St
         failing.map(|(cell, _)| format!("At {}: {}", escaped(&label(cell)), text(first_line(&symptom(cell))))),
         traceback
             .map(|text| fenced("text", &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TRACEBACK))..])),
-        Some(bullets(findings.collect())),
+        Some(bullets(findings)),
         Some(format!("**Environment**\n\n{}", bullets(environment(repro, report)))),
         Some(files(repro)),
         link.map(|link| format!("Full report: <{link}>")),
-    ];
-    sections.into_iter().flatten().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
-}
-
-fn distinct(values: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    values.filter(|value| !value.is_empty() && seen.insert(value.clone())).collect()
+    ])
 }
 
 fn matrix(report: &Report, is_added: &dyn Fn(&Cell) -> bool) -> String {
-    let row_of = |cell: &Cell| {
-        let engine = match (cell.engine, cell.schedule) {
-            (Engine::Gpu, _) => format!("{} ({})", escaped(cell.device.as_deref().unwrap_or("GPU")), cell.binary),
-            (_, Some(seed)) => format!("emulated, seed {seed}"),
-            _ => "emulated".to_owned(),
-        };
-        format!("{} | {engine}", escaped(&cell.row_label().replace(char::is_control, " ")))
-    };
     let column_of = |cell: &Cell| shape_label(cell.block) + if is_added(cell) { " †" } else { "" };
     let entry = |cell: &Cell, state: CellState| match (state.grade, state.name()) {
         (Grade::Fails, _) if cell.status == Status::Flaky => {
@@ -103,31 +55,13 @@ fn matrix(report: &Report, is_added: &dyn Fn(&Cell) -> bool) -> String {
         (Grade::Excused, name) => format!("({name})"),
         (Grade::Passes | Grade::NotRun, name) => name.to_owned(),
     };
-    let entries: Vec<(String, String, String)> = (report.cells.iter().zip(CellState::all(report)))
-        .map(|(cell, state)| (row_of(cell), column_of(cell), entry(cell, state)))
+    let entries: Vec<Entry> = (report.cells.iter().zip(CellState::all(report)))
+        .map(|(cell, state)| Entry { row: row_of(cell), column: column_of(cell), text: entry(cell, state) })
         .collect();
-    let rows = distinct(entries.iter().map(|(row, ..)| row.clone()));
-    let all_blocks = distinct(entries.iter().map(|(_, block, _)| block.clone()));
-    let blocks = &all_blocks[..all_blocks.len().min(MAX_COLUMNS)];
-    let line = |row: &String| {
-        let at = |block: &String| entries.iter().find(|(own, shape, _)| own == row && shape == block);
-        let cells: Vec<&str> = blocks.iter().map(|block| at(block).map_or("", |(.., entry)| entry)).collect();
-        format!("\n| {row} | {} |", cells.join(" | "))
-    };
-    if rows.is_empty() {
-        return String::new();
-    }
-    let heading: String = blocks
-        .iter()
-        .map(|block| if block == "program" { " result |".to_owned() } else { format!(" block {block} |") })
-        .collect();
-    let lines: String = rows.iter().take(MAX_ROWS).map(line).collect();
-    let is_cut = rows.len() > MAX_ROWS || blocks.len() < all_blocks.len();
-    let cut = if is_cut { format!("\n\nThis is part of the {} cells.", entries.len()) } else { String::new() };
     let added = if report.cells.iter().any(is_added) { "\n\n† A shape that warpdiff added." } else { "" };
     let is_excused = report.cells.iter().any(|cell| cell.excused);
     let legend = if is_excused { "\n\nIn brackets: a failure under a guess, which is not counted." } else { "" };
-    format!("| build | engine |{heading}\n|{}{lines}{cut}{added}{legend}", " --- |".repeat(blocks.len() + 2))
+    markdown::matrix(&entries) + added + legend
 }
 
 fn finding(finding: &Finding) -> String {
@@ -194,7 +128,7 @@ fn files(repro: &Repro) -> String {
     if !left_out.is_empty() {
         blocks.push(format!("Too large for a comment, and in the repro's archive: {}.", text(&left_out.join(", "))));
     }
-    format!("<details><summary>The repro</summary>\n\n{}\n\n</details>", blocks.join("\n\n"))
+    folded("The repro", &blocks.join("\n\n"))
 }
 
 #[cfg(test)]
