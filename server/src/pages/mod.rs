@@ -39,6 +39,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     );
     Router::new()
         .route("/r/{id}/fork", get(form::fork))
+        .route("/r/{id}/live", get(result::again::live))
         .route("/r/{id}/share", get(owner::share))
         .route("/r/{id}/confirm", post(owner::confirm))
         .route("/r/{id}/listing", post(owner::set_listed))

@@ -40,11 +40,11 @@ fn redirect_with_secret(app: &App, Accepted { id, secret }: Accepted) -> Respons
     (secret_cookie(app, REPRO_COOKIE, &secret, &page, COOKIE_SECONDS), Redirect::to(&page)).into_response()
 }
 
-/// Goes to `page`, and lets this browser cancel the run if it started it.
-pub(super) fn redirect_with_run(app: &App, repro: &Id, Admitted { id, secret }: Admitted, page: &str) -> Response {
+/// Goes to the run's page, and lets this browser cancel the run if it started it.
+pub(super) fn redirect_with_run(app: &App, repro: &Id, Admitted { id, secret }: Admitted) -> Response {
     let path = format!("/r/{repro}/runs/{id}");
     let cookie = secret.map(|secret| secret_cookie(app, RUN_COOKIE, &secret, &path, RUN_COOKIE_SECONDS));
-    (cookie, Redirect::to(page)).into_response()
+    (cookie, Redirect::to(&path)).into_response()
 }
 
 pub(super) async fn submit(app: &App, repro: Repro, submission: &Submission, by: &Submitter) -> Result<Response> {

@@ -29,13 +29,12 @@ pub(super) fn title_of(repro: &StoredRepro) -> Cow<'_, str> {
 }
 
 impl ShownRun {
-    /// Without a run's id, the latest.
-    pub(super) async fn load(app: &App, id: Id, run: Option<&Id>) -> Result<Self> {
-        let run = app.store.run(&id, &Kind::Sweep, run).await?;
+    pub(super) async fn load(app: &App, id: Id, run: &Id) -> Result<Self> {
+        let run = app.store.run(&id, &Kind::Sweep, Some(run)).await?;
         Ok(Self { repro: app.store.repro(&id, true).await?, run, id })
     }
 
-    /// For a page that shows no cell's values.
+    /// For a page that shows no cell's values. Without a run's id, the one that the repro's link shows.
     pub(super) async fn load_outline(app: &App, id: Id, run: Option<&Id>) -> Result<Self> {
         let run = app.store.sweep_in_outline(&id, run).await?;
         Ok(Self { repro: app.store.repro(&id, true).await?, run, id })

@@ -16,6 +16,12 @@ const HISTORY_LENGTH: i64 = 200;
 /// Beside the first, the latest sweeps that its sentence is made from. Each is a whole report to read.
 const SWEEPS_TOLD: usize = 7;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Whole,
+    Page,
+}
+
 fn state_named(name: &str) -> Result<State> {
     Ok(serde_json::from_value(Value::from(name))?)
 }
@@ -57,19 +63,20 @@ impl Store {
     where
         T: DeserializeOwned + Send + 'static,
     {
-        self.find_run(repro, Some(kind), id, false).await
+        self.find_run(repro, Some(kind), id, Purpose::Whole).await
     }
 
-    /// The same for a sweep, with its report's [outline](crate::summary::outline).
+    /// A sweep with its report's [outline](crate::summary::outline). Without an id it is the one that the repro's link
+    /// shows: the latest with a report, even while another runs.
     pub(crate) async fn sweep_in_outline(&self, repro: &Id, id: Option<&Id>) -> Result<Run<Report>> {
-        self.find_run(repro, Some(&Kind::Sweep), id, true).await
+        self.find_run(repro, Some(&Kind::Sweep), id, Purpose::Page).await
     }
 
     pub(crate) async fn run_by_id<T: DeserializeOwned + Send + 'static>(&self, repro: &Id, id: &Id) -> Result<Run<T>> {
-        self.find_run(repro, None, Some(id), false).await
+        self.find_run(repro, None, Some(id), Purpose::Whole).await
     }
 
-    async fn find_run<T>(&self, repro: &Id, kind: Option<&Kind>, id: Option<&Id>, in_outline: bool) -> Result<Run<T>>
+    async fn find_run<T>(&self, repro: &Id, kind: Option<&Kind>, id: Option<&Id>, purpose: Purpose) -> Result<Run<T>>
     where
         T: DeserializeOwned + Send + 'static,
     {
@@ -81,14 +88,15 @@ impl Store {
                     jobs.id AS job, jobs.state AS job_state, turn, device, progress
              FROM (SELECT * FROM runs
                    WHERE repro_id = $1 AND ($2::text IS NULL OR kind = $2) AND ($3::text IS NULL OR id = $3)
-                   ORDER BY state = 'open' OR result IS NOT NULL DESC, created_at DESC LIMIT 1) AS run
+                   ORDER BY $4 AND result IS NOT NULL DESC, state = 'open' OR result IS NOT NULL DESC, created_at DESC
+                   LIMIT 1) AS run
              LEFT JOIN jobs ON run.state = 'open' AND run_id = run.id
              ORDER BY jobs.id",
         )
         .bind(repro.as_str())
         .bind(kind.map(Kind::name))
         .bind(id.map(Id::as_str))
-        .bind(in_outline)
+        .bind(purpose == Purpose::Page)
         .fetch_all(&self.pool)
         .await?;
         let mut run = read_run(rows.first().ok_or_else(Error::not_found)?).await?;

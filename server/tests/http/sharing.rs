@@ -165,9 +165,14 @@ fn running_again_tries_the_newest_toolkit_and_keeps_the_history() {
     assert_eq!(site.start_run(&id, json!({ "kind": "sweep" })), again);
     let status = site.status(&id);
     assert_eq!(json!([status["state"], status["report"]["verdict"]]), json!(["queued", "reproduced"]));
+    let (link, preview) = (format!("/r/{id}"), r#"og:description" content="Lanes are duplicated.""#);
+    site.get(&link).assert_shows(&["<title>Reproduced", preview, "It is being run again", &again]);
+    site.get(&format!("{link}/share")).assert_shows(&["The badge: Reproduced"]);
+    site.get(&format!("/r/{again}")).assert_shows(&["<title>Queued", "the last result"]);
     let lease = site.lease(&worker);
     assert_eq!(lease["request"], json!({ "newest_toolkit": "13.5.1" }));
     site.write(&id_of(&lease), "outcome", done(&[("13.0.88", "sm_90", "mismatch"), ("13.5.1", "sm_90", "match")]));
+    assert!(!site.get(&link).text().contains("being run again"));
 
     // One that is cancelled hides no result.
     let run = site.post(&format!("/api/v1/repros/{id}/runs"), &json!({})).json();

@@ -79,7 +79,7 @@ pub(in crate::pages) async fn show(
     At((id, run)): At<(Id, Id)>,
     query: Query,
 ) -> Result<Response> {
-    let subject = &ShownRun::load(&app, id, Some(&run)).await?;
+    let subject = &ShownRun::load(&app, id, &run).await?;
     let report = subject.report().ok_or_else(Error::not_found)?;
     let nearest = query.get("b").is_none().then(|| code::nearest(report)).flatten();
     let b_name = query.get("b").map_or_else(|| nearest.map_or(0, |(bad, _)| bad).to_string(), str::to_owned);

@@ -131,7 +131,7 @@ pub(super) async fn show(
     At((id, run, name)): At<(Id, Id, String)>,
     query: Query,
 ) -> Result<Response> {
-    let subject = &ShownRun::load(&app, id, Some(&run)).await?;
+    let subject = &ShownRun::load(&app, id, &run).await?;
     let picked = Picked::named(subject.report(), &name)?;
     let (cell, path) = (picked.cell, subject.path());
     let view =

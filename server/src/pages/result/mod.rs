@@ -1,5 +1,6 @@
 //! The page behind a repro's link.
 
+pub(super) mod again;
 mod matrix;
 mod outcome;
 
@@ -14,6 +15,7 @@ use warpdiff_protocol::{History, Kind};
 use warpdiff_repro::report::{Cell, Engine, FindingKind, Status, Verdict, shape_label};
 use warpdiff_repro::{CellState, Diagnostic, Grade};
 
+use self::again::Again;
 use self::matrix::Matrix;
 use self::outcome::Outcomes;
 use super::cache::Page;
@@ -41,6 +43,8 @@ struct ResultPage<'a> {
     query: &'a Query,
     /// Only what changes while the run goes on is wanted.
     is_frame: bool,
+    /// A later sweep that has not ended, on the page behind the repro's own link.
+    again: Option<Again>,
     matrix: Option<Matrix>,
     sources: Sources<'a>,
     notes: Vec<Note>,
@@ -63,6 +67,7 @@ impl<'a> ResultPage<'a> {
             notes: report.into_iter().flat_map(Note::all_in).collect(),
             states: report.map_or_else(so_far, CellState::all),
             is_frame: history.is_none(),
+            again: None,
             history: history.unwrap_or(NO_HISTORY),
             subject,
             base,
@@ -83,7 +88,13 @@ impl<'a> ResultPage<'a> {
 
     fn has_newer_run(&self) -> bool {
         let mut newer = self.history.runs.iter().take_while(|run| run.id != self.subject.run.id);
-        newer.any(|run| run.kind == Kind::Sweep && (run.summary.is_some() || !run.state.is_final()))
+        newer.any(|run| run.kind == Kind::Sweep && run.summary.is_some())
+    }
+
+    /// Whether this sweep has no report, and an earlier one has.
+    fn has_earlier_verdict(&self) -> bool {
+        let mut earlier = self.history.runs.iter().skip_while(|run| run.id != self.subject.run.id);
+        self.subject.report().is_none() && earlier.any(|run| run.summary.is_some())
     }
 
     fn is_only_emulated(&self) -> bool {
@@ -160,8 +171,11 @@ async fn show(app: &App, id: Id, run: Option<Id>, base: String, query: Query, he
             (None, run) => ShownRun::load_outline(app, id.clone(), run.as_ref()).await?,
         };
         let history = if has_history { app.store.history(&id).await? } else { NO_HISTORY };
+        let may_be_rerun = has_history && run.is_none() && subject.report().is_some();
+        let again = if may_be_rerun { Again::load(app, &id).await? } else { None };
         let is_small = subject.is_small();
-        let render = move || Page::new(&html(&ResultPage::new(&subject, Some(history), &base, &query))?);
+        let render =
+            move || Page::new(&html(&ResultPage { again, ..ResultPage::new(&subject, Some(history), &base, &query) })?);
         if is_small { render() } else { blocking(render).await }
     };
     app.pages.get(key, tag, make).await?.answer(headers)

@@ -79,6 +79,5 @@ pub(in crate::pages) async fn post(
     let request = inputs.map(|(name, text)| (name.clone(), typed(name, text))).collect();
     let kind = Kind::from(form.text("kind").to_owned());
     let run = app.start_run(&id, &kind, Value::Object(request), &by).await?;
-    let page = if kind == Kind::Sweep { format!("/r/{id}") } else { format!("/r/{id}/runs/{}", run.id) };
-    Ok(owner::redirect_with_run(&app, &id, run, &page))
+    Ok(owner::redirect_with_run(&app, &id, run))
 }
