@@ -46,3 +46,28 @@ fn a_crash_has_its_line() {
     assert!(touched.contains("at kernel.cu:5: it used a pointer to device memory"), "{touched}");
     assert!(aborted.contains("at kernel.cu:4"), "{aborted}");
 }
+
+#[test]
+fn targets_share_a_run_only_if_the_program_cannot_tell_them_apart() {
+    let cells = |main: &str| {
+        let source = format!("{FILL}int main() {{ float *v; cudaMalloc(&v, 128); fill<<<1, 32>>>(v); {main} }}");
+        let report = emulate(&source, "arch = ['sm_75', 'sm_90']");
+        [0, 1].map(|at| report["cells"][at].clone())
+    };
+    let [old, new] = cells("");
+    assert!(old["run_ms"] == new["run_ms"] && old["ptx"] != new["ptx"] && new["status"] == "match", "{old} {new}");
+    let [old, new] =
+        cells("int major; cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0); exit(major);");
+    assert_eq!([&old["program"]["exit_status"], &new["program"]["exit_status"]], [7, 9]);
+    let [old, new] = cells("fill<<<1, 32, 60000>>>(v);").map(|cell| cell["error"].to_string());
+    assert!(old.contains("(65536 for") && new.contains("(232448 for"), "{old} {new}");
+}
+
+#[test]
+fn a_header_of_the_repro_s_own_is_found_before_the_precompiled_one() {
+    let source = "#if 0\n#include <cmath>\n#endif\n#ifndef MINE\n#define MINE 1\n#endif\nint main() { return MINE; }";
+    let folder = write_repro(&format!("{FILL}{source}"), "flags = '-Imine'");
+    std::fs::create_dir(folder.path().join("mine")).unwrap();
+    std::fs::write(folder.path().join("mine/cmath"), "#define MINE 0\n#include_next <cmath>\n").unwrap();
+    assert_eq!(run(folder.path(), crate::EMULATED)["cells"][0]["program"]["exit_status"], 0);
+}

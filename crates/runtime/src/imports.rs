@@ -21,6 +21,16 @@ const ALWAYS_WRAPPED: &str = "main exit malloc calloc realloc aligned_alloc posi
     srand _ZNSt6chrono3_V212system_clock3nowEv _ZNSt6chrono3_V212steady_clock3nowEv \
     _ZNSt13random_device9_M_getvalEv";
 
+/// The functions that answer alike on every target, unless a launch is refused.
+const BLIND_TO_TARGET: &str = "cudaRegisterFunction cudaRegisterVar cudaRegisterManagedVar cudaRegisterFatBinaryEnd \
+    cudaUnregisterFatBinary cudaInitModule cudaGetKernel cudaPushCallConfiguration cudaPopCallConfiguration \
+    cudaLaunchKernel cudaMalloc cudaMallocManaged cudaMallocHost cudaHostAlloc cudaMallocAsync cudaFree cudaFreeHost \
+    cudaFreeAsync cudaMemcpy cudaMemcpyAsync cudaMemcpyToSymbol cudaMemcpyFromSymbol cudaMemset cudaMemsetAsync \
+    cudaGetLastError cudaPeekAtLastError cudaDeviceSynchronize cudaDeviceReset cudaSetDevice cudaGetDevice \
+    cudaGetDeviceCount cudaStreamCreate cudaStreamCreateWithFlags cudaStreamSynchronize cudaStreamWaitEvent \
+    cudaStreamDestroy cudaEventCreate cudaEventCreateWithFlags cudaEventRecord cudaEventSynchronize \
+    cudaEventElapsedTime cudaEventDestroy";
+
 /// A wrapper returns an `int`, and these return pointers.
 const NEVER_WRAPPED: [&str; 3] = ["__cudaRegisterFatBinary", "cudaGetErrorName", "cudaGetErrorString"];
 
@@ -121,6 +131,12 @@ impl Imports {
         let streams = ["cudaStreamCreate", "_ptsz", "cudaEventElapsedTime", "cudaLaunchHostFunc", "Callback"];
         self.any(&streams)
             || self.any(&["cudaGraphAdd", "Managed", "cudaMallocHost", "cudaHostAlloc", "cudaHostRegister"])
+    }
+
+    /// Whether a call could tell the program which target it runs on.
+    pub fn may_see_target(&self) -> bool {
+        let is_blind = |name: &str| BLIND_TO_TARGET.split_whitespace().any(|blind| blind == name);
+        self.any(&["dlsym"]) || !self.of_cuda().all(|import| is_blind(documented_name(import).trim_start_matches('_')))
     }
 
     /// Those of CUDA's runtime, its driver and its libraries.

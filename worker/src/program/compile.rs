@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use warpdiff_cuda::{Assembly, CompileFailure, MathLibrary, Nvcc, Toolkit, Usage, is_library_header};
-use warpdiff_repro::{Blob, Bytes, Library};
+use warpdiff_repro::{Blob, Bytes, Digest, Library};
 use warpdiff_runtime::{Imports, SOURCES, STAND_INS, foreign_library};
 use warpdiff_sandbox::Policy;
 use warpdiff_syntax::cpp::includes::{Include, resolve};
@@ -35,6 +35,8 @@ const REACHES_OUT: [&str; 2] = ["Unresolved extern function", "is treated as a s
 pub(crate) struct Host {
     /// One for each unit, in order, and then that of the device link.
     pub(super) objects: Vec<Bytes>,
+    /// Of the objects.
+    pub(super) digest: Digest,
     pub(super) relocatable: bool,
     pub(super) names: Names,
     pub imports: Imports,
@@ -82,6 +84,12 @@ fn virtual_target(arch: &str) -> String {
     arch.replace("sm_", "compute_")
 }
 
+/// The arguments of a call that makes `output`, and keeps all its files in `folder`.
+fn making(options: &[&str], folder: &Folder, output: &str) -> Vec<OsString> {
+    let options = options.iter().chain(&["--keep", "--keep-dir"]).map(OsString::from);
+    options.chain([folder.0.clone().into(), "-o".into(), folder.join(output).into()]).collect()
+}
+
 impl Builder<'_> {
     pub fn host(&self, recipe: &Recipe) -> Made<Host> {
         self.hosts.get_or_make(recipe.key(), || {
@@ -89,10 +97,7 @@ impl Builder<'_> {
             let compute = virtual_target(recipe.arch);
             let target = format!("-gencode=arch={compute},code=[{},{compute}]", recipe.arch);
             // With line tables, a failed call can be traced to its line.
-            let step = |folder: &Folder| {
-                let words = [&target, "-Xcompiler=-g1", "-Xptxas=-v", "-c", "--keep", "--keep-dir"].map(OsString::from);
-                [&words[..], &[folder.0.clone().into(), "-o".into(), folder.join(OBJECT).into()]].concat()
-            };
+            let step = |folder: &Folder| making(&[&target, "-Xcompiler=-g1", "-Xptxas=-v", "-c"], folder, OBJECT);
             let mut parts = self.compile_units(recipe, &project, &[], true, &step)?;
             let relocatable = parts.iter().any(|part| part.flags.is_relocatable());
             let mut objects: Vec<Bytes> = parts.iter_mut().filter_map(|part| part.object.take()).collect();
@@ -110,7 +115,8 @@ impl Builder<'_> {
                 let named = |(kernel, it): (String, Usage)| (renamed.get(&*kernel).cloned().unwrap_or(kernel), it);
                 usage.extend(usage_in(&part.log).into_iter().map(named));
             }
-            Ok(Arc::new(Host { objects, relocatable, names, imports, code, usage, took: began.elapsed() }))
+            let digest = Digest::of(&objects.iter().flat_map(|object| Digest::of(object).0).collect::<Vec<u8>>());
+            Ok(Arc::new(Host { objects, digest, relocatable, names, imports, code, usage, took: began.elapsed() }))
         })
     }
 
@@ -119,8 +125,7 @@ impl Builder<'_> {
         self.device_code.get_or_make(recipe.key(), || {
             let (project, host) = (self.project(recipe.toolkit)?, host.filter(|_| self.repro.is_project()));
             let target = format!("-arch={}", virtual_target(recipe.arch));
-            let step =
-                |folder: &Folder| vec![(&target).into(), "-ptx".into(), "-o".into(), folder.join("unit.ptx").into()];
+            let step = |folder: &Folder| making(&[&target, "-ptx"], folder, "unit.ptx");
             let added = host.filter(|host| host.relocatable).map(|_| RELOCATABLE);
             let parts = self.compile_units(recipe, &project, added.as_slice(), false, &step)?;
             self.collect(&parts, &mut host.map(|host| host.names.clone()).unwrap_or_default())
@@ -246,13 +251,22 @@ impl Builder<'_> {
             flags.add_what_cutlass_needs();
         }
         let headers = self.header_search(&flags)?;
-        let attempt = |flags: &Flags, source: &Path| {
+        let args = |flags: &Flags, source: &Path| -> Vec<OsString> {
             let ours = headers.iter().cloned().chain(["-x".into(), unit.language.name().into()]);
             let args = flags.words.iter().map(OsString::from).chain(ours).chain(step.iter().cloned());
-            self.nvcc(recipe.toolkit, folder, args.chain([source.into()]))
+            args.chain([source.into()]).collect()
         };
+        let attempt = |flags: &Flags, source: &Path| self.nvcc(recipe.toolkit, folder, args(flags, source));
         let log = loop {
-            match attempt(&flags, Path::new(&unit.file))? {
+            let (source, embeds_code) = (Path::new(&unit.file), self.for_card || flags.is_relocatable());
+            if unit.language == Language::Cuda {
+                match self.in_steps(recipe.toolkit, folder, &unit.file, args(&flags, source), embeds_code)? {
+                    Ok(log) => return Ok((log, flags)),
+                    Err(log) if flags.add_what_is_asked_for(&log) => continue,
+                    Err(_) => {}
+                }
+            }
+            match attempt(&flags, source)? {
                 Ok(log) => return Ok((log, flags)),
                 Err(log) if flags.add_what_is_asked_for(&log) => {}
                 Err(log) => break shortened(Assembly::messages(&log)),
@@ -302,12 +316,21 @@ impl Builder<'_> {
         folder: &Folder,
         args: impl IntoIterator<Item = OsString>,
     ) -> Result<Result<String, String>, CompileFailure> {
+        self.run_tool("nvcc", self.nvcc_policy(toolkit, folder, args)?)
+    }
+
+    pub(super) fn nvcc_policy(
+        &self,
+        toolkit: &Toolkit,
+        folder: &Folder,
+        args: impl IntoIterator<Item = OsString>,
+    ) -> Result<Policy, CompileFailure> {
         let (nvcc, mut policy) = (nvcc_of(toolkit)?, self.tool_policy(toolkit, folder)?);
         let compiler = std::mem::replace(&mut policy.program, nvcc.path);
         policy.args = vec!["-ccbin".into(), compiler.into(), "-Wno-deprecated-gpu-targets".into()];
         // The repro's own headers come before the toolkit's, so that it can bring another version of a library.
         policy.args.extend(args.into_iter().chain(nvcc.args));
-        self.run_tool("nvcc", policy)
+        Ok(policy)
     }
 
     /// For g++, with leave to read the toolkit.
@@ -323,14 +346,27 @@ impl Builder<'_> {
     }
 
     pub(super) fn run_tool(&self, name: &str, policy: Policy) -> Result<Result<String, String>, CompileFailure> {
+        Ok(match self.run_since(Instant::now(), name, policy)? {
+            Ok(log) => Ok(self.tidy(&log)?),
+            Err(log) => Err(log),
+        })
+    }
+
+    /// As part of a build that began then. The log of a success keeps its paths.
+    pub(super) fn run_since(
+        &self,
+        began: Instant,
+        name: &str,
+        policy: Policy,
+    ) -> Result<Result<String, String>, CompileFailure> {
         let mut child = self.children.spawn_program(policy).map_err(|why| CompileFailure::Internal(why.to_string()))?;
-        let ended = child.wait(self.children.time_limit() * PATIENCE);
-        let log = self.tidy(&child.take_output())?;
+        let ended = child.wait((self.children.time_limit() * PATIENCE).saturating_sub(began.elapsed()));
+        let log = child.take_output();
         match ended {
             Ok(exit) if exit.0.success() => Ok(Ok(log)),
             Ok(exit) if log.trim().is_empty() => Err(CompileFailure::Internal(format!("{name} {exit}"))),
-            Ok(_) => Ok(Err(log)),
-            Err(error) => Err(blame(name, &error, &log)),
+            Ok(_) => Ok(Err(self.tidy(&log)?)),
+            Err(error) => Err(blame(name, &error, &self.tidy(&log)?)),
         }
     }
 }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use warpdiff_cuda::{CompileFailure, DriverFiles, Toolkit};
-use warpdiff_repro::Bytes;
+use warpdiff_repro::{Bytes, Digest};
 use warpdiff_runtime::Runtime;
 
 use super::compile::{lacking, nvcc_of};
 use super::flags::Flags;
-use super::{Builder, Folder, HostLines, Made, Recipe, native_sources};
+use super::{Builder, Folder, Host, HostLines, Made, Recipe, native_sources};
 use crate::child::shortened;
 use warpdiff_runtime::modules::Names;
 
@@ -23,6 +23,8 @@ const SYSTEM_LIBRARIES: [&str; 4] = ["-lm", "-lpthread", "-ldl", "-lrt"];
 const REGISTRATIONS: [&str; 3] = ["__cudaRegisterFunction", "__cudaRegisterVar", "__cudaRegisterManagedVar"];
 
 pub(crate) struct Executable {
+    /// Of all that was linked.
+    pub inputs: Digest,
     pub(super) path: PathBuf,
     /// The folders of the toolkit's shared libraries that it loads.
     pub(super) libraries: Vec<PathBuf>,
@@ -36,12 +38,24 @@ impl Builder<'_> {
         drop(self.native(toolkit, Runtime::Emulated));
     }
 
+    /// Builds with the same host code share one.
     pub fn executable(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
-        self.executables.get_or_make((recipe.key(), runtime), || self.link(recipe, runtime))
+        let (host, for_linker) = (self.host(recipe)?, Flags::new(&recipe.flags)?.for_linker());
+        let renamed: Vec<String> = (0..host.objects.len()).map(|unit| registrations(unit, &host.names)).collect();
+        let inputs = Digest::of(format!("{:?}", (host.digest, &for_linker, renamed)).as_bytes());
+        let link = || self.link(recipe.toolkit, &host, for_linker, runtime, inputs);
+        self.executables.get_or_make((recipe.toolkit.version(), inputs, runtime), link)
     }
 
-    fn link(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
-        let (host, toolkit, folder) = (self.host(recipe)?, recipe.toolkit, self.folder()?);
+    fn link(
+        &self,
+        toolkit: &Toolkit,
+        host: &Host,
+        for_linker: Vec<String>,
+        runtime: Runtime,
+        inputs: Digest,
+    ) -> Made<Executable> {
+        let folder = self.folder()?;
         if let Some(why) = host.imports.lacking_on_emulator().filter(|_| runtime == Runtime::Emulated) {
             return Err(CompileFailure::Unsupported(why));
         }
@@ -87,7 +101,7 @@ impl Builder<'_> {
             policy.args.push("-Wl,--allow-shlib-undefined".into());
             policy.read.extend(libraries.iter().cloned());
         }
-        policy.args.extend(Flags::new(&recipe.flags)?.for_linker().into_iter().map(OsString::from));
+        policy.args.extend(for_linker.into_iter().map(OsString::from));
         policy.args.extend(SYSTEM_LIBRARIES.map(OsString::from));
         self.run_tool("the linker", policy)?.map_err(|log| match log.contains("undefined reference") {
             true => CompileFailure::Source { log: shortened(log) },
@@ -95,7 +109,7 @@ impl Builder<'_> {
         })?;
         // The linker may not change a file's mode.
         fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
-        Ok(Arc::new(Executable { path, libraries, lines: Mutex::default(), _folder: folder }))
+        Ok(Arc::new(Executable { inputs, path, libraries, lines: Mutex::default(), _folder: folder }))
     }
 
     /// The unit's object file, calling the functions of [`registrations`] in place of the runtime's.

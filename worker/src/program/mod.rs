@@ -7,8 +7,11 @@
 //!              │  └──► link with the shim ─────────────► run ◄─► the device's child
 //!              └─ its PTX, or another build's (nvcc -ptx) ───────────┘
 //! ```
+//!
+//! [`steps`] has what builds share of nvcc's work.
 
 mod build_files;
+mod cache;
 mod compile;
 pub(crate) mod device;
 mod ending;
@@ -18,7 +21,9 @@ mod host_lines;
 mod link;
 mod native;
 mod obstacles;
+mod prelude;
 mod process;
+mod steps;
 mod units;
 
 use std::fs;
@@ -27,17 +32,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use warpdiff_cuda::{CompileFailure, Headers, SourceTree, Toolkit, Version};
-use warpdiff_repro::{Bytes, Repro};
+use warpdiff_repro::{Bytes, Digest, Repro};
 use warpdiff_runtime::{Runtime, SOURCES};
 
 use crate::child::Children;
 use crate::runner::OnceMap;
+pub(crate) use cache::cache_folder;
 pub(crate) use compile::{DeviceCode, Host};
 pub(crate) use ending::{execution, launches};
 use folder::Folder;
 pub(crate) use host_lines::HostLines;
 pub(crate) use link::Executable;
-pub(crate) use native::cache_folder;
 pub(crate) use process::{Backend, Ran, Run, Start, set};
 use units::Project;
 
@@ -62,22 +67,27 @@ impl Recipe<'_> {
 pub(crate) struct Builder<'a> {
     repro: &'a Repro,
     children: Children,
+    /// Only a card runs the device code that is inside the host's. Without one, targets can share their host code.
+    for_card: bool,
     lasting: OnceMap<String, Made<Folder>>,
     /// One for all builds: nvcc puts a hash of the source's path into names, which must agree between them.
     tree: OnceLock<Result<SourceTree, String>>,
     folders: AtomicU32,
     projects: OnceMap<Version, Made<Project>>,
+    steps: OnceMap<Digest, steps::Shared>,
     hosts: OnceMap<Key, Made<Host>>,
     device_code: OnceMap<Key, Made<DeviceCode>>,
     natives: OnceMap<(Version, Runtime), Result<Bytes, CompileFailure>>,
-    executables: OnceMap<(Key, Runtime), Made<Executable>>,
+    executables: OnceMap<(Version, Digest, Runtime), Made<Executable>>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(repro: &'a Repro, children: Children) -> Self {
+    pub fn new(repro: &'a Repro, children: Children, for_card: bool) -> Self {
         Self {
             repro,
             children,
+            for_card,
+            steps: OnceMap::default(),
             lasting: OnceMap::default(),
             tree: OnceLock::new(),
             folders: AtomicU32::new(0),

@@ -1,13 +1,14 @@
 //! Trials of a whole program, on either engine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use warpdiff_cuda::CompileFailure;
-use warpdiff_device::{Race, Settings, Usage, Workload};
-use warpdiff_repro::ReproError;
+use warpdiff_device::{LaunchLimits, Race, Settings, Usage, Workload};
 use warpdiff_repro::judge::{Build, Ending, Execution, Observation, Trial, Variation};
 use warpdiff_repro::report::{Binary, Engine, Finding, Level, Status};
+use warpdiff_repro::{Digest, ReproError, arch_number};
 use warpdiff_runtime::{End, Experiment, Process, Runtime};
 
 use super::buffers::{Buffers, mentioned};
@@ -27,6 +28,22 @@ pub(crate) struct Program {
     pub code: Arc<DeviceCode>,
     executable: Arc<Executable>,
 }
+
+/// Equal for trials whose emulated runs cannot differ, unless a launch is refused.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct RunKey {
+    /// Without its target and its flags.
+    trial: Trial,
+    executable: Digest,
+    fingerprint: [u8; 32],
+    /// Each kernel's frame, and its registers if they are enough to limit a block.
+    usage: BTreeMap<String, (u32, u32)>,
+    registers_per_block: u32,
+    fuel: u64,
+}
+
+/// What was seen, and whether a launch was refused.
+pub(super) type Emulated = Result<(Observation, bool), Halt>;
 
 pub(super) fn halt(end: End) -> Halt {
     let status = if matches!(end, End::Unsupported(_)) { Status::Unsupported } else { Status::Skipped };
@@ -100,7 +117,7 @@ impl Runner<'_> {
             Ok(program) => {
                 let mut seen = match card {
                     Ok(Some(card)) => self.repeat_on_card(trial, &program, card),
-                    _ => self.emulate_program(trial, &program),
+                    _ => self.emulate_once(trial, &program),
                 }
                 .or_else(Halt::settle)?;
                 (seen.ptx, seen.cell.log) = (Some(program.code.ptx.clone()), translate::clipped(&program.code.log));
@@ -231,8 +248,40 @@ impl Runner<'_> {
         findings
     }
 
+    fn run_key(&self, trial: &Trial, program: &Program) -> Option<RunKey> {
+        let is_alone = self.setup.plan.archs.len() == 1 && self.repro.axes().flags.len() == 1;
+        if is_alone || trial.build != Build::AsGiven || program.host.imports.may_see_target() {
+            return None;
+        }
+        let limits = LaunchLimits::of_target(arch_number(&trial.point.arch)?);
+        let always_fit = limits.registers_per_block / limits.threads_per_block;
+        let usage =
+            program.host.usage.iter().map(|(name, it)| (name.clone(), (it.stack, it.registers.max(always_fit))));
+        let mut anywhere = trial.clone();
+        (anywhere.point.arch, anywhere.point.flags) = Default::default();
+        Some(RunKey {
+            trial: anywhere,
+            executable: program.executable.inputs,
+            fingerprint: self.describe(&program.code.ptx).ok()?.fingerprint,
+            usage: usage.collect(),
+            registers_per_block: limits.registers_per_block,
+            fuel: self.settings(trial).fuel,
+        })
+    }
+
+    /// Cells share a run where they can. A refusal speaks of its target's limits, so each cell has its own.
+    fn emulate_once(&self, trial: &Trial, program: &Program) -> Result<Observation, Halt> {
+        let (mut is_own, emulate) = (false, || self.emulate_program(trial, program));
+        let Some(key) = self.run_key(trial, program) else { return Ok(emulate()?.0) };
+        let (seen, was_refused) = self.program_runs.get_or_make(key, || {
+            is_own = true;
+            emulate()
+        })?;
+        Ok(if was_refused && !is_own { emulate()?.0 } else { seen })
+    }
+
     /// What the checkers found stands, however the run ended.
-    fn emulate_program(&self, trial: &Trial, program: &Program) -> Result<Observation, Halt> {
+    fn emulate_program(&self, trial: &Trial, program: &Program) -> Emulated {
         let ran = self.run_program(trial, program, None)?;
         let mut seen = observation(self.execution(trial, &ran, program, None))?;
         seen.findings = self.findings(trial, &ran, program);
@@ -251,6 +300,6 @@ impl Runner<'_> {
             let late = self.run_adjusted(trial, program, None, |it| (it.deferred, it.checks) = (true, false));
             seen.deferred = late.and_then(|ran| self.execution(trial, &ran, program, None)).ok();
         }
-        Ok(seen)
+        Ok((seen, ran.journal.calls.errors.iter().any(|error| error.refused.is_some())))
     }
 }

@@ -6,6 +6,7 @@ pub mod includes;
 pub mod lex;
 pub mod linkage;
 pub mod outline;
+pub mod prune;
 pub mod tokens;
 
 use self::lex::Code;

@@ -1,0 +1,275 @@
+//! Runs the steps that `nvcc --dryrun` lists, so that builds can share them.
+//!
+//! ```text
+//! preprocess for the host ──► cudafe++ ─────────────────────┐
+//! preprocess for the device ──► cicc ──► ptxas, fatbinary ──┴─► g++
+//! ```
+//!
+//! Both preprocessors start from the [`Prelude`]. `cudafe++` and `g++` run once for all the builds that give them the same
+//! input. If a step fails, or the list is not as expected, nvcc itself is run and has the last word.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Instant;
+
+use warpdiff_cuda::{CompileFailure, Toolkit};
+use warpdiff_repro::{Bytes, Digest};
+use warpdiff_sandbox::Policy;
+
+use super::prelude::Prelude;
+use super::{Builder, Folder, set};
+
+/// Stands for the job's folders wherever builds, or jobs, are compared.
+const ANY_FOLDER: &str = "/warpdiff";
+/// Larger files are left to nvcc.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Beyond this much preprocessed text, a build keeps to one core and to one compiler's memory.
+const MAX_BYTES_SIDE_BY_SIDE: usize = 3 << 20;
+const MODULE_ID: &str = "--module_id_file_name";
+
+/// The log of a shared step, and the files that it made.
+pub(super) type Shared = Result<(String, Vec<Bytes>), Stop>;
+
+#[derive(Clone)]
+pub(super) enum Stop {
+    /// nvcc is to be run instead. With what the step that failed has said, if one has.
+    LeftToNvcc(String),
+    Failed(CompileFailure),
+}
+
+impl From<CompileFailure> for Stop {
+    fn from(failure: CompileFailure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+fn expected<T>(found: Option<T>) -> Result<T, Stop> {
+    found.ok_or(Stop::LeftToNvcc(String::new()))
+}
+
+/// Runs commands as nvcc does.
+pub(super) struct Shell<'a> {
+    builder: &'a Builder<'a>,
+    toolkit: &'a Toolkit,
+    folder: &'a Folder,
+    began: Instant,
+    pub environment: Vec<(&'a str, &'a str)>,
+}
+
+impl Builder<'_> {
+    /// The log of what `nvcc` does with these arguments, which keep its files in `folder`. After an error it has to be run.
+    pub(super) fn in_steps(
+        &self,
+        toolkit: &Toolkit,
+        folder: &Folder,
+        source: &str,
+        mut args: Vec<OsString>,
+        embeds_code: bool,
+    ) -> Result<Result<String, String>, CompileFailure> {
+        args.push("--dryrun".into());
+        let (began, policy) = (Instant::now(), self.nvcc_policy(toolkit, folder, args)?);
+        let listing = self.run_since(began, "nvcc", policy)?.unwrap_or_default();
+        let lines: Option<Vec<&str>> = listing.lines().map(|line| line.strip_prefix("#$ ")).collect();
+        let lines = lines.unwrap_or_default();
+        let environment: Vec<_> = lines.iter().map_while(|line| assignment(line)).collect();
+        let steps = &lines[environment.len()..];
+        match (Shell { builder: self, toolkit, folder, began, environment }).build(steps, source, embeds_code) {
+            Ok(log) => self.tidy(&log).map(Ok),
+            Err(Stop::LeftToNvcc(log)) => Ok(Err(log)),
+            Err(Stop::Failed(failure)) => Err(failure),
+        }
+    }
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    line.split_once('=').filter(|(name, _)| name.bytes().all(|letter| letter.is_ascii_uppercase() || letter == b'_'))
+}
+
+impl Shell<'_> {
+    fn build(&self, steps: &[&str], source: &str, embeds_code: bool) -> Result<String, Stop> {
+        match *steps {
+            [for_host, front_end, for_device, ref device @ .., compile] if front_end.starts_with("cudafe++ ") => {
+                let (mut log, text) = self.preprocess(for_host, source)?;
+                let (code, id) = (self.file_of(front_end, "--gen_c_file_name")?, self.file_of(front_end, MODULE_ID)?);
+                let (front_end_inputs, device_script) = (self.digest(&[front_end, &text]), device.join(" && "));
+                let (for_host, ahead) = thread::scope(|scope| {
+                    let ahead = (text.len() < MAX_BYTES_SIDE_BY_SIDE)
+                        .then(|| scope.spawn(|| self.compile_ahead(for_device, &device_script, &id, source)));
+                    (self.run_once(front_end, front_end_inputs, &[&code, &id]), ahead.and_then(|it| it.join().ok()))
+                });
+                log += &for_host?;
+                log += &match ahead.transpose()? {
+                    Some((log, own_id)) if Some(&own_id) == bytes_of(&id).as_ref() => log,
+                    _ => self.preprocess(for_device, source)?.0 + &self.run(&device_script)?,
+                };
+
+                let included = |option| device.iter().find_map(|step| text_of(&self.file_of(step, option).ok()?));
+                let stub = expected(included("--stub_file_name"))?;
+                let fatbin = if embeds_code { expected(included("--embedded-fatbin"))? } else { String::new() };
+                // The source is preprocessed by now, so the target changes nothing.
+                let options: Vec<&str> = compile.split(' ').filter(|it| !it.starts_with("-D__CUDA_ARCH")).collect();
+                let inputs = self.digest(&[&front_end_inputs.to_string(), &options.join(" "), &stub, &fatbin]);
+                Ok(log + &self.run_once(compile, inputs, &[&self.file_of(compile, "-o")?])?)
+            }
+            [preprocess, ref device @ ..] if device.iter().all(|step| !step.starts_with("cudafe++ ")) => {
+                Ok(self.preprocess(preprocess, source)?.0 + &self.run(&device.join(" && "))?)
+            }
+            _ => expected(None),
+        }
+    }
+
+    /// The device's steps need only the module's id from `cudafe++`, and cicc can nearly always work that out too.
+    /// Answers the log, and the id that it chose.
+    fn compile_ahead(
+        &self,
+        preprocess: &str,
+        script: &str,
+        id: &Path,
+        source: &str,
+    ) -> Result<(String, Vec<u8>), Stop> {
+        let own = id.with_extension("own_id");
+        let option = |path: &Path| format!("{MODULE_ID} \"{}\"", path.display());
+        let script = script.replacen(&option(id), &format!("--gen_module_id_file {}", option(&own)), 1);
+        let log = self.preprocess(preprocess, source)?.0 + &self.run(&script)?;
+        Ok((log, expected(bytes_of(&own))?))
+    }
+
+    /// The log, and the output.
+    fn preprocess(&self, step: &str, source: &str) -> Result<(String, String), Stop> {
+        let (command, _) = expected(step.rsplit_once(&format!(" \"{source}\" -o ")))?;
+        let (repro, output) = (self.builder.repro, self.file_of(step, "-o")?);
+        let root = self.builder.tree()?.root().to_string_lossy();
+        // A build file writes headers of its own, which may have any name.
+        let is_known = repro.program().is_some_and(|spec| spec.build.is_none());
+        let prelude = is_known.then(|| Prelude::of(&command.replace(&*root, ANY_FOLDER), self)).flatten();
+        let Some(prelude) = prelude.filter(|it| !repro.files().keys().any(|file| it.has_namesake(file))) else {
+            return Ok((self.run(step)?, expected(text_of(&output))?));
+        };
+        let log = self.run(&expected(prelude.shorten(step, &self.folder.0))?)?;
+        let text = expected(text_of(&output).and_then(|text| prelude.complete(&text)))?;
+        expected(fs::write(output, &text).ok())?;
+        Ok((log, text))
+    }
+
+    /// Runs the step, or copies its outputs from the build that ran it on the same inputs.
+    fn run_once(&self, step: &str, inputs: Digest, outputs: &[&Path]) -> Result<String, Stop> {
+        let (log, contents) = self.builder.steps.get_or_make(inputs, || {
+            let log = self.run(step)?;
+            Ok((log, expected(outputs.iter().map(|path| bytes_of(path).map(Bytes::from)).collect())?))
+        })?;
+        expected(outputs.iter().zip(contents).try_for_each(|(path, bytes)| fs::write(path, bytes)).ok())?;
+        Ok(log)
+    }
+
+    fn digest(&self, texts: &[&str]) -> Digest {
+        let folder = format!("{}/", self.folder.0.display());
+        let of_each = texts.iter().map(|text| Digest::of(text.replace(&folder, ANY_FOLDER).as_bytes()).0);
+        let toolkit = format!("{:?}", self.environment);
+        Digest::of(&of_each.flatten().chain(toolkit.into_bytes()).collect::<Vec<u8>>())
+    }
+
+    /// The file in the build's folder that the step's last such option names.
+    fn file_of(&self, step: &str, option: &str) -> Result<PathBuf, Stop> {
+        let words = expected(shlex::split(step))?;
+        let value = (0..words.len()).rev().find_map(|at| match words[at].strip_prefix(option)? {
+            "" => words.get(at + 1).map(String::as_str),
+            joined => joined.strip_prefix('='),
+        });
+        expected(value.and_then(|path| Some(self.folder.0.join(Path::new(path).file_name()?))))
+    }
+
+    fn policy(&self, script: &str, folder: &Folder) -> Result<Policy, CompileFailure> {
+        let mut policy = self.builder.tool_policy(self.toolkit, folder)?;
+        (policy.program, policy.args) = ("/bin/sh".into(), vec!["-c".into(), script.into()]);
+        self.environment.iter().for_each(|(name, value)| set(&mut policy, name, value));
+        Ok(policy)
+    }
+
+    fn run(&self, script: &str) -> Result<String, Stop> {
+        match self.builder.run_since(self.began, "nvcc", self.policy(script, self.folder)?) {
+            Err(CompileFailure::TimedOut) => Err(CompileFailure::TimedOut.into()),
+            ended => expected(ended.ok())?.map_err(Stop::LeftToNvcc),
+        }
+    }
+
+    /// Runs it in an empty folder, with no leave to read the job's files, and answers what it wrote to these.
+    pub fn run_apart<const N: usize>(&self, script: &str, outputs: [&str; N]) -> Option<[String; N]> {
+        let (folder, root) = (self.builder.folder().ok()?, self.builder.tree().ok()?.root());
+        let mut policy = self.policy(script, &folder).ok()?;
+        policy.read.retain(|path| !path.starts_with(root));
+        policy.directory.clone_from(&folder.0);
+        // A warning would be lost to every later build.
+        self.builder.run_since(self.began, "nvcc", policy).ok()?.ok().filter(String::is_empty)?;
+        outputs.iter().map(|name| text_of(&folder.join(name))).collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+}
+
+fn bytes_of(path: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    (bytes.len() < MAX_FILE_BYTES as usize).then_some(bytes)
+}
+
+fn text_of(path: &Path) -> Option<String> {
+    String::from_utf8(bytes_of(path)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use warpdiff_cuda::Toolkits;
+    use warpdiff_repro::Repro;
+    use warpdiff_sandbox::Sandbox;
+
+    use super::*;
+    use crate::child::Children;
+
+    const SOURCE: &str = r#"
+        #include <cassert>
+        #include <cstdio>
+        #include <utility>
+        namespace { __managed__ int total; }
+        template <class T> __global__ void k(T* x) {
+          int unused;
+          T* own = new T[2];
+          for (int i : {1, 2}) own[i - 1] = sinpi(x[i]) + std::pow(x[0], i) + __builtin_fabsf(x[i]) + min(i, N);
+          assert(own[0] != INFINITY);
+          atomicAdd(&total, __shfl_xor_sync(~0u, printf("%f %d", own[1], __CUDACC_VER_MAJOR__), 1));
+        }
+        int main() {
+          auto [a, b] = std::pair<float, int>(rsqrtf(2), abs(-1));
+          k<<<b, a, 0, cudaStreamPerThread>>>((float*)malloc(8));
+          return cudaDeviceSynchronize();
+        }"#;
+
+    #[test]
+    fn the_steps_make_what_nvcc_makes_and_targets_share_the_host_half() {
+        let files = [("main.cu".to_owned(), Bytes::from(SOURCE))].into();
+        let repro = Repro::from_toml("source = 'main.cu'", files).unwrap();
+        let (toolkits, children) = (Toolkits::discover(), Children::new(Sandbox::confined().unwrap(), "unused".into()));
+        let builder = Builder::new(&repro, children, false);
+        for (version, options) in [
+            ("13.0", "-arch=sm_75 -c -lineinfo"),
+            ("13.5", "-arch=sm_90 -ptx -G"),
+            ("12.4", "-arch=sm_90 -c --default-stream=per-thread -DNDEBUG"),
+        ] {
+            let toolkit = toolkits.choose(version, true, None).expect("`scripts/test` fetches the toolkits");
+            let folder = builder.folder().unwrap();
+            let args = |options: &str| {
+                let line = format!("{options} -DN=3 --keep --keep-dir {0} -o {0}/out main.cu", folder.0.display());
+                line.split(' ').map(OsString::from).collect::<Vec<_>>()
+            };
+            let made = |log: String| (log, fs::read(folder.join("out")).unwrap());
+            let ours = made(builder.in_steps(toolkit, &folder, "main.cu", args(options), false).unwrap().unwrap());
+            assert!(folder.join("prelude-macros.h").exists() && ours.0.contains("\"unused\""), "{}", ours.0);
+            assert!(ours == made(builder.nvcc(toolkit, &folder, args(options)).unwrap().unwrap()), "{options}");
+            if options.contains("sm_75") {
+                let newer = args(&options.replace("sm_75", "sm_90"));
+                assert!(ours == made(builder.in_steps(toolkit, &folder, "main.cu", newer, false).unwrap().unwrap()));
+                assert!(text_of(&folder.join("main.ptx")).unwrap().contains(".target sm_90"));
+            }
+        }
+    }
+}
