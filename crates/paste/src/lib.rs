@@ -21,6 +21,7 @@ mod sketch;
 mod standard_headers;
 mod text;
 
-pub use import::{MAX_UPLOAD_BYTES, import, load, with_surroundings};
+pub use import::{MAX_UPLOAD_BYTES, import, import_files, import_with, load, with_surroundings};
 pub use intake::{Inspection, Intake, KernelName, Kind, as_project, complete, inspect, prepare};
-pub use python::as_script;
+pub use python::{as_script, reported_packages};
+pub use text::markdown::{Listing, listings};

@@ -43,5 +43,5 @@ pub use packages::{
     package_name, version_matches, version_order,
 };
 pub use report::Report;
-pub use reported::reported_targets;
+pub use reported::{reported_cards, reported_targets};
 pub use signature::{Parameter, ParameterKind, Signature};

@@ -1,4 +1,4 @@
-"""Each argument but the last fails for want of something here."""
+"""Each argument but 9 fails for want of something here."""
 
 import os
 import socket
@@ -31,4 +31,12 @@ if case == 7:
     driver.cuGraphicsUnregisterResource(0)
 if case == 8:
     subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"], check=False)
+if case == 10:
+    from numba import cuda
+
+    @cuda.jit
+    def fill():
+        cuda.shared.array(length, "int32")[0] = 1  # noqa: F821
+
+    fill[1, 1]()
 print(subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True), end="")

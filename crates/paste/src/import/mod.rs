@@ -45,7 +45,19 @@ impl Draft {
 /// Takes a `.zip`, `.tar` or `.tar.gz`, a Compiler Explorer state or link, an issue's Markdown, or one source.
 /// `name` may be empty. Nothing is fetched, and nothing is written.
 pub fn import(name: &str, contents: &[u8]) -> Result<Repro, ReproError> {
-    draft(name, contents)?.finish(&Overrides::default())
+    import_with(name, contents, Files::new())
+}
+
+/// The same, with headers, modules or data that came beside it.
+pub fn import_with(name: &str, contents: &[u8], mut beside: Files) -> Result<Repro, ReproError> {
+    let Draft { fields, files } = draft(name, contents)?;
+    beside.extend(files);
+    Draft { fields, files: beside }.finish(&Overrides::default())
+}
+
+/// Finds the repro among files, as among those of an archive.
+pub fn import_files(files: Files) -> Result<Repro, ReproError> {
+    folder::draft(files).map_err(|why| ReproError::new("files", why))?.finish(&Overrides::default())
 }
 
 /// The same from a path, which may also be a `repro.toml`, a folder, a source with headers beside it, or a link.

@@ -19,6 +19,7 @@ use crate::edit::{Notes, listed};
 use crate::intake::MAX_READ_BYTES;
 use crate::text::{characters, damage, prose};
 use summary::Summary;
+pub use versions::reported_packages;
 
 pub(crate) const SCRIPT_NAME: &str = "script.py";
 /// They are about a kernel that we build and launch.
@@ -35,7 +36,11 @@ impl Script {
     /// None if the paste is about C++ or PTX, or has only a kernel in a string. `name` is that of its file.
     pub fn read(name: &str, pasted: &str) -> Option<Self> {
         let is_named = is_python_file(name);
-        if !is_named && !["import", ".jit", "RawKernel", "RawModule"].iter().any(|word| pasted.contains(word)) {
+        if !is_named
+            && !["import", ".jit", "RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel"]
+                .iter()
+                .any(|word| pasted.contains(word))
+        {
             return None;
         }
         let notes = &mut Notes::new(name);
@@ -79,7 +84,7 @@ impl Script {
 
     /// The fields that its prose implies, less those that a repro gives itself.
     pub fn additions(&self, fields: &Map<String, Value>) -> Map<String, Value> {
-        let reported = [reported_targets(&self.prose), versions::named(&self.prose)].concat().join(", ");
+        let reported = [reported_targets(&self.prose), reported_packages(&self.prose)].concat().join(", ");
         let is_wanted = !reported.is_empty() && !fields.contains_key("reported_on");
         is_wanted.then(|| ("reported_on".to_owned(), reported.into())).into_iter().collect()
     }

@@ -23,6 +23,9 @@ const USUAL: [(&str, &str); 11] = [
     ("pytest", "import pytest"),
 ];
 
+/// Numba's, which kernels name without their module.
+const NUMBA_TYPES: &str = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64";
+
 pub(super) fn supply(code: String, notes: &mut Notes) -> String {
     let code = with_imports(&code, notes).unwrap_or(code);
     with_tests_called(&code, notes).unwrap_or(code)
@@ -44,7 +47,8 @@ fn with_imports(code: &str, notes: &mut Notes) -> Option<String> {
             let is_renamed =
                 statement[at..].iter().take(16).take_while(|it| it.text != ",").skip(1).any(|it| it.text == "as");
             let is_origin = is_import && (is_renamed || at == 1 && statement.text(0) == "from");
-            match statement.text(at + 1) == "." && !is_import {
+            let is_type = among(token.text, NUMBA_TYPES) && statement.text(at + 1) != "=";
+            match (statement.text(at + 1) == "." || is_type) && !is_import {
                 true => used.insert(token.text),
                 false => !is_origin && bound.insert(token.text),
             };
@@ -52,7 +56,10 @@ fn with_imports(code: &str, notes: &mut Notes) -> Option<String> {
     }
     let is_lacking =
         |name: &str| used.contains(name) && !bound.contains(name) && (name != "cuda" || code.contains("cuda.jit"));
-    let imports: Vec<&str> = USUAL.iter().filter(|(name, _)| is_lacking(name)).map(|(_, import)| *import).collect();
+    let types: Vec<&str> = NUMBA_TYPES.split(' ').filter(|it| is_lacking(it) && code.contains("cuda.jit")).collect();
+    let of_types = (!types.is_empty()).then(|| format!("from numba import {}", types.join(", ")));
+    let usual = USUAL.iter().filter(|(name, _)| is_lacking(name)).map(|(_, import)| *import);
+    let imports: Vec<&str> = usual.chain(of_types.as_deref()).collect();
     let first = tokens.iter().find(|token| token.kind != Kind::Newline).filter(|_| !imports.is_empty())?;
     let (before, after) = code.split_at(first.start);
     let supplied = match before.strip_suffix('\n') {

@@ -115,3 +115,12 @@ fn the_reporters_card_and_versions_are_noted() {
     let fields = Script::read("post.txt", &post).unwrap().additions(&Map::new());
     assert_eq!(fields["reported_on"], "sm_86, torch 2.3.0+cu121, triton 2.3.0");
 }
+
+#[test]
+fn an_issues_listing_runs_without_its_imports_or_with_one_on_the_fence() {
+    let first = |code: &str| kept("post.txt", &format!("See:\n```{code}\n```")).remove(0);
+    assert_eq!(first("import torch\nimport triton"), "2 import torch");
+    assert_eq!(first("py\nk = cp.ReductionKernel('T x')"), "2 import cupy as cp");
+    let numba = first("\n@cuda.jit\ndef k():\n    cuda.shared.array(1, dtype=int32)");
+    assert_eq!(numba, "2 from numba import cuda; from numba import int32");
+}

@@ -5,7 +5,7 @@ use warpdiff_repro::{is_framework, is_package_version, package_name};
 const MOST: usize = 8;
 
 /// Such as `torch 2.3.0`, the first for each package.
-pub(super) fn named(prose: &str) -> Vec<String> {
+pub fn reported_packages(prose: &str) -> Vec<String> {
     let mut found: Vec<(String, &str)> = Vec::new();
     for line in prose.lines() {
         let words = line.split(|letter: char| letter.is_whitespace() || "=:,()`*|".contains(letter));

@@ -15,7 +15,8 @@ const MAX_LISTINGS: usize = 200;
 const NOT_CODE: &str =
     "sh bash shell console log diff patch cmake make makefile json yaml toml sass llvm ini powershell";
 
-pub(crate) struct Listing {
+/// What stands between two fences.
+pub struct Listing {
     pub language: String,
     /// The number of its first line.
     pub line: u32,
@@ -35,7 +36,7 @@ fn opening(line: &str) -> Option<(String, &str)> {
     (line.len() - rest.len() >= 3).then(|| (line[..line.len() - rest.len()].to_owned(), rest))
 }
 
-pub(crate) fn listings(text: &str) -> Vec<Listing> {
+pub fn listings(text: &str) -> Vec<Listing> {
     let mut listings: Vec<Listing> = Vec::new();
     // What closes the open listing, and the margin of its lines.
     let mut open: Option<(String, &str)> = None;
@@ -45,7 +46,8 @@ pub(crate) fn listings(text: &str) -> Vec<Listing> {
             None => {
                 let bare = line.trim_start_matches([' ', '\t', '>', '\u{a0}']);
                 let Some((closer, rest)) = opening(bare).filter(|_| listings.len() < MAX_LISTINGS) else { continue };
-                let is_code = rest.contains(['(', ';', '<']);
+                let starts_code = ["import ", "from ", "#", "@"].iter().any(|start| rest.starts_with(start));
+                let is_code = starts_code || rest.contains(['(', ';', '<']);
                 let language = if is_code { "" } else { rest.split_whitespace().next().unwrap_or_default() };
                 listings.push(Listing { language: language.to_lowercase(), line: number, text: String::new() });
                 open = Some((closer, &line[..line.len() - bare.len()]));

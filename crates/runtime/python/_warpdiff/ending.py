@@ -17,6 +17,8 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 # Our functions that raise, or pass on, what a package itself would.
 _PASSING_ON = ("check", "check_devices", "compute", "_copy")
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.ENOSYS, errno.EROFS, errno.EAGAIN, errno.ENOSPC, errno.EFBIG)
+# How Numba and Triton tell of a name that a kernel uses and nothing defines.
+_UNDEFINED = re.compile(r"NameError(?:: name |\()'(\w+)'? is not defined")
 # What packages say when the machine lacks something, whatever the type of their exception.
 _LACKS = re.compile(
     r"out of memory|can't allocate memory|can't start new thread|invalid device ordinal|INVALID_DEVICE\b"
@@ -72,6 +74,8 @@ def _hindrance(error: BaseException, frames: traceback.StackSummary) -> tuple[st
         return "Unsupported", f"the environment's packages lack something that is used: {text}"
     if isinstance(error, SyntaxError) or isinstance(error, NameError) and places.users_name(innermost):
         return "NotRun", f"the script is not whole: {text}"
+    if type(error).__name__ in ("TypingError", "CompilationError") and (name := _UNDEFINED.search(str(error))):
+        return "NotRun", f"the script is not whole: NameError: name '{name[1]}' is not defined"
     if isinstance(error, FileNotFoundError):
         return (
             "Unsupported",
