@@ -11,6 +11,7 @@ use warpdiff_repro::report::Level;
 use warpdiff_repro::{ReproError, arch_number};
 use warpdiff_worker::{ExecOptions, Executed, not_installed};
 
+use crate::sarif;
 use crate::terminal::{self, harmless};
 
 const FOUND: u8 = 1;
@@ -33,6 +34,9 @@ pub struct Args {
     /// Also write the result to this file, as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<std::path::PathBuf>,
+    /// Also write the findings to this file, as SARIF
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<std::path::PathBuf>,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -65,6 +69,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let others = &failures.iter().filter(|it| !is_shown(it)).cloned().collect();
     for (label, lines) in [("fault", others), ("unsupported", gaps), ("note", notes)] {
         lines.iter().for_each(|line| eprintln!("{label}: {}", harmless(line)));
+    }
+    if let Some(out) = &args.sarif {
+        let unchecked = [
+            (args.no_checks, "the checkers were off".to_owned()),
+            (*launches == 0, "the command launched no kernel".to_owned()),
+            (status != 0 && findings.is_empty(), format!("the command ended with status {status}")),
+        ];
+        let unchecked = unchecked.into_iter().filter_map(|(holds, gap)| holds.then_some(gap));
+        let (faults, gaps) = (others.iter().collect(), gaps.iter().cloned().chain(unchecked).collect());
+        sarif::write_exec(out, sarif::Execution { command: &args.command, arch: &args.arch, findings, faults, gaps })?;
     }
     let errors = findings.iter().filter(|it| it.level == Level::Error).count();
     let checked = if args.no_checks { "no checks".to_owned() } else { format!("errors found: {errors}") };

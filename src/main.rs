@@ -11,10 +11,12 @@ mod import;
 mod inject;
 mod library;
 mod run;
+mod sarif;
 mod service;
 mod terminal;
 mod toolkit;
 mod tools;
+mod triage;
 
 use std::process::ExitCode;
 
@@ -55,6 +57,8 @@ enum Command {
     Submit(service::submit::Args),
     /// Run one repro here, with no server
     Run(run::Args),
+    /// Run the repro in a GitHub issue, and print or post the answer
+    Triage(triage::Args),
     /// Run your own command, such as pytest, on the emulated device and under its checkers
     Exec(exec::Args),
     /// Run a repro and its edited copy, and say which faults went, stayed or are new
@@ -97,6 +101,7 @@ fn main() -> ExitCode {
         Command::Admin(args) => service::admin::run(args),
         Command::Submit(args) => service::submit::run(args),
         Command::Run(args) => run::run(args),
+        Command::Triage(args) => Ok(triage::run(args)),
         Command::Exec(args) => exec::run(args),
         Command::Compare(args) => tools::compare::run(args),
         Command::Bisect(args) => tools::bisect::run(args),

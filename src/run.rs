@@ -66,6 +66,9 @@ pub struct Args {
     /// Turn the checkers off
     #[arg(long)]
     no_checks: bool,
+    /// Also write the findings to this file, as SARIF
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -76,6 +79,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         terminal::print_json(&report)?;
     } else {
         terminal::print_report(&report, &repro);
+    }
+    if let Some(out) = &args.sarif {
+        crate::sarif::write_run(out, &args.local.path, &args.local.folder(), &repro, &report)?;
     }
     Ok(report.verdict.exit_status().into())
 }

@@ -27,7 +27,7 @@ fn say(line: impl std::fmt::Display) {
 }
 
 /// Secrets come only from the environment, since anyone on the machine can read a command line.
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, bail};
 use serde::Deserialize as _;
 use warpdiff_protocol::{Created, ReproStatus, State};
-use warpdiff_repro::Report;
+use warpdiff_repro::{Report, Repro};
 use warpdiff_worker::fleet::{Client, ClientError};
 
 use super::{bad_input, say, variable};
@@ -38,14 +38,10 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let repro = warpdiff_paste::load(&args.path, &Default::default())?;
     let server = variable("WARPDIFF_TOKEN").into_iter().fold(args.server, Client::with_token);
-    let mut created: Created = match server.post(&format!("repros?listed={}", args.listed), &repro.to_json()) {
+    let created = match submit(&server, &format!("listed={}", args.listed), &repro) {
         Err(ClientError::Refused { status: 400 | 413 | 422, problem }) => return Ok(bad_input(problem)),
         answer => answer?,
     };
-    // Behind a proxy that rewrites `Host`, a server with no public URL knows only its own address.
-    if ["http://127.", "http://localhost", "http://[::1]"].iter().any(|local| created.url.starts_with(local)) {
-        created.url = format!("{}/r/{}", server.address(), created.id);
-    }
     match (args.json, args.wait) {
         (false, _) => say(&created.url),
         (true, false) => terminal::print_json(&created)?,
@@ -58,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let status = wait(&server, &created.id).with_context(|| format!("lost sight of {}", created.url))?;
+    let status = wait(&server, &created.id, None).with_context(|| format!("lost sight of {}", created.url))?;
     let json = match (status.report, status.standing.error) {
         (Some(json), _) => json,
         (None, Some(problem)) if status.standing.state == State::Rejected => return Ok(bad_input(problem)),
@@ -74,12 +70,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(report.verdict.exit_status().into())
 }
 
-fn wait(server: &Client, id: &str) -> Result<ReproStatus, ClientError> {
+pub fn submit(server: &Client, query: &str, repro: &Repro) -> Result<Created, ClientError> {
+    let mut created: Created = server.post(&format!("repros?{query}"), &repro.to_json())?;
+    // Behind a proxy that rewrites `Host`, a server with no public URL knows only its own address.
+    if ["http://127.", "http://localhost", "http://[::1]"].iter().any(|local| created.url.starts_with(local)) {
+        created.url = format!("{}/r/{}", server.address(), created.id);
+    }
+    Ok(created)
+}
+
+/// Until the run has ended, or `patience` has.
+pub fn wait(server: &Client, id: &str, patience: Option<Duration>) -> Result<ReproStatus, ClientError> {
+    let began = Instant::now();
     let (mut last_answer, mut told, mut is_first) = (Instant::now(), None, true);
     loop {
         // The first answer comes at once, to say so if no worker can take it.
         match server.get::<ReproStatus>(&format!("repros/{id}?repro=false&wait={}", !is_first)) {
-            Ok(status) if status.standing.state.is_final() => return Ok(status),
+            Ok(status) if status.standing.state.is_final() || patience.is_some_and(|it| began.elapsed() > it) => {
+                return Ok(status);
+            }
             Ok(status) => {
                 (last_answer, is_first) = (Instant::now(), false);
                 if let Some(reason) = status.standing.waiting.filter(|reason| told.as_ref() != Some(reason)) {

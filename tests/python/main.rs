@@ -91,7 +91,7 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
         ["`no_such_package`", "`weights.bin`", "sandbox refused", "sandbox", "runs `cat`", "$RANK", "need another"];
     let of_the_emulator = ["cuGraphicsUnregisterResource", "a second process"];
     let others = format!("{secret:?}, '{}'", listener.local_addr().unwrap().port());
-    let report = run(script("needs", 0..10, &others, "'sm_90'").path(), options);
+    let report = run(script("needs", 0..11, &others, "'sm_90'").path(), options);
     for (case, reason) in reasons.into_iter().chain(of_the_emulator).enumerate() {
         for (cell, _) in
             cells_at(&report, case).into_iter().filter(|(it, _)| case < reasons.len() || it["engine"] != "gpu")
@@ -100,6 +100,9 @@ fn what_a_script_lacks_here_is_no_verdict(options: &[&str]) {
         }
     }
     assert!(cells_at(&report, 9).iter().all(|(cell, _)| cell["program"]["stdout"] == "42\n"));
+    for (cell, _) in cells_at(&report, 10) {
+        assert!(cell["status"] == "skipped" && cell["error"].as_str().unwrap().contains("'length' is not"), "{cell}");
+    }
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && !report.to_string().contains("swordfish"));
 }
@@ -136,7 +139,10 @@ fn exec_finds_each_fault_of_a_test_suite_and_lets_the_other_tests_pass() {
     let path = format!("{}:{}", python.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut command = warpdiff();
     command.current_dir(&folder).env("PATH", path).env("XDG_CACHE_HOME", folder.path().join("cache"));
-    let output = command.args(["exec", "--json", "out.json", "--", "python", "-m", "pytest", "-q"]).output().unwrap();
+    let output = command
+        .args(["exec", "--json", "out.json", "--sarif", "out.sarif", "--", "python", "-m", "pytest", "-q"])
+        .output()
+        .unwrap();
     let (printed, said) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.code() == Some(1) && printed.contains("\n9 passed"), "{printed}{said}");
     let result: Value = serde_json::from_slice(&fs::read(folder.path().join("out.json")).unwrap()).unwrap();
@@ -148,7 +154,15 @@ fn exec_finds_each_fault_of_a_test_suite_and_lets_the_other_tests_pass() {
     let marked = (1..).zip(suite.lines()).filter_map(|(line, text)| {
         Some((line, ["race", "out_of_bounds"].into_iter().find(|kind| text.ends_with(&format!(" {kind}")))?))
     });
-    assert_eq!(found.collect::<BTreeSet<_>>(), marked.collect(), "{said}");
+    let marked: BTreeSet<_> = marked.collect();
+    assert_eq!(found.collect::<BTreeSet<_>>(), marked, "{said}");
+    let sarif: Value = serde_json::from_slice(&fs::read(folder.path().join("out.sarif")).unwrap()).unwrap();
+    let placed = sarif["runs"][0]["results"].as_array().unwrap().iter().map(|result| {
+        let place = &result["locations"][0]["physicalLocation"];
+        assert_eq!(place["artifactLocation"]["uri"], "test_suite.py");
+        (place["region"]["startLine"].as_u64().unwrap(), result["ruleId"].as_str().unwrap())
+    });
+    assert_eq!(placed.collect::<BTreeSet<_>>(), marked);
     assert!(result["unsupported"] == json!([]) && said.contains("test_suite.py:18"), "{said}");
 }
 

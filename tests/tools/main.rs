@@ -238,3 +238,32 @@ fn the_tools_take_a_kernel_of_a_script_and_refuse_the_whole() {
     );
     assert_eq!(reduced["cause"], "source");
 }
+
+#[test]
+fn sarif_names_the_repositorys_lines_and_keeps_its_fingerprints_when_they_move() {
+    let checkout = tempfile::tempdir().unwrap();
+    let folder = checkout.path().join("gpu code");
+    fs::create_dir(checkout.path().join(".git")).and_then(|()| fs::create_dir(&folder)).unwrap();
+    let sarif = |body: &str| {
+        let repro = write_repro(&format!("{body}\n}}"), "block = 64\nargs = [{ name = 'out', len = 64, expect = 1 }]");
+        for name in ["kernel.cu", "repro.toml"] {
+            fs::copy(repro.path().join(name), folder.join(name)).unwrap();
+        }
+        tool("run", Path::new("."), &["--sarif", "out.sarif"]).current_dir(&folder).output().unwrap();
+        serde_json::from_slice::<Value>(&fs::read(folder.join("out.sarif")).unwrap()).unwrap()["runs"][0].take()
+    };
+    let line = |location: &Value| location["physicalLocation"]["region"]["startLine"].as_u64().unwrap();
+    let race = "__global__ void k(int* out) {\n__shared__ int s[64];\ns[threadIdx.x] = 1;\nout[threadIdx.x] = s[63 - threadIdx.x];";
+    let [before, moved] = [race, &format!("// moved\n{race}")].map(|body| sarif(body)["results"][0].take());
+    assert_eq!(before["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "gpu%20code/kernel.cu");
+    let mut lines: Vec<u64> = moved["relatedLocations"].as_array().unwrap().iter().map(line).collect();
+    lines.sort_unstable();
+    assert_eq!((&moved["ruleId"], lines), (&json!("race"), vec![4, 5]));
+    assert!(before["partialFingerprints"].is_object() && before["partialFingerprints"] == moved["partialFingerprints"]);
+
+    let wrong = &sarif("\n__global__ void k(int* out) {\nout[threadIdx.x] = 2;")["results"][0];
+    assert_eq!((&wrong["ruleId"], line(&wrong["locations"][0])), (&json!("mismatch"), 2));
+    let broken = sarif("__global__ void k(int* out) {\nout[0] = unknown;");
+    assert_eq!(broken["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(line(&broken["results"][0]["locations"][0]), 2);
+}

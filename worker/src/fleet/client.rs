@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Uri};
 use ureq::tls::TlsConfig;
+use ureq::typestate::AgentScope;
 use warpdiff_protocol::fleet::LONG_POLL;
 use warpdiff_protocol::{Problem, Refusal};
 
@@ -29,6 +31,21 @@ pub enum ClientError {
     Unavailable(String),
 }
 
+/// For requests to `host`. Redirects are left to the caller, and no status is an error.
+pub fn http_config(host: &str) -> ConfigBuilder<AgentScope> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
+        .user_agent(concat!("warpdiff/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_PATIENCE));
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    // A proxy from the environment would not find this machine's server.
+    if host == "localhost" || address.is_ok_and(|address| address.is_loopback()) { config.proxy(None) } else { config }
+}
+
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
@@ -43,21 +60,7 @@ impl Client {
     pub fn new(server: &str) -> Result<Self, String> {
         let uri = server.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let host = uri.as_ref().and_then(Uri::host).ok_or("not a server's address, such as http://localhost:8080")?;
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
-            .user_agent(concat!("warpdiff/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_PATIENCE))
-            .timeout_per_read(Some(ANSWER_PATIENCE))
-            .timeout_per_write(Some(ANSWER_PATIENCE));
-        let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-        if host == "localhost" || address.is_ok_and(|address| address.is_loopback()) {
-            // A proxy from the environment would not find this machine's server.
-            config = config.proxy(None);
-        }
+        let config = http_config(host).timeout_per_read(Some(ANSWER_PATIENCE)).timeout_per_write(Some(ANSWER_PATIENCE));
         let (server, part_bytes) = (server.trim_end_matches('/').to_owned(), Arc::new(usize::MAX.into()));
         Ok(Self { agent: config.build().into(), server, token: None, part_bytes })
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
-pub use self::client::{Client, ClientError};
+pub use self::client::{Client, ClientError, http_config};
 use self::member::Member;
 use crate::Machine;
 use crate::runner::lock;

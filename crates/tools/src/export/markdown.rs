@@ -1,7 +1,9 @@
 //! An issue comment: the verdict, the matrix, the environment and the repro.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use warpdiff_repro::report::{Cell, Finding, FindingKind, Status, Verdict, shape_label};
+use warpdiff_repro::report::{Cell, Finding, FindingKind, Level, Status, Verdict, shape_label};
 use warpdiff_repro::{Bytes, CellState, Grade, Report, Repro, Size};
 
 use crate::markdown::{self, Entry, bullets, distinct, escaped, fenced, folded, paragraphs, row_of, text};
@@ -12,37 +14,85 @@ use crate::words::first_line;
 const MAX_FINDINGS: usize = 8;
 const MAX_INLINE_FILES: usize = 32_000;
 const MAX_TRACEBACK: usize = 3000;
+const MAX_LINES: usize = 12;
+const MAX_LINE_LETTERS: usize = 160;
 
 pub(super) fn markdown(repro: &Repro, report: &Report, link: Option<&str>) -> String {
-    let verdict = match report.verdict {
-        Verdict::Reproduced => "Reproduced",
-        Verdict::NotReproduced => "Not reproduced",
-        Verdict::Inconclusive => "Inconclusive",
-    };
-    let cause = report.cause.map(|cause| format!("**Cause: `{cause}`.** "));
-    let baseline = report.cells.first().map(|cell| cell.block);
-    let is_added = |cell: &Cell| repro.axes().blocks_guessed && Some(cell.block) != baseline;
-    let mut cells = report.cells.iter().zip(failures(report));
-    let failing = cells.find(|(cell, fails)| *fails && cell.status != Status::Match && !is_added(cell));
-    let findings = report.findings.iter().take(MAX_FINDINGS).map(|found| {
-        let mut cells = found.cells.iter().filter_map(|&index| report.cells.get(index)).peekable();
-        let is_ours = cells.peek().is_some() && cells.all(is_added) && found.kind != FindingKind::AssumesBlock;
-        finding(found) + if is_ours { " (only at block shapes that warpdiff added)" } else { "" }
-    });
-    let traceback = failing.and_then(|(cell, _)| cell.program.as_ref()?.traceback.as_ref());
+    let sections = Sections::of(repro, report);
     paragraphs([
         repro.title().map(|title| format!("### {}", text(title))),
-        Some(format!("**{verdict}.** {}", text(&report.headline))),
-        report.explanation.as_ref().map(|why| format!("{}{}", cause.unwrap_or("**Why.** ".to_owned()), text(why))),
-        Some(matrix(report, &is_added)),
-        failing.map(|(cell, _)| format!("At {}: {}", escaped(&label(cell)), text(first_line(&symptom(cell))))),
-        traceback
-            .map(|text| fenced("text", &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TRACEBACK))..])),
-        Some(bullets(findings)),
-        Some(format!("**Environment**\n\n{}", bullets(environment(repro, report)))),
+        Some(sections.verdict),
+        sections.explanation,
+        Some(sections.matrix),
+        sections.symptom,
+        sections.traceback,
+        Some(sections.findings),
+        sections.lines,
+        Some(format!("**Environment**\n\n{}", bullets(sections.environment))),
         Some(files(repro)),
         link.map(|link| format!("Full report: <{link}>")),
     ])
+}
+
+/// A report's parts, each as Markdown.
+pub struct Sections {
+    pub verdict: String,
+    pub explanation: Option<String>,
+    pub matrix: String,
+    /// What is wrong with the first cell that fails.
+    pub symptom: Option<String>,
+    pub traceback: Option<String>,
+    pub findings: String,
+    /// The source's lines that the errors name.
+    pub lines: Option<String>,
+    pub environment: Vec<String>,
+}
+
+impl Sections {
+    pub fn of(repro: &Repro, report: &Report) -> Self {
+        let verdict = match report.verdict {
+            Verdict::Reproduced => "Reproduced",
+            Verdict::NotReproduced => "Not reproduced",
+            Verdict::Inconclusive => "Inconclusive",
+        };
+        let cause = report.cause.map(|cause| format!("**Cause: `{cause}`.** "));
+        let baseline = report.cells.first().map(|cell| cell.block);
+        let is_added = |cell: &Cell| repro.axes().blocks_guessed && Some(cell.block) != baseline;
+        let mut cells = report.cells.iter().zip(failures(report));
+        let failing = cells.find(|(cell, fails)| *fails && cell.status != Status::Match && !is_added(cell));
+        let findings = report.findings.iter().take(MAX_FINDINGS).map(|found| {
+            let mut cells = found.cells.iter().filter_map(|&index| report.cells.get(index)).peekable();
+            let is_ours = cells.peek().is_some() && cells.all(is_added) && found.kind != FindingKind::AssumesBlock;
+            finding(found) + if is_ours { " (only at block shapes that warpdiff added)" } else { "" }
+        });
+        let traceback = failing.and_then(|(cell, _)| cell.program.as_ref()?.traceback.as_ref());
+        Self {
+            verdict: format!("**{verdict}.** {}", text(&report.headline)),
+            explanation: (report.explanation.as_ref())
+                .map(|why| format!("{}{}", cause.unwrap_or("**Why.** ".to_owned()), text(why))),
+            matrix: matrix(report, &is_added),
+            symptom: failing
+                .map(|(cell, _)| format!("At {}: {}", escaped(&label(cell)), text(first_line(&symptom(cell))))),
+            traceback: traceback
+                .map(|text| fenced("text", &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TRACEBACK))..])),
+            findings: bullets(findings),
+            lines: lines(repro, report),
+            environment: environment(repro, report),
+        }
+    }
+}
+
+fn lines(repro: &Repro, report: &Report) -> Option<String> {
+    let errors = report.findings.iter().take(MAX_FINDINGS).filter(|finding| finding.level == Level::Error);
+    let sites = errors.flat_map(|it| it.sites.iter().map(|site| (&site.file, site.line)).chain([(&it.file, it.line)]));
+    let places: BTreeSet<(&String, u32)> = sites.filter_map(|(file, line)| file.as_ref().zip(line)).collect();
+    let line = |(file, line): (&String, u32)| {
+        let text = repro.files().get(file)?.text();
+        let code = text.lines().nth((line as usize).checked_sub(1)?)?.trim();
+        Some(format!("{file}:{line} | {}\n", code.chars().take(MAX_LINE_LETTERS).collect::<String>()))
+    };
+    let lines: String = places.into_iter().take(MAX_LINES).filter_map(line).collect();
+    (!lines.is_empty()).then(|| fenced("text", &lines))
 }
 
 fn matrix(report: &Report, is_added: &dyn Fn(&Cell) -> bool) -> String {

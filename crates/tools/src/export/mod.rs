@@ -6,6 +6,7 @@ mod command;
 mod host;
 mod junit;
 mod markdown;
+mod sarif;
 mod standalone;
 mod visibility;
 
@@ -13,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use warpdiff_repro::report::Cell;
 use warpdiff_repro::{Bytes, Digest, Inputs, Prepared, Report, Repro, ReproError};
 
+pub use self::markdown::Sections;
+pub use self::sarif::{Locate, Sarif, SourceFile};
 use crate::points::{check_selector, label, select};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
