@@ -54,7 +54,7 @@ on_both_engines!(
 );
 
 fn each_fault_is_on_its_python_line(options: &[&str]) {
-    let kinds = ["out_of_bounds", "race", "out_of_bounds", "race", "exception"];
+    let kinds = ["out_of_bounds", "race", "out_of_bounds", "race", "exception", "exception"];
     let report = run(script("kernels", 1..=kinds.len(), "", "'sm_90'").path(), options);
     assert_verdict(&report, "reproduced");
     for (case, kind) in (1..).zip(kinds) {

@@ -1,6 +1,6 @@
 //! Chooses what to run, runs it, and keeps the results that the comment is written from.
 
-use warpdiff_repro::report::{Status, Verdict};
+use warpdiff_repro::report::{FindingKind, Level, Status, Verdict};
 use warpdiff_repro::{Report, Repro, Selection, version_order};
 use warpdiff_tools::fix::{self, Comparison, Outcome, Run};
 
@@ -11,6 +11,8 @@ use crate::reading::{Reading, Version, with_fields};
 const MAX_VERSIONS: usize = 3;
 /// No older one can be fetched.
 const OLDEST_TOOLKIT: &str = "11.7";
+/// A report mentions an exception if it has its name, or this many letters from the start of its message.
+const QUOTED: usize = 30;
 
 pub struct Ran {
     pub report: Report,
@@ -130,5 +132,33 @@ fn attempt<'a, R: Runner>(reading: &Reading, version: &'a Version, runner: &mut 
             return Ok(Attempt { version, repro, result });
         }
     }
-    Ok(Attempt { version, repro: plain.clone(), result: runner.run(plain, None)? })
+    let result = runner.run(plain, None)?.map(|ran| Ran { report: held_to_thread(ran.report, reading), ..ran });
+    Ok(Attempt { version, repro: plain.clone(), result })
+}
+
+/// An old script often fails with today's packages before it reaches the bug. That is no reproduction of the report.
+fn held_to_thread(mut report: Report, reading: &Reading) -> Report {
+    let errors: Vec<_> = report.findings.iter().filter(|finding| finding.level == Level::Error).collect();
+    let [exception] = errors[..] else { return report };
+    let name = exception.variable.as_deref().and_then(|name| name.rsplit('.').next()).unwrap_or_default();
+    let words: String = exception.message.split_once(": ").map_or(name, |(_, it)| it).chars().take(QUOTED).collect();
+    let mentions = |text: &str| text.contains(name) || text.contains(&words);
+    let is_mentioned = reading.thread.posts.iter().any(|post| {
+        let attached = post.attachments.iter().filter_map(|it| it.contents.as_ref().ok());
+        mentions(post.text()) || attached.map(|bytes| bytes.text()).any(|text| mentions(&text))
+    });
+    let is_all =
+        report.cells.iter().enumerate().all(|(at, it)| !it.status.is_failure() || exception.cells.contains(&at));
+    let is_check = name == "AssertionError";
+    if report.verdict == Verdict::Reproduced
+        && exception.kind == FindingKind::Exception
+        && is_all
+        && !is_check
+        && !is_mentioned
+    {
+        report.headline = format!("The script raises `{name}` here, which the report does not mention.");
+        report.explanation = Some("That may be another problem, such as a change in one of its packages.".to_owned());
+        (report.verdict, report.cause) = (Verdict::Inconclusive, None);
+    }
+    report
 }

@@ -111,8 +111,10 @@ impl Answer<'_> {
             (false, true) => " It ran on warpdiff's emulator, and on no GPU.",
             (false, false) => "",
         };
-        let source = attempt.repro.files()[attempt.repro.source_name()].text();
-        let is_used = |name: &str| is_framework(name) && name.split('-').next().is_some_and(|it| source.contains(it));
+        let prepared = warpdiff_paste::prepare(&attempt.repro).map_or_else(|_| attempt.repro.clone(), |it| it.repro);
+        let source = prepared.files()[prepared.source_name()].text();
+        let module = |name: &'_ str| name.split("-cuda").next().unwrap_or(name).replace('-', ".");
+        let is_used = |name: &str| is_framework(name) && source.contains(&module(name));
         let packages = report.environments.iter().take(1).flat_map(|it| &it.packages).filter(|(name, _)| is_used(name));
         let packages: Vec<String> = packages.map(|(name, version)| format!("{name} {version}")).collect();
         let packages = (!packages.is_empty()).then(|| format!(" Used here: {}.", text(&packages.join(", "))));

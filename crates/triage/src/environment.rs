@@ -40,7 +40,13 @@ impl Environment {
     fn read(text: &str) -> Self {
         let named = reported_cards(text);
         let mut cards: Vec<String> = named.iter().map(|(name, target)| format!("{name} ({target})")).collect();
-        for targets in text.lines().map(reported_targets).filter(|targets| targets.len() < LISTED_TARGETS) {
+        let is_requirement = |line: &str| ["support", "require", "or higher"].iter().any(|it| line.contains(it));
+        for targets in text
+            .lines()
+            .filter(|line| !is_requirement(line))
+            .map(reported_targets)
+            .filter(|targets| targets.len() < LISTED_TARGETS)
+        {
             for target in targets.into_iter().filter(|target| named.iter().all(|(_, known)| known != target)) {
                 cards.extend((cards.len() < MAX_CARDS && !cards.contains(&target)).then_some(target));
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use warpdiff_paste::listings;
-use warpdiff_repro::report::{Basis, Level, Status, Verdict};
+use warpdiff_repro::report::{Basis, FindingKind, Level, Status, Verdict};
 use warpdiff_repro::{Diagnostic, Report, Repro};
 use warpdiff_syntax::cpp::includes::Include;
 use warpdiff_tools::markdown::text;
@@ -127,7 +127,9 @@ fn of_run(repro: &Repro, report: &Report) -> Vec<String> {
     let is_stated = ran()
         .flat_map(|it| &it.outputs)
         .any(|it| matches!(it.reference, Basis::Expect | Basis::Check | Basis::Function));
+    let raises = report.findings.iter().any(|it| it.kind == FindingKind::Exception);
     let asks = [
+        raises.then(|| "The whole error that you get, or what the script prints and what you expected.".to_owned()),
         (does_not_compile && headers.is_none() && undefined.is_none()).then(|| {
             "The code exactly as you compile it, and your `nvcc` command, unless the compiler's error is what you are reporting.".to_owned()
         }),
@@ -137,7 +139,7 @@ fn of_run(repro: &Repro, report: &Report) -> Vec<String> {
         modules.map(|it| format!("A script that does without {it}, which is not installed here. If that is a file of yours, attach it.")),
         says("SyntaxError").then(|| "The script exactly as you run it, with its indentation. Python cannot read this one.".to_owned()),
         (says("`argv`") || says("`stdin`")).then(|| "The arguments or input that you run it with, written into the code.".to_owned()),
-        (repro.is_script() && ran().next().is_some() && !launches() && report.verdict == Verdict::Inconclusive).then(|| {
+        (repro.is_script() && ran().next().is_some() && !launches() && !raises && report.verdict == Verdict::Inconclusive).then(|| {
             "The call that launches your kernel, with its inputs. If the fault is in a package's own kernels, it takes a GPU to show.".to_owned()
         }),
         (!repro.guessed().is_empty() && ran().next().is_some()).then(|| {

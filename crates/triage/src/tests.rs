@@ -69,7 +69,10 @@ fn the_environment_is_read_as_people_and_their_tools_state_it() {
             "### CUDA version\n\n11.8\n\n### GPU\n\n<!-- such as\nA100 -->\n_No response_\n- [ ] H100\nCard [e.g. T4]",
             "CUDA 11.8",
         ),
-        ("Built for sm_50 sm_60 sm_70. GTX 980ti, on Ubuntu with 10.2 Cuda.", "GTX 980 (sm_52), CUDA 10.2"),
+        (
+            "Only supported for sm_70 and up.\nBuilt for sm_50 sm_60 sm_70. GTX 980ti, on Ubuntu with 10.2 Cuda.",
+            "GTX 980 (sm_52), CUDA 10.2",
+        ),
         ("```\n// nvcc -arch=sm_80\n__global__ void k(T4 A10) {}\n```", "sm_80"),
     ] {
         assert_eq!(Environment::of(thread(&[("reporter", text)]).posts.iter()).line(), line, "{text}");
@@ -176,4 +179,24 @@ fn a_strangers_text_stays_text_and_a_long_answer_still_fits() {
     }
     assert!(short.contains("| build |") && !long.contains("| build |") && long.len() < 65_536);
     assert!(long.contains("**Reproduced.**") && long.contains("too long for a comment"));
+}
+
+#[test]
+fn an_exception_reproduces_only_a_report_that_mentions_it() {
+    for (prose, name, verdict) in [
+        ("It raises a TypeError.", "numba.errors.TypeError", "**Reproduced.**"),
+        ("It says: no such kernel name", "ValueError", "**Reproduced.**"),
+        ("The sums are wrong.", "AssertionError", "**Reproduced.**"),
+        ("It raises a TypeError.", "ValueError", "**Inconclusive.**"),
+    ] {
+        let mut raised = report(Verdict::Reproduced, Status::Mismatch);
+        let finding = json!({
+            "kind": "exception", "level": "error", "message": format!("{name}: no such kernel name"), "mend": "",
+            "variable": name, "sites": [], "count": 1, "cells": [0],
+        });
+        raised.findings.push(serde_json::from_value(finding).unwrap());
+        let (comment, _) =
+            answered(&thread(&[("reporter", &format!("{prose}\n{}", fenced(SCRIPT)))]), |_| raised.clone());
+        assert!(comment.contains(verdict), "{comment}");
+    }
 }

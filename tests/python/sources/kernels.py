@@ -43,5 +43,7 @@ if case == 4:
         fill((2,), (BLOCK,), (x, np.int32(50)))  # 4
 if case == 5:
     assert x.max() == 0, "it is not zero"  # 5
+if case == 6:
+    x.reshape(7)  # 6
 print(int(x.sum()), x[:2].tolist(), cp.sort(x)[-1], cp.cuda.Device().compute_capability, np.random.rand())
 print(f"{time.perf_counter() - began:.1f} s")

@@ -74,8 +74,10 @@ impl Places<'_> {
         let variable = finding.variable.clone().unwrap_or_default();
         if let Some((_, barrier)) = SHARED.iter().find(|(start, _)| variable.starts_with(start)) {
             finding.message = finding.message.replace(&format!("`{variable}`"), "a shared array");
-            (finding.mend, finding.variable) =
-                (finding.mend.replace("__syncthreads()", barrier), Some("shared memory".into()));
+            (finding.mend, finding.variable) = (
+                finding.mend.replace("__syncwarp() or ", "").replace("__syncthreads()", barrier),
+                Some("shared memory".into()),
+            );
         }
         let number = finding.variable.as_deref().and_then(|name| name.strip_prefix(BUFFER)?.parse().ok());
         if let Some((variable, Location { file, line })) = number.and_then(|number| self.array(number)) {

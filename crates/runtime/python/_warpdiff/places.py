@@ -19,7 +19,8 @@ _cache = os.environ.get("WARPDIFF_CACHE", os.devnull)
 @functools.cache
 def users_name(path: str) -> str | None:
     """A file's path from the folder that the run began in, unless the file is a package's."""
-    if path.startswith("<"):
+    # A package's Cython code names its source by a relative path, and that file is not installed.
+    if path.startswith("<") or path.endswith((".pyx", ".pxi", ".pxd")) and not os.path.exists(path):
         return None
     path = os.path.abspath(path)
     # The packages of a project that is tested in place are the user's too, wherever the command began.

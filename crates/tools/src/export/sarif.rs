@@ -83,7 +83,7 @@ impl<'a> Sarif<'a> {
                 .find_map(|it| self.place(Some(it.place?.0), Some(it.place?.1)));
             let mut calls = first.program.iter().flat_map(|program| &program.errors);
             let place = in_log.or_else(|| calls.find_map(|call| self.place(call.file.as_deref(), call.line)));
-            let what = capitalised(first_line(&symptom(first)).trim_end_matches('.'));
+            let what = first_line(&symptom(first)).trim_end_matches('.').to_owned();
             let message = format!("{what}. {} {}", seen_in(&cells), report.explanation.as_deref().unwrap_or_default());
             self.add(first.status.name(), Level::Error, plain(message.trim_end()), place, Vec::new());
         }
@@ -107,13 +107,13 @@ impl<'a> Sarif<'a> {
         };
         let links: String = related.iter().zip(1..).filter(|_| related.len() > 1).map(link).collect();
         let [what, mend] = [&finding.message, &finding.mend].map(|it| plain(it.trim_end_matches('.')));
-        let message = format!("{}.{links} To mend it: {mend}. {}", capitalised(&what), plain(seen));
+        let message = format!("{what}.{links} To mend it: {mend}. {}", plain(seen));
         self.add(finding.kind.name(), finding.level, message, place, related);
     }
 
     /// A fault or a hang that has no line.
     pub fn add_fault(&mut self, message: &str) {
-        self.add(Status::Fault.name(), Level::Error, plain(&capitalised(message)), None, Vec::new());
+        self.add(Status::Fault.name(), Level::Error, plain(message), None, Vec::new());
     }
 
     /// Something was not run or not checked, so the lack of a result clears nothing.

@@ -6,14 +6,16 @@ use warpdiff_repro::report::shape_label;
 use super::{CellPair, Comparison, DiffLine, Fate, FileDiff, PairedCell, Problem};
 use crate::markdown::{Entry, bullets, fenced, folded, matrix, paragraphs, row_of, text};
 
-const MAX_PROBLEMS: usize = 12;
+const MAX_PROBLEMS: usize = 8;
 const MAX_DIFF_BYTES: usize = 8000;
 
 /// The reports are the two that were compared. `link` is the comparison's page, and must be a plain address.
 pub fn markdown(comparison: &Comparison, before: &Report, after: &Report, link: Option<&str>) -> String {
-    let mut problems: Vec<String> = comparison.problems.iter().take(MAX_PROBLEMS).map(problem).collect();
-    let more = comparison.problems.len() - problems.len();
-    problems.extend((more > 0).then(|| format!("and {more} more")));
+    let listed = |counts: bool| {
+        let own: Vec<&Problem> = comparison.problems.iter().filter(|it| it.counts == counts).collect();
+        let more = (own.len() > MAX_PROBLEMS).then(|| format!("and {} more", own.len() - MAX_PROBLEMS));
+        Some(bullets(own.into_iter().take(MAX_PROBLEMS).map(problem).chain(more))).filter(|list| !list.is_empty())
+    };
     let entry = |pair: &CellPair| {
         let of_copy = pair.after.and_then(|cell| after.cells.get(cell.index));
         let cell = of_copy.or_else(|| before.cells.get(pair.before?.index))?;
@@ -24,9 +26,10 @@ pub fn markdown(comparison: &Comparison, before: &Report, after: &Report, link: 
     let is_cut = shown.len() < diff.len() || comparison.files.iter().any(|file| file.is_cut);
     paragraphs([
         Some(format!("**{}.** {}", comparison.outcome.words(), text(&comparison.summary))),
-        Some(bullets(problems)),
+        listed(true),
         Some(matrix(&comparison.cells.iter().filter_map(entry).collect::<Vec<_>>())),
         Some(comparison.caveats.iter().map(|caveat| text(caveat)).collect::<Vec<_>>().join(" ")),
+        listed(false).map(|list| folded("Warnings, and failures that do not count", &list)),
         (!diff.is_empty())
             .then(|| folded(if is_cut { "The start of the edit" } else { "The edit" }, &fenced("diff", shown))),
         link.map(|link| format!("Cell by cell: <{link}>")),
@@ -38,9 +41,8 @@ fn problem(problem: &Problem) -> String {
     let place = seen.file.as_ref().zip(seen.line).map(|(file, line)| format!(" at {}:{line}", text(file)));
     let old_line = problem.before.as_ref().and_then(|it| it.line).filter(|&line| Some(line) != seen.line);
     format!(
-        "**{}**{} `{}`{}{}: {}. {}.",
+        "**{}** `{}`{}{}: {}. {}.",
         problem.fate.words(),
-        if problem.counts { "" } else { " (not counted)" },
         problem.kind,
         place.unwrap_or_default(),
         old_line.map(|line| format!(", was line {line}")).unwrap_or_default(),
