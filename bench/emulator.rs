@@ -1,14 +1,15 @@
 //! The emulator against the same loops at `gcc -O2`, in CPU time on one core: `cargo bench -p warpdiff-emulator`.
-//! A word after `--` picks the rows whose names contain it.
+//! Then one large launch on all cores against one. A word after `--` picks the rows whose names contain it.
 
 use std::error::Error;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
 use warpdiff_cuda::{CompileRequest, Toolkits};
-use warpdiff_emulator::{Emulator, Launch, Module};
+use warpdiff_emulator::{Emulator, Launch, Module, Split};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -47,6 +48,17 @@ const WORKLOADS: [Workload; 7] = [
     product("wgmma", 512, 128, [256, 1, 1], true),
 ];
 
+const LARGE: Workload = product("matmul", 1024, 16, [16, 16, 1], false);
+
+/// The least of some runs.
+struct Timing {
+    cpu_seconds: f64,
+    wall_seconds: f64,
+    /// For each byte of the buffers.
+    memory: f64,
+    sum: f64,
+}
+
 fn cpu_seconds() -> f64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
@@ -60,16 +72,15 @@ impl Workload {
         Ok((seconds.parse()?, sum.parse()?))
     }
 
-    /// The least time, and the memory taken for each byte of the buffers.
-    fn emulated(&self, module: &Arc<Module>, checks: bool, expected_sum: f64) -> Fallible<(f64, f64)> {
+    fn emulated(&self, module: &Arc<Module>, runs: usize, adjust: impl Fn(&mut Launch)) -> Fallible<Timing> {
         let numbers = (0..self.lengths[0] as usize).map(|i| i % 7);
         let input: Vec<u8> = match self.is_tensor {
             true => numbers.flat_map(|number| HALVES[number].to_le_bytes()).collect(),
             false => numbers.flat_map(|number| (number as f32).to_le_bytes()).collect(),
         };
         let output = vec![0; 4 * self.lengths[1] as usize];
-        let (mut least, mut memory) = (f64::INFINITY, 0.0);
-        for _ in 0..RUNS {
+        let mut least = Timing { cpu_seconds: f64::INFINITY, wall_seconds: f64::INFINITY, memory: 0.0, sum: 0.0 };
+        for _ in 0..runs {
             let mut device = Emulator::new();
             let loaded = device.load(module)?;
             let (to, from) = (device.alloc("out", &output), device.alloc("in", &input));
@@ -77,19 +88,52 @@ impl Workload {
             let params = vec![to.to_le_bytes().into(), from.to_le_bytes().into(), self.n.to_le_bytes().into()];
             let mut launch = Launch::new(self.grid, self.block, params);
             // A sweep counts the instructions of every cell.
-            (launch.checks, launch.count) = (checks, true);
-            let start = cpu_seconds();
+            (launch.checks, launch.count) = (true, true);
+            adjust(&mut launch);
+            let (start, began) = (cpu_seconds(), Instant::now());
             let outcome = device.launch(&loaded, self.kernel, &launch);
-            least = least.min(cpu_seconds() - start);
-            memory = outcome.memory_held as f64 / (input.len() + output.len()) as f64;
+            least.cpu_seconds = least.cpu_seconds.min(cpu_seconds() - start);
+            least.wall_seconds = least.wall_seconds.min(began.elapsed().as_secs_f64());
+            least.memory = outcome.memory_held as f64 / (input.len() + output.len()) as f64;
             let (words, _) = device.read(to, output.len()).ok_or("the output is gone")?.as_chunks();
-            let sum: f64 = words.iter().map(|&word| f64::from(f32::from_le_bytes(word))).sum();
-            if outcome.stop.is_some() || !outcome.findings.is_empty() || (sum / expected_sum - 1.0).abs() > 1e-6 {
-                return Err(format!("{} sums to {sum}, and in C to {expected_sum}: {outcome:?}", self.kernel).into());
+            least.sum = words.iter().map(|&word| f64::from(f32::from_le_bytes(word))).sum();
+            if outcome.stop.is_some() || !outcome.findings.is_empty() {
+                return Err(format!("{}: {outcome:?}", self.kernel).into());
             }
         }
-        Ok((least, memory))
+        Ok(least)
     }
+
+    fn print_row(&self, name: &str, module: &Arc<Module>, loops: &Path) -> Fallible<()> {
+        let (native, sum) = self.native(loops)?;
+        let plain = self.emulated(module, RUNS, |launch| launch.checks = false)?;
+        let checked = self.emulated(module, RUNS, |_| {})?;
+        let whole = self.emulated(module, RUNS, |launch| launch.split = Split::Never)?;
+        if let Some(wrong) = [&plain, &checked, &whole].iter().find(|it| (it.sum / sum - 1.0).abs() > 1e-6) {
+            return Err(format!("{name} sums to {}, and in C to {sum}", wrong.sum).into());
+        }
+        let time = |it: &Timing| format!("{:.1} ms, {:.1}x", 1e3 * it.cpu_seconds, it.cpu_seconds / native);
+        let with_memory = |it: &Timing| format!("{} | {:.1}x", time(it), it.memory);
+        let (plain, checked, whole) = (time(&plain), with_memory(&checked), with_memory(&whole));
+        println!("| {name} | {:.1} ms | {plain} | {checked} | {whole} |", 1e3 * native);
+        Ok(())
+    }
+}
+
+fn compare_cores(module: &Arc<Module>) -> Fallible<()> {
+    let cores = std::thread::available_parallelism()?.get();
+    let one = LARGE.emulated(module, 2, |_| {})?;
+    let all = LARGE.emulated(module, RUNS, |launch| launch.threads = cores)?;
+    if one.sum != all.sum {
+        return Err(format!("the product sums to {} on one core, and to {} on all", one.sum, all.sum).into());
+    }
+    let (one, all) = (one.wall_seconds, all.wall_seconds);
+    println!(
+        "\nA checked product with n = {}: {one:.2} s on one core, {all:.2} s on {cores}, {:.1}x as fast",
+        LARGE.n,
+        one / all
+    );
+    Ok(())
 }
 
 /// The least time for one block of a warp, when `blocks` of them are launched at a time as a whole program does it.
@@ -131,18 +175,18 @@ fn main() -> Fallible<()> {
         Ok(Arc::new(Module::parse(&toolkit.compile(&request)?.ptx)?))
     };
     println!("NVRTC {}\n", toolkit.version());
-    println!("| kernel | gcc -O2 | emulated | with checkers | their memory |\n| --- | --- | --- | --- | --- |");
+    println!("| kernel | gcc -O2 | emulated | with checkers | their memory | checked, not split | its memory |");
+    println!("| --- | --- | --- | --- | --- | --- | --- |");
     for (flag, label) in [("-lineinfo", "optimised"), ("-G", "-G")] {
         for workload in &WORKLOADS {
             let name = format!("{}, {label}", workload.kernel);
             if name.contains(&wanted) {
-                let (module, (native, sum)) = (compile(workload.is_tensor, flag)?, workload.native(&loops)?);
-                let (plain, _) = workload.emulated(&module, false, sum)?;
-                let (checked, memory) = workload.emulated(&module, true, sum)?;
-                let cell = |seconds: f64| format!("{:.0} ms, {:.1}x", 1e3 * seconds, seconds / native);
-                println!("| {name} | {:.1} ms | {} | {} | {memory:.1}x |", 1e3 * native, cell(plain), cell(checked));
+                workload.print_row(&name, &compile(workload.is_tensor, flag)?, &loops)?;
             }
         }
+    }
+    if "all cores".contains(&wanted) {
+        compare_cores(&compile(false, "-lineinfo")?)?;
     }
     if "tiny launch".contains(&wanted) {
         let module = compile(false, "-lineinfo")?;

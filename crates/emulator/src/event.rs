@@ -25,7 +25,7 @@ pub(crate) trait Observer {
     ) -> Flow<Value>;
 
     /// Which plain reads of a buffer by the block in `slot` need no event.
-    fn settled(&self, slot: usize, buffer: BufferId, is_constant: bool) -> Settled<'_>;
+    fn settled(&self, slot: usize, buffer: BufferId, is_read_only: bool) -> Settled<'_>;
 
     fn access(&mut self, at: &Position, budget: &mut Budget, event: AccessEvent) -> Flow;
 

@@ -48,6 +48,20 @@ pub struct Launch {
     /// Fills [`Outcome::counts`](crate::Outcome::counts).
     pub count: bool,
     pub injection: Option<Injection>,
+    /// The most threads of this machine that it may use. The outcome does not depend on it.
+    pub threads: usize,
+    pub split: Split,
+}
+
+/// Whether a grid is cut into parts, which can run side by side and replay a recorded block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Split {
+    #[default]
+    WhenLarge,
+    /// Each block is interpreted in its turn. The other ways are held to this one.
+    Never,
+    /// Into single clusters, however few and light they are.
+    Always,
 }
 
 impl Launch {
@@ -84,6 +98,8 @@ impl Launch {
             warp_size: 32,
             count: false,
             injection: None,
+            threads: 1,
+            split: Split::WhenLarge,
         }
     }
 }

@@ -7,8 +7,9 @@ use std::collections::{HashMap, VecDeque};
 
 use crate::check::{Checkers, Knowledge};
 use crate::emulator::Programs;
-use crate::machine::Machine;
+use crate::machine::{self, Machine};
 use crate::memory::Memory;
+use crate::parts::{Grid, Merged};
 use crate::position::Launched;
 use crate::shape::Shape;
 use crate::{Launch, LoadedModule, Outcome, Stop, StopKind, demangle, volume};
@@ -144,6 +145,19 @@ impl<'a> Run<'a> {
         shape.first_block = blocks.next_multiple_of(shape.ranks as u64);
         self.grids.push(shape);
         let launched = Launched { module, program: &code.program, launch, shape, grids: &self.grids };
+        machine::prepare(self.memory, kernel, launch);
+        let grid = (self.grids.len() == 1).then_some(Grid { launched: &launched, kernel, code });
+        if let Some(Merged { mut outcome, fuel_used, found }) =
+            grid.and_then(|it| it.run_in_parts(self.memory, self.checkers))
+        {
+            (self.fuel_used, self.has_listened) = (fuel_used, found.has_listened);
+            if launch.checks {
+                self.checkers.conclude(&launched, found, self.memory, &mut outcome);
+            }
+            let stop = outcome.stop.take();
+            self.outcome.absorb(outcome);
+            return stop.map_or(Ok(()), Err);
+        }
         let mut checking = launch.checks.then(|| self.checkers.begin(&launched, past.clone()));
         let observer = checking.as_mut().map(|checking| checking as _);
         let (mut outcome, fuel_used, queued) = Machine::new(&launched, kernel, code, self.memory, observer).run();

@@ -24,7 +24,7 @@ pub struct Outcome {
     pub instructions: u64,
     /// Of the first grid.
     pub finished_blocks: u64,
-    /// Bytes taken for resident blocks and the race checker, beside the buffers.
+    /// Bytes taken beside the buffers, on one thread: for resident blocks, the race checker and the copies of the parts.
     pub memory_held: u64,
     pub findings: Vec<Finding>,
     /// The rules that kept something from being a finding.
@@ -33,6 +33,9 @@ pub struct Outcome {
     pub injected: Option<Injected>,
     #[serde(skip)]
     pub footprint: Option<Footprint>,
+    /// Of the first grid: the parts that it ran in, if it was split, and the blocks that were replayed.
+    pub parts: u64,
+    pub replayed_blocks: u64,
 }
 
 impl Outcome {
@@ -43,7 +46,10 @@ impl Outcome {
         self.used_approximate |= other.used_approximate;
         self.used_unverified |= other.used_unverified;
         self.used_clock |= other.used_clock;
-        self.finished_blocks = if self.instructions == 0 { other.finished_blocks } else { self.finished_blocks };
+        if self.instructions == 0 {
+            (self.finished_blocks, self.parts) = (other.finished_blocks, other.parts);
+            self.replayed_blocks = other.replayed_blocks;
+        }
         self.instructions += other.instructions;
         self.memory_held = self.memory_held.max(other.memory_held);
         self.suppressed.append(&mut other.suppressed);

@@ -7,7 +7,7 @@ use crate::lines::Line;
 use crate::memory::{BufferId, Memory};
 use crate::module::demangle;
 use crate::program::Program;
-use crate::program::ir::Instruction;
+use crate::program::ir::{Fate, Instruction};
 use crate::shape::{Shape, coordinates, grid_of};
 use crate::value::Mask;
 use crate::{Action, Launch, Module, Site, Stop, StopKind};
@@ -157,6 +157,11 @@ impl Position<'_> {
     pub fn outward(&self) -> impl Iterator<Item = &Instruction> {
         let frames = std::iter::once(&self.path.frame).chain(self.path.callers.iter().rev());
         frames.map(|frame| &self.program.code[frame.pc as usize])
+    }
+
+    /// Whether nothing uses what the running instruction reads.
+    pub fn is_dropped(&self) -> bool {
+        self.outward().map(|instruction| instruction.fate).find(|&fate| fate != Fate::Returned) == Some(Fate::Dropped)
     }
 
     /// What a lane of the running path does now.

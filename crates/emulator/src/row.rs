@@ -1,6 +1,10 @@
 //! A word for each lane of a warp, and loops over those: plain Rust, which the compiler vectorises for the function that it is inlined into.
 
+use std::ops::Range;
+
 use warpdiff_isa::vectorised;
+
+use crate::value::Lanes;
 
 pub(crate) const ROW: usize = 32;
 
@@ -136,5 +140,21 @@ vectorised! {
 vectorised! {
     pub(crate) fn blend(into: &mut Row, from: &Row, mask: u32) {
         Active::new(mask).write(into, from);
+    }
+}
+
+/// The bytes that some lanes access, `bytes` each. Lanes that repeat or continue the one before share its range.
+#[inline(always)]
+pub(crate) fn ranges(offsets: &Row, lanes: u32, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let joined = continuing(offsets, bytes as u32) & lanes & lanes << 1;
+    let (firsts, lasts) = (Lanes((lanes & !joined).into()), Lanes((lanes & !(joined >> 1)).into()));
+    firsts.zip(lasts).map(move |(first, last)| offsets.0[first % ROW] as usize..offsets.0[last % ROW] as usize + bytes)
+}
+
+vectorised! {
+    fn continuing(offsets: &Row, bytes: u32) -> u32 {
+        let mut before = Row::default();
+        before.0[1..].copy_from_slice(&offsets.0[..ROW - 1]);
+        lanes_where(|lane| offsets.0[lane].wrapping_sub(before.0[lane]) <= bytes)
     }
 }

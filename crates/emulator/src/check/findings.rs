@@ -61,6 +61,26 @@ impl Findings {
         self.found.insert(key, finding);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty() && self.suppressed.is_empty()
+    }
+
+    /// Whether none was left out for lack of room, and none may yet be excused by what other blocks do.
+    pub fn are_final(&self) -> bool {
+        self.of_kind.iter().all(|(&(_, may_be_excused), &count)| !may_be_excused && count < MAX_FINDINGS)
+    }
+
+    /// Adds those of later blocks.
+    pub fn absorb(&mut self, mut later: Self) {
+        self.suppressed.append(&mut later.suppressed);
+        for (key, finding) in later.found {
+            match self.found.get_mut(&key) {
+                Some(known) => known.count += finding.count,
+                None => self.add(key, finding),
+            }
+        }
+    }
+
     pub fn excuse_reads_at(&mut self, line: Line) {
         self.guesses.insert(line);
     }

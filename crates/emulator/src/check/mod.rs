@@ -4,6 +4,7 @@
 mod barriers;
 mod findings;
 mod format;
+mod part;
 mod race;
 mod registers;
 mod suppressions;
@@ -14,6 +15,7 @@ use std::ops::Deref;
 use self::barriers::Barriers;
 use self::findings::Findings;
 use self::format::Formats;
+pub(crate) use self::part::Found;
 pub(crate) use self::race::Knowledge;
 use self::race::{Lasting, Races};
 use self::registers::WgmmaRegisters;
@@ -125,8 +127,8 @@ impl Observer for Checking<'_> {
         Ok(if value.unset == 0 { value } else { self.unset.note_store(at, value, element) })
     }
 
-    fn settled(&self, slot: usize, buffer: BufferId, is_constant: bool) -> Settled<'_> {
-        self.races.settled(slot, buffer, is_constant)
+    fn settled(&self, slot: usize, buffer: BufferId, is_read_only: bool) -> Settled<'_> {
+        self.races.settled(slot, buffer, is_read_only)
     }
 
     fn access(&mut self, at: &Position, budget: &mut Budget, event: AccessEvent) -> Flow {

@@ -42,7 +42,7 @@ enum Role {
     Store(Option<usize>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sources(Vec<Source>);
 
 pub(super) struct Unset<'a> {
@@ -54,6 +54,11 @@ pub(super) struct Unset<'a> {
 impl<'a> Unset<'a> {
     pub fn new(sources: &'a mut Sources) -> Self {
         Self { sources: &mut sources.0, known: HashMap::new() }
+    }
+
+    /// Whether the grid has added to the sources.
+    pub fn has_traced(&self) -> bool {
+        !self.known.is_empty()
     }
 
     fn source(&self, origin: Origin) -> Source {

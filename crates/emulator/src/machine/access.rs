@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::{Flow, Machine};
 use crate::event::{AccessEvent, Element, SyncEvent, Touch};
 use crate::memory::address::{self, LOCAL_WINDOW, SHARED_WINDOW, STACK_START};
+use crate::memory::overlay::{Update, Use};
 use crate::memory::{BufferId, Kind, Place};
-use crate::program::ir::{Access, Instruction, Op, Source, Space, Strength};
+use crate::program::ir::{Access, Instruction, Op, Scope, Source, Space, Strength};
 use crate::value::{Lanes, Mask, Value};
 
 /// The object nearest to an address, and the offset from its start, which may be out of bounds.
@@ -37,7 +38,7 @@ impl Machine<'_> {
                 Target::Buffer(BufferId::Allocation(index), offset)
             }
             _ => match address::to_allocation(address) {
-                Some((index, offset)) if index < self.memory.allocations.len() => {
+                Some((index, offset)) if self.memory.has_allocation(index) => {
                     Target::Buffer(BufferId::Allocation(index), offset)
                 }
                 _ => Target::Nothing,
@@ -87,6 +88,20 @@ impl Machine<'_> {
     /// Checks an access of `bytes`, aligned to `alignment`. A bad one stops the kernel, with or without the checkers.
     #[inline]
     pub fn locate(
+        &mut self,
+        space: Space,
+        address: u64,
+        (bytes, alignment): (usize, usize),
+        lane: usize,
+        writes: bool,
+    ) -> Flow<Place> {
+        let place = self.locate_unclaimed(space, address, (bytes, alignment), lane, writes)?;
+        self.claim(place, bytes, if writes { Use::Write } else { Use::Read })?;
+        Ok(place)
+    }
+
+    #[inline]
+    fn locate_unclaimed(
         &mut self,
         space: Space,
         address: u64,
@@ -170,6 +185,10 @@ impl Machine<'_> {
         let mut digest = Digest::new(self.path.frame.pc);
         for lane in Lanes(mask) {
             let place = self.place_of(&instruction.sources[0], access, lane, false)?;
+            // It may be waiting for another block.
+            if access.strength != Strength::Weak && matches!(place.buffer, Some(BufferId::Allocation(_))) {
+                self.need_whole_grid()?;
+            }
             for (at, &register) in instruction.results.iter().enumerate() {
                 let element = place.after(at * access.size);
                 let value = if access.uses(at) {
@@ -216,8 +235,11 @@ impl Machine<'_> {
         }
         let (mut digest, changes) = (Digest::new(self.path.frame.pc), self.changes);
         let (firsts, seconds) = instruction.sources[1..].split_at(access.count);
+        let is_dropped = self.position().is_dropped();
         for lane in self.in_turn(mask) {
-            let place = self.place_of(&instruction.sources[0], access, lane, true)?;
+            let address = self.used(&instruction.sources[0], lane, "an address");
+            let place = self.locate_unclaimed(access.space, address, (access.bytes(), access.bytes()), lane, true)?;
+            self.claim(place, access.bytes(), Use::Update)?;
             if instruction.is_compare_and_swap() {
                 self.emit(AccessEvent::Swaps(Element { place, access, lane }))?;
             }
@@ -233,6 +255,7 @@ impl Machine<'_> {
             for at in 0..access.count {
                 let (place, [a, b]) = (place.after(at * access.size), operands(self, at));
                 let old = self.read(place, access, lane)?;
+                self.log_update(instruction, place, [old, a, b], is_dropped)?;
                 let new = match &instruction.op {
                     Op::Atomic(..) if old.unset | a.unset != 0 && instruction.opcode.contains(".exch") => a,
                     // The guess was read from the word, and what was unset then may have been set since. A swap that fails
@@ -257,10 +280,28 @@ impl Machine<'_> {
             }
         }
         self.note_strong_write(access, changes);
-        if !instruction.results.is_empty() {
+        if !instruction.results.is_empty() && !is_dropped {
             self.polled(digest.0);
         }
         Ok(())
+    }
+
+    /// A part sees only its own atomics on global memory. That will do if no thread learns a result and no two can race.
+    fn log_update(&mut self, instruction: &Instruction, place: Place, values: [Value; 3], is_dropped: bool) -> Flow {
+        let (Some(BufferId::Allocation(index)), Some(overlay)) = (place.buffer, &mut self.memory.overlay) else {
+            return Ok(());
+        };
+        let cannot_race =
+            matches!(instruction.op, Op::Atomic(Access { scope: Scope::Device, may_be_data: false, .. }, _));
+        if !(is_dropped && cannot_race) || values.iter().any(|value| value.unset != 0) {
+            return self.need_whole_grid();
+        }
+        let (allocation, pc, [_, a, b]) = (index as u32, self.path.frame.pc, values.map(|value| value.bits));
+        if overlay.log(Update { allocation, pc, offset: place.offset, operands: [a, b] }) {
+            Ok(())
+        } else {
+            self.refused()
+        }
     }
 
     pub(super) fn inspect_pointer(&mut self, instruction: &Instruction, mask: Mask) {

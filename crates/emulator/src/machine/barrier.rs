@@ -124,6 +124,7 @@ impl Machine<'_> {
                     self.sync(SyncEvent::BarrierReleases { id, warp: index });
                 }
             }
+            self.recorder.iter_mut().for_each(|recorder| recorder.complete_barrier(id));
             self.sync(SyncEvent::BarrierCompletes { id, is_whole_block: barrier.threads == 0 });
         }
     }

@@ -20,6 +20,9 @@ pub(super) fn grid_workspace(memory: &mut Memory) -> u64 {
 
 impl Machine<'_> {
     pub(super) fn builtin(&mut self, callee: Callee, instruction: &Instruction) -> Flow {
+        if !matches!(callee, Callee::Printf | Callee::AssertFail) {
+            self.need_whole_grid()?;
+        }
         for lane in self.in_turn(self.path.mask) {
             let words = self.argument_words(instruction, lane);
             let word = |at: usize| words.get(at).copied().unwrap_or_default();

@@ -15,6 +15,7 @@ const RESPONSE_BYTES: usize = 16;
 
 impl Machine<'_> {
     pub(super) fn try_cancel(&mut self, instruction: &Instruction, tells_all: bool, mask: Mask) -> Flow {
+        self.need_whole_grid()?;
         for lane in Lanes(mask) {
             let [to, barrier] = [0, 1].map(|at| self.used(&instruction.sources[at], lane, "an address"));
             let response = self.cancel_cluster().map_or([0; 4], |[x, y, z]| [x, y, z, 1]);

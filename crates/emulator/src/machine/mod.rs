@@ -20,6 +20,7 @@ mod inject;
 mod matrix;
 mod mbarrier;
 mod observe;
+mod part;
 mod printf;
 mod registers;
 mod residents;
@@ -43,9 +44,13 @@ use self::device_runtime::DeviceRuntime;
 use self::endless::Probe;
 use self::grid::{Block, Cluster};
 use self::inject::Injector;
+pub(crate) use self::part::{Part, Ran};
 use self::residents::Residents;
-use self::simd::{FastCode, Patterns};
-use self::tally::{Before, Tally};
+pub(crate) use self::residents::{is_hopeless, too_heavy};
+pub(crate) use self::simd::Recording;
+use self::simd::{FastCode, Patterns, Recorder, Replay};
+use self::tally::Before;
+pub(crate) use self::tally::Tally;
 use self::warp::Warp;
 use crate::event::{Budget, Flow, Observer};
 use crate::lines::Line;
@@ -115,6 +120,24 @@ pub(crate) struct Machine<'a> {
     patterns: Patterns,
     tally: Tally,
     injector: Option<Injector>,
+    /// None if it runs the whole grid.
+    part: Option<Part<'a>>,
+    recorder: Option<Box<Recorder>>,
+    replay: Replay,
+}
+
+/// Sets memory up for a grid.
+pub(crate) fn prepare(memory: &mut Memory, kernel: &Kernel, launch: &Launch) {
+    let parameters = &mut memory.allocations[address::PARAMETERS].bytes;
+    parameters.clear();
+    for (param, bytes) in kernel.params.iter().zip(&launch.params) {
+        parameters.resize(param.offset, 0);
+        parameters.extend(bytes);
+    }
+    if !launch.checks {
+        // Nothing will keep the marks true, and a stale one would be a false alarm.
+        memory.allocations.iter_mut().for_each(|buffer| (buffer.unset, buffer.origins) = Default::default());
+    }
 }
 
 impl<'a> Machine<'a> {
@@ -127,16 +150,6 @@ impl<'a> Machine<'a> {
         observer: Option<&'a mut dyn Observer>,
     ) -> Self {
         let &Launched { module, program, launch, shape, .. } = launched;
-        let parameters = &mut memory.allocations[address::PARAMETERS].bytes;
-        parameters.clear();
-        for (param, bytes) in kernel.params.iter().zip(&launch.params) {
-            parameters.resize(param.offset, 0);
-            parameters.extend(bytes);
-        }
-        if !launch.checks {
-            // Nothing will keep the marks true, and a stale one would be a false alarm.
-            memory.allocations.iter_mut().for_each(|buffer| (buffer.unset, buffer.origins) = Default::default());
-        }
         let salt = match launch.schedule {
             Schedule::Forward => 0,
             Schedule::Reverse => 0x5EED_0F4E_7E45_E3A7,
@@ -150,6 +163,9 @@ impl<'a> Machine<'a> {
             residents: Residents::new(&shape, launch),
             tally: Tally::new(program.code.len()),
             injector: launch.injection.map(Injector::from),
+            part: None,
+            recorder: None,
+            replay: Replay::default(),
             random: Random(salt),
             blocks: Vec::new(),
             clusters: Vec::new(),
@@ -183,16 +199,21 @@ impl<'a> Machine<'a> {
 
     /// Answers the fuel that it used too, and the work that its threads have put in streams.
     pub fn run(mut self) -> (Outcome, u64, Vec<Queued>) {
-        self.outcome.stop = self.run_grid().err().map(|stop| *stop);
+        self.run_to_end();
+        self.outcome.counts = self.launch.count.then(|| self.tally.counts(self.launched));
+        let fuel_used = self.fuel_used();
+        (self.outcome, fuel_used, self.runtime.queued)
+    }
+
+    fn run_to_end(&mut self) {
+        let mut stop = self.run_grid().err().map(|stop| *stop);
         self.memory.shared.clear();
-        self.outcome.finished_blocks = self.residents.finished.saturating_mul(self.shape.ranks as u64);
-        self.outcome.counts = self.launch.count.then(|| self.counts());
-        let (fuel_used, memory_held) = (self.fuel_used(), self.budget.held_bytes as u64);
-        let progress = self.progress();
-        if let Some(stop) = self.outcome.stop.as_mut().filter(|_| memory_held > self.launch.memory_limit) {
-            stop.message = format!("{}; {progress}", stop.message);
+        self.outcome.finished_blocks = self.finished_blocks();
+        self.outcome.memory_held = self.budget.held_bytes as u64;
+        if let Some(stop) = stop.as_mut().filter(|_| self.outcome.memory_held > self.launch.memory_limit) {
+            stop.message = format!("{}; {}", stop.message, self.progress());
         }
-        (Outcome { memory_held, ..self.outcome }, fuel_used, self.runtime.queued)
+        self.outcome.stop = stop;
     }
 
     #[inline(always)]

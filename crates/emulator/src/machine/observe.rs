@@ -45,6 +45,9 @@ impl Machine<'_> {
 
     #[inline(always)]
     pub(super) fn sync(&mut self, event: SyncEvent) {
+        if self.replay.is_on() {
+            return self.defer_sync(event);
+        }
         self.observed(|observer, at, budget| observer.sync(at, budget, event));
     }
 

@@ -1,17 +1,19 @@
 //! Which clusters are resident. One at a time is kindest to the cache; more come in when those present are waiting.
 
+use std::ops::Range;
+
 use super::grid::{Block, Cluster};
 use super::registers::Registers;
 use super::warp::Warp;
 use super::{Flow, Machine};
 use crate::event::AccessEvent;
 use crate::launch::volume;
-use crate::memory::{Buffer, Kind, POISON};
+use crate::memory::{Buffer, Kind};
 use crate::position::{Frame, Path};
 use crate::program::RESERVED_SHARED;
 use crate::shape::Shape;
 use crate::value::low_bits;
-use crate::{Launch, Schedule, StopKind};
+use crate::{Launch, Schedule, Stop, StopKind};
 
 /// An H100's capacity, so that a kernel which needs its blocks to be resident together ends here if it ends there.
 pub(super) const PROCESSORS: u64 = 132;
@@ -26,10 +28,12 @@ const WARP_START_FUEL: u64 = 8;
 
 pub(crate) struct Residents {
     pub total: u64,
+    /// The turn at which this machine stops. It is the total, unless it runs a part.
+    pub end: u64,
     pub started: u64,
     pub finished: u64,
     capacity: usize,
-    /// The rest of the current window, next one last.
+    /// Under a seeded schedule: the rest of the current window, next one last.
     upcoming: Vec<u64>,
     /// Indices of cluster slots.
     pub running: Vec<usize>,
@@ -42,19 +46,63 @@ impl Residents {
         let capacity =
             if launch.cooperative { usize::MAX } else { (PROCESSORS * per_processor) as usize / shape.ranks };
         let (upcoming, running, vacant) = Default::default();
-        Self { total: volume(shape.clusters), started: 0, finished: 0, capacity, upcoming, running, vacant }
+        let total = volume(shape.clusters);
+        Self { total, end: total, started: 0, finished: 0, capacity, upcoming, running, vacant }
+    }
+
+    pub fn confine_to(&mut self, turns: Range<u64>) {
+        (self.started, self.finished, self.end) = (turns.start, turns.start, turns.end);
     }
 
     pub fn has_room(&self) -> bool {
-        self.started < self.total && self.running.len() < self.capacity
+        self.started < self.end && self.running.len() < self.capacity
+    }
+
+    /// The window that a turn lies in.
+    fn window_of(&self, turn: u64) -> Range<u64> {
+        let size = WINDOW.min(self.capacity as u64);
+        turn / size * size..self.total.min((turn / size * size).saturating_add(size))
     }
 }
 
+fn progress(shape: &Shape, finished_blocks: u64, instructions: u64) -> String {
+    let all = volume(shape.clusters).saturating_mul(shape.ranks as u64);
+    format!("{finished_blocks} of {all} blocks finished in {instructions} warp instructions")
+}
+
+pub(crate) fn too_heavy(shape: &Shape, finished_blocks: u64, instructions: u64) -> Stop {
+    let progress = progress(shape, finished_blocks, instructions);
+    Stop::new(StopKind::OutOfFuel, format!("too heavy for the emulator's budget: {progress}"))
+}
+
+/// Whether to give up a grid whose first clusters have used this much fuel.
+pub(crate) fn is_hopeless(launch: &Launch, shape: &Shape, started: u64, used: u64) -> bool {
+    launch.gives_up_early
+        && used > launch.fuel / HOPELESS
+        && (used / started.max(1)).saturating_mul(volume(shape.clusters)) / HOPELESS > launch.fuel
+}
+
 impl Machine<'_> {
+    pub(super) fn finished_blocks(&self) -> u64 {
+        self.residents.finished.saturating_mul(self.shape.ranks as u64)
+    }
+
     pub fn progress(&self) -> String {
-        let blocks = |clusters: u64| clusters.saturating_mul(self.shape.ranks as u64);
-        let (done, all) = (blocks(self.residents.finished), blocks(self.residents.total));
-        format!("{done} of {all} blocks finished in {} warp instructions", self.outcome.instructions)
+        progress(&self.shape, self.finished_blocks(), self.outcome.instructions)
+    }
+
+    pub(super) fn out_of_fuel(&self) -> Flow {
+        let location = (self.path.mask != 0).then(|| self.module.lines.location(self.line())).flatten();
+        Err(Box::new(Stop { location, ..too_heavy(&self.shape, self.finished_blocks(), self.outcome.instructions) }))
+    }
+
+    /// A later part knows only its own fuel, so whoever puts the parts together decides.
+    pub(super) fn check_hope(&self) -> Flow {
+        let is_first = self.part.as_ref().is_none_or(|part| part.turns.start == 0);
+        match is_first && is_hopeless(self.launch, &self.shape, self.residents.started, self.fuel_used()) {
+            true => self.out_of_fuel(),
+            false => Ok(()),
+        }
     }
 
     /// Starts up to `count` more clusters.
@@ -63,10 +111,7 @@ impl Machine<'_> {
             if !self.residents.has_room() {
                 break;
             }
-            if self.launch.gives_up_early && self.is_hopeless() {
-                return self
-                    .stop(StopKind::OutOfFuel, format!("too heavy for the emulator's budget: {}", self.progress()));
-            }
+            self.check_hope()?;
             let serial = self.next_cluster();
             let cluster = match self.residents.vacant.pop() {
                 Some(vacant) => vacant,
@@ -81,31 +126,33 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn is_hopeless(&self) -> bool {
-        let (used, fuel, Residents { started, total, .. }) = (self.fuel_used(), self.launch.fuel, &self.residents);
-        used > fuel / HOPELESS && (used / started.max(&1)).saturating_mul(*total) / HOPELESS > fuel
-    }
-
     pub(super) fn next_cluster(&mut self) -> u64 {
         let residents = &mut self.residents;
-        if residents.upcoming.is_empty() {
-            let window = WINDOW.min(residents.capacity as u64).min(residents.total - residents.started);
-            residents.upcoming.extend(residents.started..residents.started + window);
-            match self.launch.schedule {
-                Schedule::Forward => residents.upcoming.reverse(),
-                Schedule::Reverse => {}
-                Schedule::Seeded(_) => self.random.shuffle(&mut residents.upcoming),
+        let mut turn = residents.started;
+        if let Schedule::Seeded(_) = self.launch.schedule {
+            if residents.upcoming.is_empty() {
+                residents.upcoming.extend(residents.window_of(turn));
+                self.random.shuffle(&mut residents.upcoming);
             }
+            turn = residents.upcoming.pop().unwrap_or_default();
         }
         residents.started += 1;
-        match residents.upcoming.pop().unwrap_or_default() {
-            turn if !self.launch.ends_first || self.program.may_listen => turn,
-            turn if turn.is_multiple_of(2) => turn / 2,
-            turn => residents.total - 1 - turn / 2,
+        self.cluster_at(turn)
+    }
+
+    pub(super) fn cluster_at(&self, mut turn: u64) -> u64 {
+        if self.launch.schedule == Schedule::Reverse {
+            let window = self.residents.window_of(turn);
+            turn = window.end - 1 - (turn - window.start);
+        }
+        match turn {
+            _ if !self.launch.ends_first || self.program.may_listen => turn,
+            _ if turn.is_multiple_of(2) => turn / 2,
+            _ => self.residents.total - 1 - turn / 2,
         }
     }
 
-    fn build_cluster(&mut self) -> Flow<usize> {
+    pub(super) fn build_cluster(&mut self) -> Flow<usize> {
         for _ in 0..self.shape.ranks {
             let registers = || Registers::new(self.shape.width, self.launch.checks);
             let warps = (0..self.shape.warps()).map(|_| Box::new(Warp { registers: registers(), ..Warp::default() }));
@@ -132,7 +179,7 @@ impl Machine<'_> {
         self.emit(AccessEvent::BlockStarts { slot, serial })?;
         let (kernel, variables) = (&self.program.functions[self.program.kernel], self.program.shared.len());
         for buffer in &mut self.memory.shared[slot * variables..][..variables] {
-            buffer.bytes.fill(if buffer.kind == Kind::Reserved { 0 } else { POISON });
+            buffer.fill_as_new();
             self.budget.surcharge += buffer.bytes.len() as u64 / if self.launch.checks { 32 } else { 512 };
             if self.launch.checks && buffer.kind == Kind::Shared {
                 buffer.mark_unset();

@@ -2,8 +2,8 @@
 
 use super::simd;
 use super::{Flow, Machine};
+use crate::Schedule;
 use crate::position::Wait;
-use crate::{Schedule, Stop, StopKind};
 
 /// Instructions in one turn.
 const TURN: u64 = 4096;
@@ -33,7 +33,12 @@ impl Machine<'_> {
         if self.launch.schedule == Schedule::Reverse {
             order.reverse();
         }
-        while self.residents.finished < self.residents.total {
+        while self.residents.finished < self.residents.end {
+            self.check_part_is_wanted()?;
+            if self.replay_next_block()? {
+                last_turnover = self.outcome.instructions;
+                continue;
+            }
             self.admit(at_least.saturating_sub(self.residents.running.len()))?;
             let (mut round, finished) = (Round::default(), self.residents.finished);
             std::mem::swap(&mut running, &mut self.residents.running);
@@ -149,7 +154,7 @@ impl Machine<'_> {
     /// has come to one.
     #[inline(always)]
     fn run_whole_warp(&mut self, budget: u64) -> bool {
-        let is_watched = self.injector.is_some() || self.probe.is_on() || self.warp.is_traced;
+        let is_watched = self.injector.is_some() || self.goes_step_by_step();
         let [only] = &self.warp.paths[..] else { return false };
         if is_watched || !only.callers.is_empty() || self.fuel_used() > self.launch.fuel {
             return false;
@@ -167,13 +172,13 @@ impl Machine<'_> {
     /// Until the path reaches `limit`, the turn ends, or the warp must choose again.
     fn run_path(&mut self, limit: u32, end: u64) -> Flow {
         loop {
-            if !self.probe.is_on() && !self.warp.is_traced {
+            if !self.goes_step_by_step() {
                 simd::run(self, limit, self.clear_of_injection().min(end - self.outcome.instructions));
             }
             if !self.path.is_runnable() || self.path.frame.pc >= limit || self.outcome.instructions >= end {
                 return Ok(());
             }
-            let watched = self.injector.is_some() || self.probe.is_on() || self.warp.is_traced;
+            let watched = self.injector.is_some() || self.goes_step_by_step();
             let goes_on = if watched { self.watched_step()? } else { self.step()? };
             if !goes_on || self.spinning || self.outcome.instructions >= end || self.fuel_used() > self.launch.fuel {
                 return Ok(());
@@ -181,9 +186,8 @@ impl Machine<'_> {
         }
     }
 
-    fn out_of_fuel(&self) -> Flow {
-        let location = (self.path.mask != 0).then(|| self.module.lines.location(self.line())).flatten();
-        let message = format!("too heavy for the emulator's budget: {}", self.progress());
-        Err(Box::new(Stop { location, ..Stop::new(StopKind::OutOfFuel, message) }))
+    #[inline(always)]
+    fn goes_step_by_step(&self) -> bool {
+        self.probe.is_on() || self.warp.is_traced || self.recorder.is_some()
     }
 }

@@ -16,6 +16,7 @@ impl Machine<'_> {
             self.need_mask_bits("%lanemask")?;
         }
         if let Special::Clock(_) = special {
+            self.need_whole_grid()?;
             self.outcome.used_clock = true;
             self.warp.clock_reads += 1;
             self.slept += self.warp.clock_reads.saturating_sub(PATIENT_CLOCK_READS).min(1 << 16);

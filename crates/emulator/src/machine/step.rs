@@ -20,7 +20,7 @@ impl Machine<'_> {
         self.path.mask & self.warp.registers.truth(self.path.frame.base, guard)
     }
 
-    /// One instruction, shown first to the injector, the probe for endless loops and the observer.
+    /// One instruction, shown first to the injector, the probe for endless loops, the observer and the recorder.
     pub(super) fn watched_step(&mut self) -> Flow<GoesOn> {
         let instruction = &self.program.code[self.path.frame.pc as usize];
         self.strike();
@@ -31,12 +31,17 @@ impl Machine<'_> {
         if self.warp.is_traced {
             self.trace_registers(self.guarded(instruction));
         }
+        let needs_routine = self.record(instruction);
         // Only the slow path notices whether a store changes memory.
         let before = self.outcome.instructions;
         if !(self.probe.is_on() && matches!(instruction.op, Op::Store(_))) {
             simd::run(self, u32::MAX, 1);
         }
-        if self.outcome.instructions > before { Ok(self.path.is_runnable()) } else { self.step() }
+        if self.outcome.instructions > before {
+            return Ok(self.path.is_runnable());
+        }
+        self.recorder.take_if(|_| needs_routine);
+        self.step()
     }
 
     pub(super) fn step(&mut self) -> Flow<GoesOn> {
@@ -63,7 +68,7 @@ impl Machine<'_> {
         true
     }
 
-    fn perform(&mut self, instruction: &Instruction, mask: Mask) -> Flow<GoesOn> {
+    pub(super) fn perform(&mut self, instruction: &Instruction, mask: Mask) -> Flow<GoesOn> {
         let Instruction { op, results, sources, .. } = instruction;
         match op {
             Op::Compute(operation, spread) => self.compute(instruction, operation, *spread, mask),

@@ -6,8 +6,10 @@ use std::ops::Range;
 use super::Machine;
 use crate::Counts;
 use crate::lines::{Line, Lines};
+use crate::position::Launched;
 use crate::program::ir::Instruction;
 
+#[derive(Clone)]
 pub(crate) struct Tally {
     /// For each instruction, how many more threads ran it than the one before: with no caller's line, then with one.
     steps: Vec<[i64; 2]>,
@@ -43,6 +45,34 @@ impl Tally {
         Self { steps: vec![[0; 2]; instructions + 1], by_caller: Vec::new(), injectable: 0 }
     }
 
+    /// Adds another of the same program, so many times.
+    pub fn add(&mut self, other: &Self, times: u64) {
+        for (own, theirs) in self.steps.as_flattened_mut().iter_mut().zip(other.steps.as_flattened()) {
+            *own += theirs * times.cast_signed();
+        }
+        self.by_caller.resize(self.by_caller.len().max(other.by_caller.len()), 0);
+        self.by_caller.iter_mut().zip(&other.by_caller).for_each(|(own, theirs)| *own += theirs * times);
+    }
+
+    pub fn counts(&self, Launched { module, program, .. }: &Launched) -> Counts {
+        let lines = &module.lines;
+        let (mut by_group, mut by_line, mut injectable) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let mut add_to_line = |line: Line, threads: u64| {
+            if let Some(location) = (threads > 0).then(|| lines.location(line)).flatten() {
+                *by_line.entry(location).or_default() += threads;
+            }
+        };
+        for (instruction, [uncalled, called]) in program.code.iter().zip(self.by_instruction()) {
+            if uncalled + called > 0 && !instruction.opcode.is_empty() {
+                *by_group.entry(instruction.group()).or_default() += uncalled + called;
+                injectable += if instruction.destinations().is_empty() { 0 } else { uncalled + called };
+                add_to_line(instruction.line, uncalled + if lines.is_users(instruction.line) { called } else { 0 });
+            }
+        }
+        (0..).zip(&self.by_caller).for_each(|(line, &threads)| add_to_line(Line(line), threads));
+        Counts { by_group: by_group.into_iter().collect(), by_line: by_line.into_iter().collect(), injectable }
+    }
+
     fn by_instruction(&self) -> impl Iterator<Item = [u64; 2]> {
         self.steps.iter().scan([0; 2], |threads, step| {
             *threads = [threads[0] + step[0], threads[1] + step[1]];
@@ -70,24 +100,5 @@ impl Machine<'_> {
             tally.by_caller.resize(tally.by_caller.len().max(at + 1), 0);
             tally.by_caller[at] += threads * u64::from(last.foreign - first.foreign);
         }
-    }
-
-    pub(super) fn counts(&self) -> Counts {
-        let lines = &self.module.lines;
-        let (mut by_group, mut by_line, mut injectable) = (BTreeMap::new(), BTreeMap::new(), 0);
-        let mut add_to_line = |line: Line, threads: u64| {
-            if let Some(location) = (threads > 0).then(|| lines.location(line)).flatten() {
-                *by_line.entry(location).or_default() += threads;
-            }
-        };
-        for (instruction, [uncalled, called]) in self.program.code.iter().zip(self.tally.by_instruction()) {
-            if uncalled + called > 0 && !instruction.opcode.is_empty() {
-                *by_group.entry(instruction.group()).or_default() += uncalled + called;
-                injectable += if instruction.destinations().is_empty() { 0 } else { uncalled + called };
-                add_to_line(instruction.line, uncalled + if lines.is_users(instruction.line) { called } else { 0 });
-            }
-        }
-        (0..).zip(&self.tally.by_caller).for_each(|(line, &threads)| add_to_line(Line(line), threads));
-        Counts { by_group: by_group.into_iter().collect(), by_line: by_line.into_iter().collect(), injectable }
     }
 }

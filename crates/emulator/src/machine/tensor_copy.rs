@@ -10,6 +10,7 @@ use crate::StopKind;
 use crate::event::SyncEvent;
 use crate::memory::address::{in_rank, split_shared};
 use crate::memory::extent::CHUNK;
+use crate::memory::overlay::Use;
 use crate::memory::{BufferId, Place};
 use crate::program::ir::{Access, Instruction, Scope, Space};
 use crate::program::units::TensorCopy;
@@ -119,6 +120,7 @@ impl Machine<'_> {
             let to = self.locate(Space::Global, piece.address, (piece.inside, 1), lane, true)?;
             // A card stores a whole chunk where a row ends inside one. Past an allocation's end that harms nothing.
             let room = to.buffer.map_or(0, |id| self.memory[id].bytes.len() - to.offset).min(CHUNK);
+            self.claim(to, room, Use::Write)?;
             let size = if reduce.is_none() && room == CHUNK { 8 } else { size };
             for offset in (0..room / size).map(|element| element * size) {
                 let value = self.unit_read(&mut moved.sources, from.after(offset), size, lane)?;
@@ -131,6 +133,7 @@ impl Machine<'_> {
     /// `tensormap.cp_fenceproxy`
     pub(super) fn publish_map(&mut self, instruction: &Instruction, mask: Mask) -> Flow {
         let (lane, extent) = (first(mask), (TensorMap::BYTES, TensorMap::ALIGNMENT));
+        self.need_whole_grid()?;
         self.has_published_map = true;
         let operands = self.operands(instruction, lane);
         let to = self.locate(Space::Global, operands[0], extent, lane, true)?;

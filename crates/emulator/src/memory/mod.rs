@@ -1,13 +1,17 @@
 //! Global and shared memory: buffers with exact bounds, and the marks of their unset bits.
 
 pub(crate) mod address;
+pub(crate) mod byte_set;
 pub(crate) mod extent;
+pub(crate) mod overlay;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use warpdiff_isa::texture::{Image, Sampler};
 
+use self::overlay::{Base, Overlay, Use};
 use crate::value::{Origin, Value};
 
 /// What shared memory and the heap hold before they are written.
@@ -76,7 +80,10 @@ impl Place {
 
 #[derive(Default)]
 pub(crate) struct Memory {
+    /// Empty while there is an overlay.
     pub allocations: Vec<Buffer>,
+    /// For a part of a grid.
+    pub overlay: Option<Overlay>,
     /// The variables of each resident block in turn.
     pub shared: Vec<Buffer>,
     /// Taken by `malloc` and not yet freed.
@@ -96,13 +103,40 @@ impl Memory {
             bytes: bytes.clone(),
             ..Buffer::default()
         };
-        Self {
-            allocations: self.allocations.iter().map(copy).collect(),
-            shared: Vec::new(),
-            heap_bytes: self.heap_bytes,
-            aliases: self.aliases.clone(),
-            textures: self.textures.clone(),
-        }
+        Self { allocations: self.allocations.iter().map(copy).collect(), ..self.addresses() }
+    }
+
+    /// For the parts of a grid that one thread runs. `base` has taken the allocations.
+    pub fn overlaid(&self, base: &Arc<Base>) -> Self {
+        Self { overlay: Some(Overlay::new(base)), ..self.addresses() }
+    }
+
+    fn addresses(&self) -> Self {
+        let (aliases, textures) = (self.aliases.clone(), self.textures.clone());
+        Self { heap_bytes: self.heap_bytes, aliases, textures, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn has_allocation(&self, index: usize) -> bool {
+        index < self.allocations.len() || self.overlay.as_ref().is_some_and(|it| index < it.allocation_count())
+    }
+
+    /// Whether the running part reads it in place, in the belief that the grid never writes it.
+    #[inline(always)]
+    pub fn is_read_in_place(&self, id: BufferId) -> bool {
+        matches!((id, &self.overlay), (BufferId::Allocation(index), Some(overlay)) if overlay.is_read_in_place(index))
+    }
+
+    /// It must come before each access. False if the running part cannot go on.
+    #[inline(always)]
+    pub fn claim<R: Iterator<Item = Range<usize>>>(
+        &mut self,
+        id: Option<BufferId>,
+        purpose: Use,
+        ranges: impl FnOnce() -> R,
+    ) -> bool {
+        let (Some(BufferId::Allocation(index)), Some(overlay)) = (id, &mut self.overlay) else { return true };
+        purpose == Use::Read && overlay.is_read_in_place(index) || overlay.claim(index, purpose, ranges())
     }
 
     /// The allocation that a host address leads to or lies just past, and the offset in it.
@@ -110,7 +144,7 @@ impl Memory {
     pub fn aliased(&self, address: u64) -> Option<(usize, i64)> {
         let (&start, &index) = self.aliases.range(..=address).next_back()?;
         let offset = address - start;
-        (offset < self.allocations[index].bytes.len() as u64 + HOST_PAGE).then_some((index, offset as i64))
+        (offset < self[BufferId::Allocation(index)].bytes.len() as u64 + HOST_PAGE).then_some((index, offset as i64))
     }
 
     pub fn allocate(&mut self, name: &str, kind: Kind, bytes: Vec<u8>) -> u64 {
@@ -125,7 +159,10 @@ impl std::ops::Index<BufferId> for Memory {
     #[inline(always)]
     fn index(&self, id: BufferId) -> &Buffer {
         match id {
-            BufferId::Allocation(index) => &self.allocations[index],
+            BufferId::Allocation(index) => match &self.overlay {
+                Some(overlay) => overlay.get(index),
+                None => &self.allocations[index],
+            },
             BufferId::Shared(index) => &self.shared[index],
         }
     }
@@ -135,7 +172,10 @@ impl std::ops::IndexMut<BufferId> for Memory {
     #[inline(always)]
     fn index_mut(&mut self, id: BufferId) -> &mut Buffer {
         match id {
-            BufferId::Allocation(index) => &mut self.allocations[index],
+            BufferId::Allocation(index) => match &mut self.overlay {
+                Some(overlay) => overlay.get_mut(index),
+                None => &mut self.allocations[index],
+            },
             BufferId::Shared(index) => &mut self.shared[index],
         }
     }
@@ -163,10 +203,41 @@ impl Buffer {
         *self = Self { name: self.name.clone(), kind: Kind::Freed, ..Self::default() };
     }
 
+    /// Shared memory, as a block finds it.
+    pub fn fill_as_new(&mut self) {
+        self.bytes.fill(if self.kind == Kind::Reserved { 0 } else { POISON });
+    }
+
     pub fn mark_unset(&mut self) {
         self.unset.clear();
         self.unset.resize(self.bytes.len(), u8::MAX);
         self.origins.clear();
+    }
+
+    /// What each of its bytes takes, with its marks.
+    pub fn bytes_per_byte(&self) -> usize {
+        let has = |len: usize| usize::from(len > 0);
+        1 + has(self.unset.len()) + has(self.written.len()) + 2 * has(self.origins.len())
+    }
+
+    /// Takes some bytes, with their marks, from a buffer of the same length.
+    pub fn copy_range(&mut self, from: &Self, range: Range<usize>) {
+        fn copy<T: Copy + Default>(to: &mut Vec<T>, from: &[T], range: Range<usize>) {
+            if to.is_empty() {
+                *to = vec![T::default(); from.len()];
+            }
+            match from.get(range.clone()) {
+                Some(from) => to[range].copy_from_slice(from),
+                None => to.get_mut(range).unwrap_or_default().fill(T::default()),
+            }
+        }
+        copy(&mut self.bytes, &from.bytes, range.clone());
+        copy(&mut self.unset, &from.unset, range.clone());
+        copy(&mut self.written, &from.written, range.clone());
+        // A word has one origin, which its other bytes may need.
+        if !from.origins.is_empty() && from.unset[range.clone()].iter().any(|&bits| bits != 0) {
+            copy(&mut self.origins, &from.origins, range.start / 4..range.end.div_ceil(4));
+        }
     }
 
     /// Up to eight bytes that the caller has found to be in bounds.

@@ -45,6 +45,7 @@ pub(crate) struct Program {
     pub shared: Vec<SharedVariable>,
     pub has_compare_and_swap: bool,
     pub may_listen: bool,
+    pub has_loop: bool,
     pub has_volatile_data: bool,
     /// A fence whose scope is less than the device.
     pub has_narrow_fence: bool,
@@ -133,6 +134,7 @@ impl Program {
         let may_listen = code.iter().any(Instruction::may_listen);
         Ok(Self {
             may_listen,
+            has_loop: (0..).zip(&code).any(|(pc, it)| matches!(it.op, Op::Branch(target) if target <= pc)),
             has_volatile_data,
             has_narrow_fence: code.iter().any(|it| matches!(it.op, Op::Fence(scope) if scope < Scope::Device)),
             has_system_scope: code.iter().any(|it| it.opcode.split('.').any(|part| part == "sys")),

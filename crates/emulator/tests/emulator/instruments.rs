@@ -94,8 +94,9 @@ fn a_million_threads_take_no_more_memory_than_their_buffers_need() {
     };
     let (plain, checked) = (launched(4096, false, u64::MAX), launched(4096, true, u64::MAX));
     assert!(plain.data.ends_with(&((1u32 << 20) - 16).to_le_bytes()) && plain.data == checked.data);
-    assert_eq!(plain.outcome.memory_held, launched(1, false, u64::MAX).outcome.memory_held);
-    assert!(checked.outcome.memory_held <= 16 * checked.data.len() as u64);
+    let (one_block, data) = (launched(1, false, u64::MAX).outcome.memory_held, plain.data.len() as u64);
+    assert_eq!(plain.outcome.memory_held, one_block + data);
+    assert!(checked.outcome.memory_held <= 4 * data);
     let stop = launched(4096, false, 100_000).outcome.stop.unwrap();
     assert!(stop.kind == StopKind::OutOfFuel && stop.message.contains(" of 4096 blocks finished"), "{stop:?}");
 }

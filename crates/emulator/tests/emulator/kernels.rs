@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warpdiff_cuda::Toolkit;
-use warpdiff_emulator::{FindingKind, Module, Schedule};
+use warpdiff_emulator::{FindingKind, Module, Schedule, Split};
 
 use crate::support::{Run, compile, parse, read, run, toolkits};
 
@@ -40,11 +40,12 @@ fn cases(source: &str, lockstep: bool) -> Vec<Case<'_>> {
 }
 
 impl Case<'_> {
-    fn run(&self, module: &Arc<Module>, schedule: Schedule, checks: bool) -> Run {
+    fn run(&self, module: &Arc<Module>, schedule: Schedule, checks: bool, split: Split) -> Run {
         let number = |key| self.settings.get(key).map(|value| value.parse::<u32>().unwrap());
         run(module, self.name, |launch| {
             (launch.grid[0], launch.block[0]) = (number("grid").unwrap_or(1), number("block").unwrap_or(32));
             (launch.schedule, launch.checks, launch.count) = (schedule, checks, true);
+            (launch.split, launch.threads) = (split, 2);
             launch.dynamic_shared = number("shared").unwrap_or(0);
             launch.cooperative = number("cooperative").is_some();
             launch.cluster = number("cluster").map(|blocks| [blocks, 1, 1]);
@@ -57,7 +58,16 @@ impl Case<'_> {
     }
 
     fn complaint(&self, module: &Arc<Module>, schedule: Schedule) -> Option<String> {
-        let Run { outcome, passed_a_check, data } = self.run(module, schedule, true);
+        let whole = self.run(module, schedule, true, Split::Never);
+        // A split grid costs less fuel and memory.
+        let is_near_a_limit = ["fuel", "window"].iter().any(|limit| self.settings.contains_key(limit));
+        if !is_near_a_limit
+            && !matches!(schedule, Schedule::Seeded(_))
+            && let Some(difference) = self.run(module, schedule, true, Split::Always).difference_from(&whole)
+        {
+            return Some(format!("{} differs in parts under {schedule:?}: {difference}", self.name));
+        }
+        let Run { outcome, passed_a_check, data, .. } = whole;
         let is_the_same = |other: Run| other.data == data && other.outcome.counts == outcome.counts;
         let mut named = BTreeSet::new();
         for finding in &outcome.findings {
@@ -84,7 +94,7 @@ impl Case<'_> {
             "passed no CHECK"
         } else if outcome.printed.replace(' ', "_") != self.settings.get("prints").copied().unwrap_or_default() {
             "printed otherwise"
-        } else if stop.is_none() && !is_the_same(self.run(module, schedule, false)) {
+        } else if stop.is_none() && !is_the_same(self.run(module, schedule, false, Split::WhenLarge)) {
             "gave other bytes or counts without the checkers"
         } else {
             return None;

@@ -4,4 +4,5 @@ mod hostile;
 mod instruments;
 mod kernels;
 mod oracle;
+mod parts;
 mod support;

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warpdiff_emulator::{FindingKind, Schedule};
+use warpdiff_emulator::{FindingKind, Schedule, Split};
 
 use crate::support::{parse, run};
 
@@ -160,9 +160,15 @@ proptest! {
     fn a_race_is_found_exactly_when_there_is_one(steps in program(), seed: u64) {
         let module = parse(&ptx(&steps));
         for schedule in [Schedule::Forward, Schedule::Reverse, Schedule::Seeded(seed)] {
-            let outcome = run(&module, "k", |launch| {
+            let launched = |split| run(&module, "k", |launch| {
                 (launch.grid[0], launch.block[0], launch.checks, launch.schedule) = (BLOCKS, BLOCK, true, schedule);
-            }).outcome;
+                launch.split = split;
+            });
+            let whole = launched(Split::Never);
+            if schedule == Schedule::Forward {
+                prop_assert_eq!(launched(Split::Always).difference_from(&whole), None);
+            }
+            let outcome = whole.outcome;
             prop_assert_eq!(outcome.stop, None);
             let found = outcome.findings.iter().any(|finding| finding.kind == FindingKind::Race);
             prop_assert_eq!(found, has_race(&steps), "under {:?}", schedule);

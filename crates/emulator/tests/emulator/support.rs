@@ -7,6 +7,7 @@ use warpdiff_cuda::{CompileRequest, Toolkit, Toolkits};
 use warpdiff_emulator::{Emulator, Launch, Module, Outcome};
 
 pub const DATA_BYTES: usize = 4 << 16;
+const FRESH_BYTES: usize = 4 << 12;
 
 pub fn read(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels").join(name)).unwrap()
@@ -45,13 +46,31 @@ pub struct Run {
     pub outcome: Outcome,
     pub passed_a_check: bool,
     pub data: Vec<u8>,
+    /// The contents and the unset bits of `fresh`, and the count of the CHECKs.
+    pub rest: [Option<Vec<u8>>; 3],
+}
+
+impl Run {
+    /// How it differs from a run of the whole grid, if it does in more than its cost.
+    pub fn difference_from(&self, whole: &Run) -> Option<String> {
+        let told = |Run { outcome, .. }: &Run| {
+            let Outcome { stop, printed, findings, suppressed, used_approximate, finished_blocks, .. } = outcome;
+            let work = stop.is_none().then_some((outcome.instructions, &outcome.counts));
+            format!("{stop:?} {printed:?} {findings:?} {suppressed:?} {used_approximate} {finished_blocks} {work:?}")
+        };
+        match () {
+            () if told(self) != told(whole) => Some(format!("{}\nagainst {}", told(self), told(whole))),
+            () if whole.outcome.stop.is_some() => None,
+            () => ((&self.data, &self.rest) != (&whole.data, &whole.rest)).then(|| "other bytes".into()),
+        }
+    }
 }
 
 /// `adjust` gets a launch of one warp.
 pub fn run(module: &Arc<Module>, kernel: &str, adjust: impl FnOnce(&mut Launch)) -> Run {
     let mut device = Emulator::new();
     let loaded = device.load(module).unwrap();
-    let (data, fresh) = (device.alloc("data", &[0; DATA_BYTES]), device.alloc("fresh", &[0xAB; 4 << 12]));
+    let (data, fresh) = (device.alloc("data", &[0; DATA_BYTES]), device.alloc("fresh", &[0xAB; FRESH_BYTES]));
     device.mark_unset(fresh);
     let mut launch = Launch::new([1; 3], [32, 1, 1], [data, fresh].map(|at| at.to_le_bytes().to_vec()).into());
     adjust(&mut launch);
@@ -60,6 +79,11 @@ pub fn run(module: &Arc<Module>, kernel: &str, adjust: impl FnOnce(&mut Launch))
     Run {
         outcome,
         passed_a_check: passed.is_some_and(|count| count != [0; 4]),
+        rest: [
+            device.read(fresh, FRESH_BYTES).map(Vec::from),
+            device.unset_bits(fresh, FRESH_BYTES),
+            passed.map(Vec::from),
+        ],
         data: device.read(data, DATA_BYTES).unwrap().to_vec(),
     }
 }

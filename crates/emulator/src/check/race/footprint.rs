@@ -1,13 +1,15 @@
 //! What a launch leaves for the checks between launches: which bytes of global and constant memory it touched, how,
-//! and on which line. It is read off the race checker's shadow when a page of that is given up.
+//! and on which line. It is read off the race checker's shadow when a page of that is given up. Memory that a part
+//! reads in place has no shadow, only a set of bytes for each line.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::record::{Record, Records};
 use super::shadow::Shadow;
 use crate::lines::Line;
 use crate::memory::address;
+use crate::memory::byte_set::ByteSet;
 use crate::outcome::Runs;
 use crate::program::ir::Strength;
 use crate::row::ROW;
@@ -16,12 +18,36 @@ use crate::{AccessKind, Area, Footprint, Site};
 const KINDS: [AccessKind; 5] =
     [AccessKind::Read, AccessKind::Write, AccessKind::StrongRead, AccessKind::StrongWrite, AccessKind::Atomic];
 
+/// A footprint in the making.
+#[derive(Default)]
+pub(in crate::check) struct Touched {
+    /// None unless the launch asks for a footprint.
+    pub(super) accesses: Option<Collector>,
+    /// The parts of it that are no accesses.
+    pub(super) conduct: Footprint,
+}
+
+impl Touched {
+    /// Adds that of later blocks.
+    pub fn absorb(&mut self, Self { accesses, conduct }: Self) {
+        if let Some(later) = accesses {
+            self.accesses.get_or_insert_default().absorb(later);
+        }
+        self.conduct.listens |= conduct.listens;
+        self.conduct.releases |= conduct.releases;
+        self.conduct.signals_host |= conduct.signals_host;
+        self.conduct.launches_dependents |= conduct.launches_dependents;
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Collector {
     /// By allocation and kind.
-    runs: HashMap<usize, [Runs; KINDS.len()]>,
+    runs: BTreeMap<usize, [Runs; KINDS.len()]>,
     firsts: Vec<Record>,
     by_line: HashMap<Line, usize>,
+    /// By allocation and line, with the first read. They are all plain.
+    read_only: BTreeMap<(usize, Line), (Record, ByteSet)>,
 }
 
 fn kind_of(record: Record) -> AccessKind {
@@ -34,13 +60,21 @@ fn kind_of(record: Record) -> AccessKind {
     }
 }
 
+/// The index of the first access on a record's line.
+fn site_of(firsts: &mut Vec<Record>, by_line: &mut HashMap<Line, usize>, record: Record) -> usize {
+    *by_line.entry(record.line()).or_insert_with(|| {
+        firsts.push(record);
+        firsts.len() - 1
+    })
+}
+
 impl Collector {
     pub fn add(&mut self, allocation: usize, record: Record, bytes: Range<usize>) {
         self.adder(allocation)(record, bytes);
     }
 
     fn adder(&mut self, allocation: usize) -> impl FnMut(Record, Range<usize>) {
-        let Self { runs, firsts, by_line } = self;
+        let Self { runs, firsts, by_line, .. } = self;
         let runs = runs.entry(allocation).or_default();
         move |record, bytes| {
             let runs = &mut runs[kind_of(record) as usize];
@@ -49,13 +83,31 @@ impl Collector {
                 Some((last, site)) if last.end == bytes.start && firsts[*site].line() == record.line() => {
                     last.end = bytes.end;
                 }
-                _ => {
-                    let site = *by_line.entry(record.line()).or_insert(firsts.len());
-                    firsts.extend((site == firsts.len()).then_some(record));
-                    runs.push((bytes, site));
-                }
+                _ => runs.push((bytes, site_of(firsts, by_line, record))),
             }
         }
+    }
+
+    /// The bytes of an allocation that the line of `read` has read in place.
+    #[inline]
+    pub(super) fn read_only(&mut self, allocation: usize, read: Record) -> &mut ByteSet {
+        &mut self.read_only.entry((allocation, read.line())).or_insert_with(|| (read, ByteSet::default())).1
+    }
+
+    fn absorb(&mut self, later: Self) {
+        let sites: Vec<_> = later.firsts.into_iter().map(|first| self.site(first)).collect();
+        for (allocation, by_kind) in later.runs {
+            for (own, theirs) in self.runs.entry(allocation).or_default().iter_mut().zip(by_kind) {
+                own.extend(theirs.into_iter().map(|(bytes, site)| (bytes, sites[site])));
+            }
+        }
+        for ((allocation, _), (read, bytes)) in later.read_only {
+            self.read_only(allocation, read).absorb(&bytes);
+        }
+    }
+
+    fn site(&mut self, record: Record) -> usize {
+        site_of(&mut self.firsts, &mut self.by_line, record)
     }
 
     /// Takes the accesses to some words of the allocation with this index.
@@ -82,11 +134,15 @@ impl Collector {
     }
 
     /// `site` is given a block's serial number, a thread and a line.
-    pub fn finish(self, site: impl Fn(u64, usize, Line) -> Site) -> Footprint {
+    pub fn finish(mut self, site: impl Fn(u64, usize, Line) -> Site) -> Footprint {
+        for ((allocation, _), (read, bytes)) in std::mem::take(&mut self.read_only) {
+            let (site, runs) = (self.site(read), self.runs.entry(allocation).or_default());
+            runs[kind_of(read) as usize].extend(bytes.ranges().into_iter().map(|range| (range, site)));
+        }
         let mut areas = Vec::new();
         for (allocation, by_kind) in self.runs {
             for (kind, mut runs) in KINDS.into_iter().zip(by_kind).filter(|(_, runs)| !runs.is_empty()) {
-                // A page that was given up and read again is there twice.
+                // Bytes may be there twice: from two lines or parts, or from a page that was given up and read again.
                 runs.sort_by_key(|(bytes, _)| bytes.start);
                 let mut end = 0;
                 runs.retain_mut(|(bytes, _)| {

@@ -26,11 +26,12 @@ use std::ops::Range;
 use self::cell::{Distance, Entry, distance, is_crowded};
 use self::flags::Flags;
 use self::footprint::Collector;
+pub(super) use self::footprint::Touched;
 pub(crate) use self::knowledge::Knowledge;
 use self::knowledge::Who;
 use self::order::Order;
 use self::record::{CELL, Cell, MAX_BLOCKS, Record};
-use self::shadow::{Change, Shadows};
+use self::shadow::{Change, Shadow, Shadows};
 use self::units::Units;
 use self::visits::Visits;
 use self::window::Window;
@@ -40,7 +41,7 @@ use crate::lines::Line;
 use crate::memory::address::PARAMETERS;
 use crate::memory::{BufferId, Kind};
 use crate::position::{Launched, Position};
-use crate::program::ir::{Access, Fate, Strength};
+use crate::program::ir::{Access, Strength};
 use crate::shape::Shape;
 use crate::value::Lanes;
 use crate::{Action, Footprint, Module, Stop, StopKind, Suppression};
@@ -72,11 +73,9 @@ struct Block {
 #[derive(Default)]
 struct Launch {
     window: Window,
-    footprint: Option<Collector>,
+    touched: Touched,
     /// What was touched before `griddepcontrol.wait`.
     early: Option<Collector>,
-    /// The parts of the footprint that are no accesses.
-    conduct: Footprint,
 }
 
 /// What outlives a grid.
@@ -89,17 +88,34 @@ pub(super) struct Lasting {
 impl Lasting {
     /// Gives up the shadows.
     pub fn end(&mut self, module: &Module, grids: &[Shape]) -> Option<Footprint> {
-        let Launch { mut footprint, early, conduct, .. } = std::mem::take(&mut self.launch);
-        for (index, shadow) in self.shadows.take_all() {
-            if let Some(collector) = &mut footprint {
-                shadow.touched().for_each(|words| collector.gather(index, &shadow, words));
-            }
-        }
+        let early = self.launch.early.take();
+        let Touched { accesses, conduct } = self.end_with(|shadow| *shadow = Shadow::default());
         let finish = |collector: Collector| {
             collector.finish(|block, thread, line| module.site(grids, block, thread, line, Action::Uses))
         };
-        let Footprint { areas, sites, .. } = finish(footprint?);
+        let Footprint { areas, sites, .. } = finish(accesses?);
         Some(Footprint { areas, sites, early: early.map(finish).map(Box::new), ..conduct })
+    }
+
+    /// Empties the shadows for the next part.
+    pub fn end_part(&mut self) -> Touched {
+        self.end_with(Shadow::reset)
+    }
+
+    fn end_with(&mut self, empty: fn(&mut Shadow)) -> Touched {
+        let Launch { mut touched, .. } = std::mem::take(&mut self.launch);
+        self.shadows.close_all(|index, shadow| {
+            if let Some(collector) = &mut touched.accesses {
+                shadow.touched().for_each(|words| collector.gather(index, shadow, words));
+            }
+            empty(shadow);
+        });
+        touched
+    }
+
+    /// From the parts of the launch's only grid.
+    pub fn take_over(&mut self, touched: Touched) {
+        self.launch.touched = touched;
     }
 }
 
@@ -123,7 +139,7 @@ pub(super) struct Races<'a> {
 impl<'a> Races<'a> {
     pub fn new(launched: &'a Launched<'a>, Lasting { shadows, launch }: &'a mut Lasting, past: Knowledge) -> Self {
         if launched.launch.footprint {
-            launch.footprint.get_or_insert_default();
+            launch.touched.accesses.get_or_insert_default();
         }
         Self {
             launched,
@@ -143,9 +159,9 @@ impl<'a> Races<'a> {
     /// Answers what each thread knew as it put work in a stream.
     pub fn finish(self) -> Vec<Knowledge> {
         self.shadows.end_grid(self.launched.program.has_units);
-        self.launch.conduct.listens |= self.has_listened;
-        self.launch.conduct.releases |= self.order.any_release;
-        self.launch.conduct.signals_host |= self.launched.program.has_system_scope;
+        self.launch.touched.conduct.listens |= self.has_listened;
+        self.launch.touched.conduct.releases |= self.order.any_release;
+        self.launch.touched.conduct.signals_host |= self.launched.program.has_system_scope;
         self.order.queued
     }
 
@@ -154,7 +170,7 @@ impl<'a> Races<'a> {
         if element.access.strength != Strength::Atomic {
             self.observe(cx, element, Touch::Read)?;
         }
-        if element.access.strength == Strength::Weak || is_dropped(cx) {
+        if element.access.strength == Strength::Weak || cx.is_dropped() {
             return Ok(());
         }
         self.flags.note_read(cx, element, &self.order)?;
@@ -197,7 +213,7 @@ impl<'a> Races<'a> {
 
     pub fn sync(&mut self, at: &Position, budget: &mut Budget, event: SyncEvent) {
         match event {
-            SyncEvent::LaunchDependents => self.launch.conduct.launches_dependents = true,
+            SyncEvent::LaunchDependents => self.launch.touched.conduct.launches_dependents = true,
             SyncEvent::MbarrierInit(place) => {
                 self.blocks[at.slot].new_mbarriers.extend(place.buffer.map(|id| (id, place.offset / 4)));
             }
@@ -261,16 +277,16 @@ impl<'a> Races<'a> {
         }
     }
 
-    /// No thread writes constant memory, so its reads matter only to the checks between launches.
+    /// Reads of memory that no thread writes matter only to the checks between launches.
     #[inline(always)]
-    fn is_followed(&self, id: BufferId, is_constant: bool) -> bool {
-        !is_constant || self.launch.footprint.is_some() && id != BufferId::Allocation(PARAMETERS)
+    fn is_followed(&self, id: BufferId, is_read_only: bool) -> bool {
+        !is_read_only || self.launch.touched.accesses.is_some() && id != BufferId::Allocation(PARAMETERS)
     }
 
     #[inline]
-    pub fn settled(&self, slot: usize, id: BufferId, is_constant: bool) -> Settled<'_> {
+    pub fn settled(&self, slot: usize, id: BufferId, is_read_only: bool) -> Settled<'_> {
         match (self.shadows.get(id), self.settled_stamp(slot, id)) {
-            _ if !self.is_followed(id, is_constant) => Settled::Everything,
+            _ if !self.is_followed(id, is_read_only) => Settled::Everything,
             (Some(shadow), Some(stamp)) if !shadow.settled.is_empty() => Settled::Stamped(&shadow.settled, stamp),
             _ => Settled::Nothing,
         }
@@ -280,12 +296,33 @@ impl<'a> Races<'a> {
         let Some(id) = place.buffer.filter(|&id| self.is_followed(id, cx.memory[id].kind == Kind::Constant)) else {
             return Ok(());
         };
+        if cx.memory.is_read_in_place(id) {
+            self.note_reads(cx, id, access, lane, std::iter::once(place.offset..place.offset + access.size));
+            return Ok(());
+        }
         self.shadows.open(id);
         let mut record = self.record(cx, access, touch != Touch::Read);
         if access.may_be_data && flags::is_volatile_data(cx, record.writes()) {
             record = record.as_volatile_data();
         }
         self.observe_bytes(cx, (id, place.offset, access.size), record, lane, touch)
+    }
+
+    /// Of an allocation that the grid does not write, and that so needs no cells. `lane` is the first to read.
+    #[inline]
+    fn note_reads(
+        &mut self,
+        cx: &mut Context,
+        id: BufferId,
+        access: &Access,
+        lane: usize,
+        ranges: impl Iterator<Item = Range<usize>>,
+    ) {
+        let record = self.record(cx, access, false).by(lane, 0);
+        if let (BufferId::Allocation(index), Some(collector)) = (id, &mut self.launch.touched.accesses) {
+            let bytes = collector.read_only(index, record);
+            cx.budget.surcharge += ranges.map(|range| bytes.insert(range)).count() as u64;
+        }
     }
 
     /// Notes the plain reads that a compare-and-swap is about to check.
@@ -433,11 +470,6 @@ impl<'a> Races<'a> {
         }
         true
     }
-}
-
-/// Whether nothing uses what the running instruction reads.
-fn is_dropped(at: &Position) -> bool {
-    at.outward().map(|instruction| instruction.fate).find(|&fate| fate != Fate::Returned) == Some(Fate::Dropped)
 }
 
 /// Gives these items their defaults, and makes room for them first.

@@ -13,7 +13,7 @@ use super::{FUEL, Races};
 use crate::check::Context;
 use crate::event::{Flow, Gathered, Touch};
 use crate::memory::{BufferId, Place};
-use crate::row::{LANE_NUMBERS, ROW, Row, lanes_where};
+use crate::row::{LANE_NUMBERS, ROW, Row, lanes_where, ranges};
 use crate::value::{Lanes, Mask, first};
 
 /// Fewer words than this are quicker one by one.
@@ -47,7 +47,16 @@ impl Words<'_> {
 
 impl Races<'_> {
     pub(super) fn observe_loads(&mut self, cx: &mut Context, row: Gathered) -> Flow {
-        let mut lanes = row.lanes as u32;
+        let (mut lanes, access) = (row.lanes as u32, row.access);
+        if cx.memory.is_read_in_place(row.buffer) {
+            // A vector load with no unused element is read as one.
+            let (count, size) = if access.unused == 0 { (1, access.bytes()) } else { (access.count, access.size) };
+            for skip in (0..count).filter(|&at| access.uses(at)).map(|at| at * size) {
+                let bytes = ranges(row.offsets, lanes, size).map(|range| range.start + skip..range.end + skip);
+                self.note_reads(cx, row.buffer, access, first(row.lanes), bytes);
+            }
+            return Ok(());
+        }
         // Two lanes stand for all that read one address.
         if row.run.is_none() && self.order.is_uniform(cx) {
             let repeats = repeats(row.offsets) & lanes & lanes << 1;

@@ -78,6 +78,8 @@ pub(super) enum Dropped {
 #[derive(Default)]
 pub(crate) struct Shadow {
     pages: Vec<Page>,
+    /// Those that have been touched, some perhaps twice.
+    used_pages: Vec<usize>,
     /// Of the buffer.
     words: usize,
     /// By page; empty until one is dropped.
@@ -102,8 +104,9 @@ impl Shadow {
 
     /// In a buffer of `words`. Gives the bytes of data that the new page is for, and those that the shadow took.
     pub(super) fn allocate(&mut self, word: usize, words: usize) -> (usize, usize) {
-        let is_first = self.pages.is_empty();
-        if is_first {
+        let is_first = self.used_pages.is_empty();
+        self.used_pages.push(word / PAGE_WORDS);
+        if self.pages.is_empty() {
             (self.pages, self.words) = (vec![Page::default(); words.div_ceil(PAGE_WORDS)], words);
         }
         let own = (words - Self::page_of(word).start).min(PAGE_WORDS);
@@ -114,14 +117,11 @@ impl Shadow {
     /// Gives the bytes that it frees.
     pub(super) fn drop_page(&mut self, word: usize) -> usize {
         let at = word / PAGE_WORDS;
-        let Some(page) = self.pages.get_mut(at).map(std::mem::take) else { return 0 };
+        let Some(page) = (at < self.pages.len()).then(|| self.take_page(at)) else { return 0 };
         // A split word's mark counts as a write.
         let is_written = page.records.iter().any(Records::has_write);
         self.dropped.resize(self.pages.len(), None);
         self.dropped[at] = Some(if is_written { Dropped::Written } else { Dropped::Read });
-        if page.has_stamps {
-            self.settled.iter_mut().skip(at * PAGE_WORDS).take(PAGE_WORDS).for_each(|stamp| *stamp = 0);
-        }
         page.held_bytes()
     }
 
@@ -232,10 +232,28 @@ impl Shadow {
         word / PAGE_WORDS * PAGE_WORDS..(word / PAGE_WORDS + 1) * PAGE_WORDS
     }
 
-    /// The words of each page that has cells.
+    /// The words of each page that has cells, in order.
     pub(crate) fn touched(&self) -> impl Iterator<Item = Range<usize>> {
-        let pages = self.pages.iter().enumerate().filter(|(_, page)| page.rows != 0);
-        pages.map(|(at, page)| at * PAGE_WORDS..at * PAGE_WORDS + page.rows * ROW)
+        let mut used = self.used_pages.clone();
+        used.sort_unstable();
+        used.dedup();
+        let words = used.into_iter().map(|at| at * PAGE_WORDS..at * PAGE_WORDS + self.pages[at].rows * ROW);
+        words.filter(|words| !words.is_empty())
+    }
+
+    /// As new, but that it keeps the tables which are as long as the buffer.
+    pub(super) fn reset(&mut self) {
+        std::mem::take(&mut self.used_pages).into_iter().for_each(|at| _ = self.take_page(at));
+        let Self { pages, words, settled, .. } = std::mem::take(self);
+        *self = Self { pages, words, settled, ..Self::default() };
+    }
+
+    fn take_page(&mut self, at: usize) -> Page {
+        let page = std::mem::take(&mut self.pages[at]);
+        if page.has_stamps {
+            self.settled.iter_mut().skip(at * PAGE_WORDS).take(PAGE_WORDS).for_each(|stamp| *stamp = 0);
+        }
+        page
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -315,9 +333,9 @@ impl Shadows {
             .for_each(|&index| self.allocations[index].units = UnitShadow::default());
     }
 
-    /// Those of global memory, each with its allocation's index.
-    pub(super) fn take_all(&mut self) -> impl Iterator<Item = (usize, Shadow)> {
-        self.opened.drain(..).map(|index| (index, std::mem::take(&mut self.allocations[index])))
+    /// `close` is given each of global memory, with its allocation's index, and must leave it empty.
+    pub(super) fn close_all(&mut self, mut close: impl FnMut(usize, &mut Shadow)) {
+        self.opened.drain(..).for_each(|index| close(index, &mut self.allocations[index]));
     }
 }
 

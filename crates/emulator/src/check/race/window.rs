@@ -41,7 +41,7 @@ impl Races<'_> {
         while self.launch.window.bytes as u64 > cx.launch.checked_bytes && self.launch.window.pages.len() > 1 {
             let Some((id, word, bytes)) = self.launch.window.pages.pop_front() else { break };
             self.launch.window.bytes -= bytes;
-            if let (Some(collector), BufferId::Allocation(index)) = (&mut self.launch.footprint, id) {
+            if let (Some(collector), BufferId::Allocation(index)) = (&mut self.launch.touched.accesses, id) {
                 collector.gather(index, &self.shadows[id], Shadow::page_of(word));
             }
             cx.budget.release(self.shadows[id].drop_page(word));

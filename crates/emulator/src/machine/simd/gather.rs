@@ -8,8 +8,9 @@ use super::pattern::{self, GROUP, Key, has_gap};
 use crate::machine::Machine;
 use crate::machine::access::Target;
 use crate::memory::BufferId;
+use crate::memory::overlay::Use;
 use crate::program::ir::{Access, Source, Space};
-use crate::row::{Active, ROW, Row, all_bits};
+use crate::row::{Active, ROW, Row, all_bits, ranges};
 use crate::value::Lanes;
 
 /// Offsets stay below this, so that their sums and differences fit an `i32`.
@@ -58,7 +59,8 @@ impl Gather {
         let Some(register) = address.register else {
             let (buffer, offset, _) = object_at(machine, access, address.constant)?;
             let collides = minds_collisions && active.mask.count_ones() > 1;
-            return Some(Self { offsets: Row([offset; ROW]), buffer, run: None, collides, steps: [0; _] });
+            let lanes = Self { offsets: Row([offset; ROW]), buffer, run: None, collides, steps: [0; _] };
+            return lanes.claim(machine, active.mask, access, stores).then_some(lanes);
         };
         let (rows, slot) = (&machine.warp.registers.rows, machine.path.frame.base + register.slot as usize);
         let (is_wide, leader) = (register.bits > 32, active.mask.trailing_zeros() as usize % ROW);
@@ -92,17 +94,25 @@ impl Gather {
         let (distances, run) =
             (&pattern.distances, offset.checked_sub(leader as u32 * key.bytes).filter(|_| pattern.is_run));
         let offsets = lanewise!(distances => distances.wrapping_add(offset));
-        Some(Self { offsets, buffer, run, collides: pattern.collides, steps: pattern.steps })
+        let lanes = Self { offsets, buffer, run, collides: pattern.collides, steps: pattern.steps };
+        lanes.claim(machine, active.mask, access, stores).then_some(lanes)
+    }
+
+    #[inline(always)]
+    fn claim(&self, machine: &mut Machine, mask: u32, access: &Access, stores: bool) -> bool {
+        let purpose = if stores { Use::Write } else { Use::Read };
+        machine.memory.claim(self.buffer, purpose, || ranges(&self.offsets, mask, access.bytes()))
     }
 
     /// The same for a load by the whole warp, at these distances after one address.
     #[inline(always)]
-    pub fn spread(machine: &Machine, access: &Access, address: u64, distances: &Row) -> Option<Self> {
+    pub fn spread(machine: &mut Machine, access: &Access, address: u64, distances: &Row) -> Option<Self> {
         let (buffer, offset, [_, most]) = object_at(machine, access, address)?;
         let misaligned = access.bytes() as u32 - 1;
         let faults = all_bits(|lane| distances.0[lane].min(most - offset) & !misaligned ^ distances.0[lane]);
         let offsets = lanewise!(distances => distances.wrapping_add(offset));
-        (faults == 0).then_some(Self { offsets, buffer, run: None, collides: false, steps: [u32::MAX; _] })
+        let lanes = Self { offsets, buffer, run: None, collides: false, steps: [u32::MAX; _] };
+        (faults == 0 && lanes.claim(machine, u32::MAX, access, false)).then_some(lanes)
     }
 
     /// The bytes that the lanes access, `size` each, if they are one range.

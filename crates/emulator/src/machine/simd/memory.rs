@@ -78,7 +78,7 @@ fn parameter(machine: &mut Machine, fast: &Fast, active: &Active) -> bool {
         return false;
     };
     let offset = to_allocation(instruction.sources[0].constant).and_then(|(_, offset)| usize::try_from(offset).ok());
-    let parameters = &machine.memory.allocations[PARAMETERS].bytes;
+    let parameters = &machine.memory[BufferId::Allocation(PARAMETERS)].bytes;
     let Some(bytes) = offset.filter(|offset| offset & (size - 1) == 0).and_then(|at| parameters.get(at..at + size))
     else {
         return false;
@@ -205,11 +205,25 @@ impl Transfer<'_> {
         if machine.launch.checks && !self.observe_load(machine, id, access) {
             return false;
         }
+        self.load_bytes(machine, id);
+        true
+    }
+
+    /// With no marks and no event.
+    #[inline(always)]
+    pub fn load_bytes(&self, machine: &mut Machine, id: BufferId) {
         let (bytes, frame) = (&machine.memory[id].bytes, &mut machine.warp.registers.rows[machine.path.frame.base..]);
         for piece in self.pieces() {
             self.deliver(frame, piece, &self.read(bytes, piece));
         }
-        true
+    }
+
+    #[inline(always)]
+    pub fn store_bytes(&self, machine: &mut Machine, id: BufferId) {
+        let (bytes, frame) = (&mut machine.memory[id].bytes, &machine.warp.registers.rows[machine.path.frame.base..]);
+        for piece in self.pieces() {
+            self.write(bytes, piece, &self.stored(frame, piece));
+        }
     }
 
     /// False if it would read unset bits.
@@ -219,9 +233,14 @@ impl Transfer<'_> {
         if self.reads_unset(unset) {
             return false;
         }
+        let is_read_only = *kind == Kind::Constant || machine.memory.is_read_in_place(id);
+        if machine.replay.is_on() && !is_read_only {
+            machine.defer_access(self.gathered(id, access, self.active.mask), None);
+            return true;
+        }
         let observer = machine.observer.as_deref();
         let mut unsettled = 0;
-        match observer.map_or(Settled::Everything, |it| it.settled(machine.slot, id, *kind == Kind::Constant)) {
+        match observer.map_or(Settled::Everything, |it| it.settled(machine.slot, id, is_read_only)) {
             Settled::Stamped(stamps, stamp) => {
                 for piece in self.pieces() {
                     let stamps = match self.row_start().and_then(|start| stamps.get(start / 4..)?.first_chunk()) {
@@ -250,14 +269,17 @@ impl Transfer<'_> {
         }
         if machine.launch.checks {
             let (row, same) = (self.gathered(id, access, self.active.mask), &self.unchanged(machine, id));
-            if machine.emit(AccessEvent::Stores { row, same }).is_err() {
+            if machine.replay.is_on() {
+                machine.defer_access(row, Some(*same));
+            } else if machine.emit(AccessEvent::Stores { row, same }).is_err() {
                 return false;
             }
         }
-        let Buffer { bytes, unset, written, .. } = &mut machine.memory[id];
-        for piece in self.pieces() {
-            self.write(bytes, piece, &self.stored(&machine.warp.registers.rows[machine.path.frame.base..], piece));
+        if machine.replay.is_on() {
+            machine.save_for_undo(self.gathered(id, access, self.active.mask));
         }
+        self.store_bytes(machine, id);
+        let Buffer { unset, written, .. } = &mut machine.memory[id];
         self.mark(unset, 0);
         self.mark(written, u8::MAX);
         true

@@ -17,6 +17,8 @@ mod local;
 mod matrix;
 mod memory;
 mod pattern;
+mod record;
+mod replay;
 mod select;
 mod warp;
 
@@ -25,6 +27,8 @@ use warpdiff_isa::vectorised;
 pub(crate) use self::code::FastCode;
 use self::code::{Fast, Form};
 pub(crate) use self::pattern::Patterns;
+pub(crate) use self::record::{Recorder, Recording};
+pub(crate) use self::replay::Replay;
 use crate::machine::Machine;
 use crate::position::Wait;
 use crate::row::{Active, ROW, lanes_where};

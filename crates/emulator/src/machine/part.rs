@@ -1,0 +1,84 @@
+//! The machine's side of running only a part of a grid.
+
+use std::ops::Range;
+
+use super::simd::{Recorder, Recording};
+use super::tally::Tally;
+use super::{Flow, Machine};
+use crate::memory::Place;
+use crate::memory::overlay::{Refusal, Use};
+use crate::{Outcome, StopKind};
+
+pub(crate) struct Part<'a> {
+    /// Which clusters, by their turns in the launch's order.
+    pub turns: Range<u64>,
+    pub recording: Option<&'a Recording>,
+    /// It is told the fuel used so far, and answers whether the part is still wanted.
+    pub is_wanted: &'a dyn Fn(u64) -> bool,
+}
+
+pub(crate) struct Ran {
+    /// Its finished blocks include those of the earlier parts.
+    pub outcome: Outcome,
+    pub fuel_used: u64,
+    pub tally: Tally,
+}
+
+impl<'a> Machine<'a> {
+    pub fn confined_to(mut self, part: Option<Part<'a>>) -> Self {
+        part.iter().for_each(|part| self.residents.confine_to(part.turns.clone()));
+        Self { part, ..self }
+    }
+
+    pub fn run_part(mut self) -> Ran {
+        self.run_to_end();
+        if let Some(recording) = self.part.as_ref().and_then(|part| part.recording) {
+            self.tally.add(&recording.tally, self.outcome.replayed_blocks);
+        }
+        self.ran()
+    }
+
+    /// Runs one cluster from the inside of the grid, where no edge makes it special, and records it if that can be done.
+    pub fn run_sample(mut self) -> (Ran, Option<Recording>) {
+        let [x, y, z] = self.shape.clusters.map(u64::from);
+        // The order of the turns is its own inverse.
+        let turn = self.cluster_at(x / 3 + x * (y / 3 + y * (z / 3)));
+        self.residents.confine_to(turn..turn + 1);
+        self.recorder = Recorder::new(&self);
+        self.run_to_end();
+        let recorder = self.recorder.take().filter(|_| self.outcome.stop.is_none());
+        let ran = self.ran();
+        let recording = recorder.map(|recorder| recorder.finish(&ran));
+        (ran, recording)
+    }
+
+    fn ran(self) -> Ran {
+        Ran { fuel_used: self.fuel_used(), outcome: self.outcome, tally: self.tally }
+    }
+
+    pub(super) fn check_part_is_wanted(&self) -> Flow {
+        match &self.part {
+            Some(part) if !(part.is_wanted)(self.fuel_used()) => self.out_of_fuel(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Before something that depends on what the blocks of other parts do.
+    pub(super) fn need_whole_grid(&mut self) -> Flow {
+        let Some(overlay) = &mut self.memory.overlay else { return Ok(()) };
+        overlay.refuse(Refusal::NeedsWholeGrid);
+        self.refused()
+    }
+
+    #[inline]
+    pub(super) fn claim(&mut self, place: Place, bytes: usize, purpose: Use) -> Flow {
+        let range = || std::iter::once(place.offset..place.offset + bytes);
+        if self.memory.claim(place.buffer, purpose, range) { Ok(()) } else { self.refused() }
+    }
+
+    /// The overlay has the reason. The grid is then run another way, so no caller sees this.
+    #[cold]
+    pub(super) fn refused(&self) -> Flow {
+        self.stop(StopKind::Unsupported, "the grid cannot be run in parts")
+    }
+}
