@@ -50,6 +50,12 @@ KERNEL(a_branch_on_data) {  // partly replayed
   __syncthreads();
   if (data[B * 96 + 7] > 0) fresh[I] = 1;
 }
+KERNEL(short_branches_on_data) {  // replayed
+  data[I] = __float_as_int(sinf(I * 0.37f) * logf(I + 1.f));
+}
+KERNEL(a_halo_that_the_edges_lack) {  // partly replayed
+  fresh[I] = I + data[I] + (I > 0 ? data[I - 1] : 7);
+}
 KERNEL(a_local_array) {  // replayed
   int own[12];
   for (int at = 0; at < 12; at++) own[at] = at * I;

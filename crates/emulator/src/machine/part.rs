@@ -47,9 +47,8 @@ impl<'a> Machine<'a> {
         self.recorder = Recorder::new(&self);
         self.run_to_end();
         let recorder = self.recorder.take().filter(|_| self.outcome.stop.is_none());
-        let ran = self.ran();
-        let recording = recorder.map(|recorder| recorder.finish(&ran));
-        (ran, recording)
+        let recording = recorder.and_then(|recorder| recorder.finish(self.outcome.used_approximate));
+        (self.ran(), recording)
     }
 
     fn ran(self) -> Ran {

@@ -6,7 +6,7 @@ use crate::Schedule;
 use crate::position::Wait;
 
 /// Instructions in one turn.
-const TURN: u64 = 4096;
+pub(super) const TURN: u64 = 4096;
 /// Clusters that a seeded schedule interleaves even when none waits.
 const SEEDED_RESIDENTS: usize = 4;
 /// Rounds in which warps only wait on global memory before more clusters are let in.

@@ -9,7 +9,6 @@ use crate::lines::{Line, Lines};
 use crate::position::Launched;
 use crate::program::ir::Instruction;
 
-#[derive(Clone)]
 pub(crate) struct Tally {
     /// For each instruction, how many more threads ran it than the one before: with no caller's line, then with one.
     steps: Vec<[i64; 2]>,
@@ -43,6 +42,12 @@ impl Before {
 impl Tally {
     pub fn new(instructions: usize) -> Self {
         Self { steps: vec![[0; 2]; instructions + 1], by_caller: Vec::new(), injectable: 0 }
+    }
+
+    /// So many threads have run these instructions of the kernel itself.
+    pub fn count(&mut self, ran: Range<u32>, threads: u32) {
+        self.steps[ran.start as usize][0] += i64::from(threads);
+        self.steps[ran.end as usize][0] -= i64::from(threads);
     }
 
     /// Adds another of the same program, so many times.

@@ -98,10 +98,11 @@ fn a_grid_that_runs_out_of_fuel_gets_as_far_on_any_number_of_threads() {
 fn instruction() -> impl Strategy<Value = String> {
     let register = || prop::sample::select(&["a", "b", "c", "d", "%tid.x", "3"][..]);
     let guard = prop::sample::select(&["", "", "", "@p", "@!p"][..]);
-    (0..19, prop::sample::select(&["a", "b", "c", "d"][..]), register(), register(), guard, 0..40u32).prop_map(
+    (0..27, prop::sample::select(&["a", "b", "c", "d"][..]), register(), register(), guard, 0..40u32).prop_map(
         |(kind, to, x, y, guard, number)| {
             let at = |base: &str, index: &str| format!("mad.wide.u32 address, {index}, 4, {base}; {guard}");
             let near = format!("add.u32 index, %tid.x, {}; {}", number / 30, at("near", "index"));
+            let sign = if number % 3 == 0 { "u" } else { "s" };
             match kind {
                 0 | 1 => format!("{guard} add.u32 {to}, {x}, {y};"),
                 2 => format!("{guard} mad.lo.u32 {to}, {x}, {y}, {number};"),
@@ -121,6 +122,17 @@ fn instruction() -> impl Strategy<Value = String> {
                     "and.b32 index, {x}, 3; {} st.u32 [address], {y}; ld.local.u32 {to}, [stack];",
                     at("own", "index")
                 ),
+                18 => format!("{guard} sub.u32 {to}, {x}, {y};"),
+                19 => format!("{guard} shl.b32 {to}, {x}, {};", number % 34),
+                20 => format!("{guard} or.b32 {to}, {x}, {};", number * 3),
+                21 => format!("{guard} mul.lo.u32 {to}, {x}, {};", (u32::MAX / 39).wrapping_mul(number)),
+                22 => format!("{guard} mul.wide.{sign}32 wide, {x}, {};", number as i32 - 9),
+                23 => format!(
+                    "add.u32 index, {x}, {}; {guard} cvt.{sign}64.{sign}32 wide, index;",
+                    (number << 31).wrapping_sub(200)
+                ),
+                24 => format!("add.u64 wide, wide, {}; mov.b64 {{index, {to}}}, wide;", u32::MAX - 10 * number),
+                25 => format!("{} ld.global.u32 {to}, [address+16384];", at("far", x)),
                 _ => format!("{} ld.u{} {to}, [address];", at("unset", "id"), if number == 0 { 32 } else { 16 }),
             }
         },
@@ -128,19 +140,20 @@ fn instruction() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 800, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn a_random_kernel_ends_the_same(code in prop::collection::vec(instruction(), 3..16), checks in prop::bool::weighted(0.8)) {
         let ptx = format!(
             ".target sm_80 .entry k(.param .u64 data, .param .u64 fresh) {{ .shared .u32 tile[65]; .local .u32 stack[4];
-            .reg .pred p; .reg .b32 a, b, c, d, id, index; .reg .b64 near, far, unset, own, address;
+            .reg .pred p; .reg .b32 a, b, c, d, id, index; .reg .b64 near, far, unset, own, address, wide;
             ld.param.u64 far, [data]; ld.param.u64 unset, [fresh]; cvta.shared.u64 near, tile; cvta.local.u64 own, stack;
-            mov.u32 a, %tid.x; mov.u32 b, %ctaid.x; mad.lo.u32 id, b, 64, a; mov.u32 c, id; mov.u32 d, 1; setp.lt.u32 p, a, 40;
+            mov.u32 a, %tid.x; mov.u32 b, %ctaid.x; mad.lo.u32 id, b, 64, a; mov.u32 c, id; mov.u32 d, 1; cvt.u64.u32 wide, id; setp.lt.u32 p, a, 40;
             mad.wide.u32 address, a, 4, near; st.u32 [address], c; st.local.u32 [stack], b; bar.sync 0;
             mad.wide.u32 address, id, 4, unset; st.u16 [address], a;\n{}
             mad.lo.u32 a, a, 31, b; mad.lo.u32 a, a, 31, c; mad.lo.u32 a, a, 31, d;
-            mad.wide.u32 address, id, 4, far; st.u32 [address+8192], a; }}",
+            mad.wide.u32 address, id, 4, far; st.u32 [address+8192], a;
+            mad.wide.u32 address, id, 8, far; st.u64 [address+131072], wide; }}",
             code.join("\n")
         );
         let adjust = |it: &mut Launch| (it.grid[0], it.block[0], it.checks, it.footprint) = (7, 64, checks, checks);

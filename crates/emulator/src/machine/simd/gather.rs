@@ -43,6 +43,19 @@ fn object_at(machine: &Machine, access: &Access, address: u64) -> Option<(Option
     (fits && bounds.end <= REACH.into()).then_some((buffer, offset as u32, limits))
 }
 
+#[inline(always)]
+fn claim(
+    machine: &mut Machine,
+    id: Option<BufferId>,
+    offsets: &Row,
+    mask: u32,
+    access: &Access,
+    stores: bool,
+) -> Option<()> {
+    let purpose = if stores { Use::Write } else { Use::Read };
+    machine.memory.claim(id, purpose, || ranges(offsets, mask, access.bytes())).then_some(())
+}
+
 impl Gather {
     /// `None` unless each active lane's access is valid, and all lie in one object.
     #[inline(always)]
@@ -59,8 +72,8 @@ impl Gather {
         let Some(register) = address.register else {
             let (buffer, offset, _) = object_at(machine, access, address.constant)?;
             let collides = minds_collisions && active.mask.count_ones() > 1;
-            let lanes = Self { offsets: Row([offset; ROW]), buffer, run: None, collides, steps: [0; _] };
-            return lanes.claim(machine, active.mask, access, stores).then_some(lanes);
+            claim(machine, buffer, &Row([offset; ROW]), active.mask, access, stores)?;
+            return Some(Self { offsets: Row([offset; ROW]), buffer, run: None, collides, steps: [0; _] });
         };
         let (rows, slot) = (&machine.warp.registers.rows, machine.path.frame.base + register.slot as usize);
         let (is_wide, leader) = (register.bits > 32, active.mask.trailing_zeros() as usize % ROW);
@@ -94,14 +107,18 @@ impl Gather {
         let (distances, run) =
             (&pattern.distances, offset.checked_sub(leader as u32 * key.bytes).filter(|_| pattern.is_run));
         let offsets = lanewise!(distances => distances.wrapping_add(offset));
-        let lanes = Self { offsets, buffer, run, collides: pattern.collides, steps: pattern.steps };
-        lanes.claim(machine, active.mask, access, stores).then_some(lanes)
+        let (collides, steps) = (pattern.collides, pattern.steps);
+        claim(machine, buffer, &offsets, active.mask, access, stores)?;
+        Some(Self { offsets, buffer, run, collides, steps })
     }
 
+    /// The same access, this many bytes further on. The caller knows it to be valid there.
     #[inline(always)]
-    fn claim(&self, machine: &mut Machine, mask: u32, access: &Access, stores: bool) -> bool {
-        let purpose = if stores { Use::Write } else { Use::Read };
-        machine.memory.claim(self.buffer, purpose, || ranges(&self.offsets, mask, access.bytes()))
+    pub fn moved(&self, machine: &mut Machine, by: i32, mask: u32, access: &Access, stores: bool) -> Option<Self> {
+        let offsets = &self.offsets;
+        let offsets = lanewise!(offsets => offsets.wrapping_add_signed(by));
+        claim(machine, self.buffer, &offsets, mask, access, stores)?;
+        Some(Self { offsets, run: self.run.and_then(|start| start.checked_add_signed(by)), ..*self })
     }
 
     /// The same for a load by the whole warp, at these distances after one address.
@@ -111,8 +128,8 @@ impl Gather {
         let misaligned = access.bytes() as u32 - 1;
         let faults = all_bits(|lane| distances.0[lane].min(most - offset) & !misaligned ^ distances.0[lane]);
         let offsets = lanewise!(distances => distances.wrapping_add(offset));
-        let lanes = Self { offsets, buffer, run: None, collides: false, steps: [u32::MAX; _] };
-        (faults == 0 && lanes.claim(machine, u32::MAX, access, false)).then_some(lanes)
+        (faults == 0).then(|| claim(machine, buffer, &offsets, u32::MAX, access, false))??;
+        Some(Self { offsets, buffer, run: None, collides: false, steps: [u32::MAX; _] })
     }
 
     /// The bytes that the lanes access, `size` each, if they are one range.

@@ -13,7 +13,7 @@ use crate::program::ir::{Access, Instruction, Op, Register, Source, Space};
 use crate::row::{Active, ROW, Row, all_bits, each, filled, lanes_where};
 use crate::value::low_bits;
 
-const ACCESS_FUEL: u64 = 2;
+pub(super) const ACCESS_FUEL: u64 = 2;
 
 /// What a routine may take for granted, so that the compiler can leave the rest out.
 #[derive(Clone, Copy)]
@@ -201,7 +201,7 @@ impl Transfer<'_> {
     }
 
     #[inline(always)]
-    fn load(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
+    pub fn load(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
         if machine.launch.checks && !self.observe_load(machine, id, access) {
             return false;
         }
@@ -263,7 +263,7 @@ impl Transfer<'_> {
     }
 
     #[inline(always)]
-    fn store(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
+    pub fn store(&self, machine: &mut Machine, id: BufferId, access: &Access) -> bool {
         if machine.memory[id].kind == Kind::Constant || self.lanes.collides {
             return false;
         }

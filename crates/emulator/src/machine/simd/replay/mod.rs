@@ -1,22 +1,28 @@
-//! Runs a block from the recording of another; see `record`.
+//! Runs a block from the recording of another, so that what is the same in every block is done once.
 //!
-//! A block may leave the recorded paths at any step, and is then interpreted from its start. So its stores to global
-//! memory can be undone, and its atomics and what it has to tell the checkers wait for its end.
+//! A block that follows the recording to its end has taken the same paths, waited at the same barriers and made the same
+//! accesses to shared and local memory. The checkers found nothing there in the recorded block, and need not look again.
+//! They do see its accesses to global memory.
+//!
+//! A block may leave the recording at any step, and is then interpreted from its start. So its stores to global memory
+//! can be undone, and its atomics and what it has to tell the checkers wait for its end.
+
+mod follow;
+mod record;
+mod recording;
+mod shift;
 
 use std::ops::Range;
 
-use warpdiff_isa::vectorised;
-
-use super::code::Form;
-use super::memory::Transfer;
-use super::record::{Recording, Step, sources};
+use self::follow::follow;
+pub(crate) use self::record::Recorder;
+pub(crate) use self::recording::Recording;
 use crate::event::{AccessEvent, Flow, Gathered, SyncEvent};
 use crate::machine::Machine;
-use crate::machine::access::Target;
 use crate::memory::{Buffer, BufferId};
 use crate::position::{Frame, Path};
-use crate::program::ir::{Access, Op, Register};
-use crate::row::{Active, Row, ranges};
+use crate::program::ir::{Instruction, Op, Register};
+use crate::row::{Row, ranges};
 
 /// No other block is resident during a replay, so it has the first slot, as the recorded one had.
 const SLOT: usize = 0;
@@ -37,6 +43,10 @@ pub(crate) struct Replay {
     deferred: Vec<(u32, u32, u32, Deferred)>,
     /// The offsets of the deferred accesses, and the operands of the atomics.
     rows: Vec<Row>,
+    /// The instructions of its conditionals that have run, each with the threads.
+    counts: Vec<(Range<u32>, u32)>,
+    /// Of the recording's shifts.
+    amounts: Vec<i64>,
     overwritten: Vec<(BufferId, Range<usize>)>,
     /// What those held, with their marks.
     old_bytes: Vec<u8>,
@@ -68,20 +78,32 @@ impl Machine<'_> {
     pub(in crate::machine) fn replay_next_block(&mut self) -> Flow<bool> {
         let recording = self.part.as_ref().and_then(|part| part.recording);
         let Some(recording) = recording.filter(|_| self.residents.running.is_empty()) else { return Ok(false) };
-        let misses = self.replay.misses;
-        let is_replayed = (misses < PATIENCE || misses.is_multiple_of(RETRY_EVERY)) && self.replay_block(recording)?;
-        (self.replay.is_warm, self.replay.misses) = (is_replayed, if is_replayed { 0 } else { misses + 1 });
+        let serial = self.shape.first_block + self.cluster_at(self.residents.started);
+        let (id, misses) = (self.shape.block_id(serial), self.replay.misses);
+        let distance = std::array::from_fn(|axis| i64::from(id[axis]) - i64::from(recording.block_id[axis]));
+        let mut amounts = std::mem::take(&mut self.replay.amounts);
+        amounts.clear();
+        amounts.extend(recording.shifts.iter().map(|(shift, _)| shift.amount(distance)));
+        let is_in_bounds = recording.shifts.iter().zip(&amounts).all(|((_, range), amount)| range.contains(amount));
+        let is_due = misses < PATIENCE || misses.is_multiple_of(RETRY_EVERY);
+        let is_replayed = is_in_bounds && is_due && self.replay_block(recording, serial, &amounts)?;
+        (self.replay.amounts, self.replay.is_warm) = (amounts, is_replayed);
+        self.replay.misses = if is_replayed { 0 } else { misses + u64::from(is_in_bounds) };
         Ok(is_replayed)
     }
 
-    fn replay_block(&mut self, recording: &Recording) -> Flow<bool> {
+    fn replay_block(&mut self, recording: &Recording, serial: u64, amounts: &[i64]) -> Flow<bool> {
         self.check_hope()?;
-        self.start_replay()?;
+        self.start_replay(serial)?;
         self.replay.is_on = true;
-        let has_followed = follow(self, recording);
+        let has_followed = follow(self, recording, amounts);
         self.replay.is_on = false;
         let ended = if has_followed {
             self.outcome.instructions += recording.instructions;
+            for (ran, threads) in &self.replay.counts {
+                self.outcome.instructions += ran.len() as u64;
+                self.tally.count(ran.clone(), *threads);
+            }
             self.outcome.used_approximate |= recording.used_approximate;
             self.outcome.replayed_blocks += 1;
             self.catch_up()
@@ -97,12 +119,11 @@ impl Machine<'_> {
         if self.fuel_used() > self.launch.fuel { self.out_of_fuel().map(|()| false) } else { Ok(has_followed) }
     }
 
-    fn start_replay(&mut self) -> Flow {
+    fn start_replay(&mut self, serial: u64) -> Flow {
         if self.blocks.is_empty() {
             let cluster = self.build_cluster()?;
             self.residents.vacant.push(cluster);
         }
-        let serial = self.shape.first_block + self.cluster_at(self.residents.started);
         let (block, kernel) = (&mut self.blocks[SLOT], &self.program.functions[self.program.kernel]);
         (self.slot, block.serial, block.id) = (SLOT, serial, self.shape.block_id(serial));
         for registers in block.warps.iter_mut().map(|warp| &mut warp.registers) {
@@ -118,9 +139,10 @@ impl Machine<'_> {
         }
         let frame = Frame { pc: kernel.entry, function: self.program.kernel, top: kernel.slots, ..Frame::default() };
         self.path = Path { frame, ..Path::default() };
-        let Replay { deferred, rows, overwritten, old_bytes, .. } = &mut self.replay;
+        let Replay { deferred, rows, counts, overwritten, old_bytes, .. } = &mut self.replay;
         deferred.clear();
         rows.clear();
+        counts.clear();
         overwritten.clear();
         old_bytes.clear();
         self.emit(AccessEvent::BlockStarts { slot: SLOT, serial })
@@ -163,8 +185,9 @@ impl Machine<'_> {
         }
     }
 
-    fn defer_update(&mut self, lanes: u32) {
-        let slots = sources(&self.program.code[self.path.frame.pc as usize]).flat_map(Register::slots);
+    fn defer_update(&mut self, pc: u32, lanes: u32) {
+        self.path.frame.pc = pc;
+        let slots = sources(&self.program.code[pc as usize]).flat_map(Register::slots);
         self.replay.rows.extend(slots.map(|slot| self.warp.registers.rows[slot as usize]));
         self.defer(Deferred::Update { lanes });
     }
@@ -221,88 +244,8 @@ impl Machine<'_> {
         (self.replay.deferred, self.replay.rows) = (deferred, saved);
         Ok(())
     }
-
-    #[inline(always)]
-    fn run_routine(&mut self, pc: u32, active: &Active) -> bool {
-        let fast = &self.fast.instructions[pc as usize];
-        matches!(fast.form, Form::Plain(routine) | Form::Guarded(routine) if routine(self, fast, active))
-    }
-
-    #[cold]
-    fn compute_slowly(&mut self, pc: u32, active: &Active) -> bool {
-        self.path.frame.pc = pc;
-        self.budget.surcharge += 2 * u64::from(active.mask.count_ones());
-        self.perform(&self.program.code[pc as usize], active.mask.into()).is_ok()
-    }
-
-    fn leads_to_global_memory(&self, pc: u32, lane: u32) -> bool {
-        let instruction = &self.program.code[pc as usize];
-        let (Op::Load(access) | Op::Store(access)) = &instruction.op else { return false };
-        let address = self.get(&instruction.sources[0], lane as usize).bits;
-        matches!(self.target(access.space, address), Target::Buffer(BufferId::Allocation(_), _))
-    }
 }
 
-vectorised! {
-    /// False at the first step at which the block differs from the recorded one, or needs the slow path.
-    fn follow(machine: &mut Machine<'_>, recording: &Recording) -> bool {
-        let (rows, masks) = (&recording.rows[..], &recording.lanes[..]);
-        for step in &recording.steps {
-            let holds = match *step {
-                Step::Compute { pc, lanes } => {
-                    let active = &masks[lanes as usize];
-                    machine.run_routine(pc, active) || machine.compute_slowly(pc, active)
-                }
-                Step::Routine { pc, lanes } => machine.run_routine(pc, &masks[lanes as usize]),
-                Step::Set { slot, row, lanes } => {
-                    masks[lanes as usize].write(&mut machine.warp.registers.rows[slot as usize], &rows[row as usize]);
-                    true
-                }
-                Step::Expect { slot, row, lanes } => {
-                    let (now, then) = (&machine.warp.registers.rows[slot as usize], &rows[row as usize]);
-                    !in_any_lane!(masks[lanes as usize], now, then => now != then)
-                }
-                Step::Shared { pc, lanes, gather } => {
-                    let (instruction, active) = (&machine.program.code[pc as usize], &masks[lanes as usize]);
-                    let lanes = &recording.gathers[gather as usize];
-                    let (&(Op::Load(access) | Op::Store(access)), Some(id)) = (&instruction.op, lanes.buffer) else {
-                        return false;
-                    };
-                    let transfer = Transfer { instruction, access, lanes, active };
-                    match (access.size, access.count) {
-                        // As constants, these let the compiler leave the other cases out.
-                        (4, 1) => move_shared(machine, id, &Transfer { access: Access { size: 4, count: 1, ..access }, ..transfer }),
-                        _ => move_shared(machine, id, &transfer),
-                    }
-                    true
-                }
-                Step::Warp { index, live } => {
-                    machine.take_warp_out(index, live);
-                    true
-                }
-                Step::ExpectGlobal { pc, lane } => machine.leads_to_global_memory(pc, lane),
-                Step::Update { pc, lanes } => {
-                    machine.path.frame.pc = pc;
-                    machine.defer_update(masks[lanes as usize].mask);
-                    true
-                }
-                Step::Barrier { id } => {
-                    machine.defer_sync(SyncEvent::BarrierCompletes { id: id as usize, is_whole_block: true });
-                    true
-                }
-            };
-            if !holds {
-                return false;
-            }
-        }
-        true
-    }
-}
-
-#[inline(always)]
-fn move_shared(machine: &mut Machine, id: BufferId, transfer: &Transfer) {
-    match transfer.instruction.op {
-        Op::Load(_) => transfer.load_bytes(machine, id),
-        _ => transfer.store_bytes(machine, id),
-    }
+fn sources(instruction: &Instruction) -> impl Iterator<Item = Register> {
+    instruction.sources.iter().filter_map(|source| source.register)
 }
