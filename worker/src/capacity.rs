@@ -7,9 +7,11 @@ use warpdiff_repro::{Limits, Size};
 use warpdiff_sandbox::Policy;
 
 use crate::child::Card;
+use crate::sweep::cores;
 
 /// At the worst moment, between the worker and a child: the inputs twice, the expected values, and results in transit.
 const COPIES: u64 = 6;
+const ADDRESS_SPACE_PER_THREAD: u64 = 4 << 30;
 
 /// The machine's, or its container's where that is less.
 static MEMORY: LazyLock<u64> = LazyLock::new(|| {
@@ -35,6 +37,13 @@ pub(crate) fn is_crowded() -> bool {
 pub(crate) fn widen(policy: &mut Policy, size: u64) {
     policy.memory += 4 * size;
     policy.frame += size as usize;
+}
+
+/// What an emulator needs to run a launch on every core. Each thread maps a copy of what the launch writes.
+pub(crate) fn allow_threads(policy: &mut Policy) {
+    // A thread that has been joined may be counted for a moment longer.
+    policy.threads = 2 * cores() as u32;
+    policy.spare_address_space = cores() as u64 * ADDRESS_SPACE_PER_THREAD;
 }
 
 /// The most that any launch's buffers hold here.

@@ -97,6 +97,11 @@ impl Turns {
         }
     }
 
+    /// For work that begins now and can spread. It is twice an even share, since the other turns may soon end.
+    pub fn threads_for_one_turn(&self) -> usize {
+        (2 * self.places / lock(&self.state).holders.len().max(1)).clamp(1, self.places)
+    }
+
     fn is_long(&self, state: &State, account: u64) -> bool {
         let in_hand: Duration = state.held_by(account).map(|holder| holder.since.elapsed()).sum();
         state.spent.get(&account).copied().unwrap_or_default() + in_hand >= self.long_after

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use warpdiff_cuda::{Gpu, GpuRequest, Image, JitOptions};
-use warpdiff_emulator::{Emulator, Launch, Module};
+use warpdiff_emulator::{Emulator, Launch, Module, Split};
 use warpdiff_repro::{Argument, Buffer, BufferRole, Invocation, Pointer};
 
 use crate::{BLOCK, Case};
@@ -45,11 +45,21 @@ pub fn emulate(case: &Case) -> Result<Vec<u64>> {
         Case::Form(form) => form.ptx(),
         Case::Kernel(kernel) => kernel.compile("compute_90", &[])?.ptx,
     };
+    let module = Arc::new(Module::parse(&ptx)?);
+    let whole = launch(case, &module, Split::Never)?;
+    if matches!(case, Case::Kernel(_)) && launch(case, &module, Split::Always)? != whole {
+        bail!("it gives other words when its grid is split");
+    }
+    Ok(whole)
+}
+
+fn launch(case: &Case, module: &Arc<Module>, split: Split) -> Result<Vec<u64>> {
     let (mut device, invocation) = (Emulator::new(), invocation(case));
-    let module = device.load(&Arc::new(Module::parse(&ptx)?))?;
+    let module = device.load(module)?;
     let addresses: Vec<_> =
         invocation.buffers.iter().map(|buffer| device.alloc(&buffer.name, &buffer.contents)).collect();
-    let launch = Launch::new(invocation.grid, invocation.block, invocation.relocated(&addresses));
+    let mut launch = Launch::new(invocation.grid, invocation.block, invocation.relocated(&addresses));
+    launch.split = split;
     if let Some(stop) = device.launch(&module, ENTRY, &launch).stop {
         bail!("{}", stop.message);
     }

@@ -36,6 +36,8 @@ pub struct Settings {
     pub checked_bytes: u64,
     /// For all the launches together.
     pub fuel: u64,
+    /// The most threads that one launch may run on.
+    pub threads: usize,
     /// The card's make-up differs from the usual run's.
     pub varied: bool,
     /// Allocations have other addresses than in the usual run.
@@ -80,6 +82,7 @@ impl Settings {
             checks: true,
             checked_bytes: usual.checked_bytes,
             fuel: usual.fuel,
+            threads: usual.threads,
             varied: false,
             moved: false,
             uneven_clock: false,

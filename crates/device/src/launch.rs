@@ -140,7 +140,7 @@ impl Device {
         (launch.checks, launch.checked_bytes) = (settings.checks, settings.checked_bytes);
         (launch.defer_unset, launch.footprint) = (settings.is_process(), settings.checks_order());
         (launch.uneven_clock, launch.heap_limit) = (settings.uneven_clock, limits.heap());
-        launch.has_handles = settings.is_process();
+        (launch.has_handles, launch.threads) = (settings.is_process(), settings.threads);
         launch.gives_up_early = settings.is_process() && settings.sampling.is_none();
         launch.memory_limit = launch.memory_limit.max(16 * settings.checked_bytes);
         let stack = limits.stack_for(work.frame.into());

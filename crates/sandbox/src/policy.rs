@@ -33,6 +33,8 @@ pub struct Policy {
     /// Bytes of resident memory over all its processes and, without devices, of address space in each; of that, twice as
     /// many if it may fork.
     pub memory: u64,
+    /// Bytes of address space beyond that, for memory that it maps and mostly leaves untouched.
+    pub spare_address_space: u64,
     /// Threads over all its processes. At 1 it can start none.
     pub threads: u32,
     /// Whether it may start other processes.
@@ -71,6 +73,7 @@ impl Policy {
             build_tool: false,
             devices: Vec::new(),
             memory: 4 << 30,
+            spare_address_space: 0,
             threads: 1,
             fork: false,
             file_size: 256 << 20,

@@ -34,7 +34,7 @@ pub(crate) fn spawn(policy: &Policy, confine: bool) -> io::Result<Child> {
         address_space: if policy.drives_devices() {
             u64::MAX
         } else {
-            policy.memory.saturating_mul(1 + u64::from(policy.fork))
+            policy.memory.saturating_mul(1 + u64::from(policy.fork)).saturating_add(policy.spare_address_space)
         },
         file_size: policy.file_size,
         own_proc_entry: policy.drives_devices(),

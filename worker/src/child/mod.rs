@@ -88,6 +88,7 @@ impl Children {
         self.spawn(EMULATE_KIND, |policy| {
             policy.frame = 1 << 30;
             crate::capacity::widen(policy, size);
+            crate::capacity::allow_threads(policy);
         })
     }
 

@@ -29,7 +29,10 @@ pub(super) fn attend(
     time_limit: Duration,
 ) -> Result<(Result<Exit, Error>, Summary), End> {
     let peer = Some(Arc::new(program.lend_channel(PATIENCE).map_err(|why| lost(why.into()))?));
-    let device = children.spawn(KIND, |policy| (policy.frame, policy.memory, policy.peer) = (FRAME, MEMORY, peer));
+    let device = children.spawn(KIND, |policy| {
+        (policy.frame, policy.memory, policy.peer) = (FRAME, MEMORY, peer);
+        crate::capacity::allow_threads(policy);
+    });
     let (mut device, limit) = (device.map_err(lost)?, time_limit + setup.host_time);
     let (exit, summary) = thread::scope(|scope| {
         let answer = scope.spawn(|| device.call::<Summary>(setup, limit));

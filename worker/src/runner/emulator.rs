@@ -15,6 +15,7 @@ use super::once::OnceMap;
 use super::{Halt, Ready, Runner, lock, translate};
 use crate::capacity;
 use crate::child::emulate::{Emulation, ModuleInfo, Refused, Request, Run, configuration};
+use crate::turns::CORES;
 
 /// The `timeout` for which a trial gets the emulator's default fuel. A longer one buys more.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -117,6 +118,7 @@ impl Runner<'_> {
             warp_size: trial.point.warp_size,
             devices: if trial.variation == Variation::MoreDevices { PRETENDED_DEVICES } else { trial.point.devices },
             fuel: (Launch::DEFAULT_FUEL as f64 * self.patience() * self.overruns.share(trial)) as u64,
+            threads: CORES.threads_for_one_turn(),
             ..Settings::new(workload, arch_number(&trial.point.arch).unwrap_or_default())
         }
     }

@@ -114,7 +114,14 @@ fn setup(options: &ExecOptions, root: &Path) -> Setup {
     Setup {
         process: Process::Command(root.to_string_lossy().into_owned()),
         sources: Vec::new(),
-        settings: Settings { checks: options.checks, checked_bytes, fuel: u64::MAX / 2, ample_stack: true, ..usual },
+        settings: Settings {
+            checks: options.checks,
+            checked_bytes,
+            fuel: u64::MAX / 2,
+            ample_stack: true,
+            threads: crate::sweep::cores(),
+            ..usual
+        },
         experiment: Experiment::None,
         runtime_version: version.number(),
         host_time: Duration::MAX,

@@ -220,6 +220,10 @@ impl Buffer {
         1 + has(self.unset.len()) + has(self.written.len()) + 2 * has(self.origins.len())
     }
 
+    pub fn size_with_marks(&self) -> usize {
+        self.bytes.len() * self.bytes_per_byte()
+    }
+
     /// Takes some bytes, with their marks, from a buffer of the same length.
     pub fn copy_range(&mut self, from: &Self, range: Range<usize>) {
         fn copy<T: Copy + Default>(to: &mut Vec<T>, from: &[T], range: Range<usize>) {

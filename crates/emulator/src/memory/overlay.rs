@@ -11,6 +11,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::byte_set::{ByteSet, PAGE};
 use super::{Buffer, Kind};
 
+/// Bounds the address space that the copies of one thread take, and the memory that those of all threads do.
+pub(crate) const MAX_COPIED: usize = 1 << 30;
+
 /// What the parts share.
 pub(crate) struct Base {
     pub allocations: Vec<Buffer>,
@@ -146,6 +149,10 @@ impl Overlay {
             IN_PLACE if writes() => return Err(Refusal::Writes(allocation)),
             UNTOUCHED if writes() || self.base.written.contains(&allocation) => {
                 let known = self.copies.iter().position(|copy| copy.allocation == allocation);
+                let buffers = self.copies.iter().map(|copy| &self.base.allocations[copy.allocation]).chain([original]);
+                if known.is_none() && buffers.map(Buffer::size_with_marks).sum::<usize>() > MAX_COPIED {
+                    return Err(Refusal::NeedsWholeGrid);
+                }
                 *state = FIRST_COPY + known.unwrap_or(self.copies.len()) as u32;
                 self.copies.extend(known.is_none().then(|| PrivateCopy::new(allocation, original)));
             }

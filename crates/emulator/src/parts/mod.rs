@@ -16,7 +16,7 @@ use std::sync::Arc;
 use crate::check::{Checkers, Found};
 use crate::machine::{Code, Machine, Part, Recording};
 use crate::memory::Memory;
-use crate::memory::overlay::{Base, Claims, Refusal};
+use crate::memory::overlay::{Base, Claims, MAX_COPIED, Refusal};
 use crate::position::Launched;
 use crate::{Kernel, Launch, Outcome, Schedule, Split, volume};
 
@@ -68,10 +68,6 @@ impl Grid<'_> {
         }
         let mut written = BTreeSet::new();
         let plan = self.plan(memory, checkers, &mut written)?;
-        let copied = written.iter().map(|&index| &memory.allocations[index]);
-        if copied.map(|buffer| buffer.bytes.len() * buffer.bytes_per_byte()).sum::<usize>() > self.room() {
-            return None;
-        }
         for _ in 0..ATTEMPTS {
             match self.attempt(&plan, memory, checkers, &written) {
                 Ok(merged) => return Some(merged),
@@ -97,11 +93,6 @@ impl Grid<'_> {
         is_wanted && !interleaves && !launch.overlaps_previous && launch.injection.is_none()
     }
 
-    /// For the copies of all the threads.
-    fn room(self) -> usize {
-        usize::try_from(self.launched.launch.memory_limit / 2).unwrap_or(usize::MAX)
-    }
-
     /// Lends the allocations to overlays. None of those may outlive `work`.
     fn with_base<T>(
         self,
@@ -110,7 +101,7 @@ impl Grid<'_> {
         work: impl FnOnce(&Memory, &Arc<Base>) -> T,
     ) -> T {
         let allocations = std::mem::take(&mut memory.allocations);
-        let base = Arc::new(Base { allocations, written: written.clone(), room: self.room().into() });
+        let base = Arc::new(Base { allocations, written: written.clone(), room: MAX_COPIED.into() });
         let done = work(memory, &base);
         memory.allocations = Arc::into_inner(base).expect("the overlays are gone").allocations;
         done
