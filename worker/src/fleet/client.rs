@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Uri};
-use ureq::tls::TlsConfig;
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::typestate::AgentScope;
 use warpdiff_protocol::fleet::LONG_POLL;
 use warpdiff_protocol::{Problem, Refusal};
@@ -19,6 +19,7 @@ const MAX_ANSWER_BYTES: u64 = 1 << 30;
 /// Under the 1 MB that a stock nginx takes. Parts are halved for a proxy that takes less.
 const LARGEST_PART: usize = 960 << 10;
 const SMALLEST_PART: usize = 8 << 10;
+const AUTHORITY_VARIABLE: &str = "WARPDIFF_CA_FILE";
 const JSON: &str = "application/json";
 
 #[derive(Debug, thiserror::Error)]
@@ -33,10 +34,14 @@ pub enum ClientError {
 
 /// For requests to `host`. Redirects are left to the caller, and no status is an error.
 pub fn http_config(host: &str) -> ConfigBuilder<AgentScope> {
+    config_trusting(host, RootCerts::WebPki)
+}
+
+fn config_trusting(host: &str, roots: RootCerts) -> ConfigBuilder<AgentScope> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let config = ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).root_certs(roots).build())
         .user_agent(concat!("warpdiff/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
         .max_redirects(0)
@@ -55,12 +60,27 @@ pub struct Client {
     part_bytes: Arc<AtomicUsize>,
 }
 
+/// The public authorities or, for a server with a certificate of its own, those in the file that a variable names.
+fn roots() -> Result<RootCerts, String> {
+    let Some(path) = std::env::var_os(AUTHORITY_VARIABLE).filter(|path| !path.is_empty()) else {
+        return Ok(RootCerts::WebPki);
+    };
+    let wrong = |why: &dyn std::fmt::Display| format!("{AUTHORITY_VARIABLE} names {}: {why}", path.display());
+    let pem = std::fs::read(&path).map_err(|why| wrong(&why))?;
+    let certificate = |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
+    match parse_pem(&pem).flatten().filter_map(certificate).collect::<Vec<_>>() {
+        all if all.is_empty() => Err(wrong(&"it holds no certificate in PEM")),
+        all => Ok(RootCerts::new_with_certs(&all)),
+    }
+}
+
 impl Client {
     /// Fails when `server` is not an HTTP address.
     pub fn new(server: &str) -> Result<Self, String> {
         let uri = server.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let host = uri.as_ref().and_then(Uri::host).ok_or("not a server's address, such as http://localhost:8080")?;
-        let config = http_config(host).timeout_per_read(Some(ANSWER_PATIENCE)).timeout_per_write(Some(ANSWER_PATIENCE));
+        let config = config_trusting(host, roots()?);
+        let config = config.timeout_per_read(Some(ANSWER_PATIENCE)).timeout_per_write(Some(ANSWER_PATIENCE));
         let (server, part_bytes) = (server.trim_end_matches('/').to_owned(), Arc::new(usize::MAX.into()));
         Ok(Self { agent: config.build().into(), server, token: None, part_bytes })
     }
