@@ -1,10 +1,18 @@
 # Postgres, the server and a CPU worker; with `--profile gpu`, a worker on this machine's card too.
-# There is no default secret: see docs/operating.md.
+# There is no default secret: see docs/deploying.md.
 name: warpdiff
+
+# A setting with no value is passed on from .env or the shell, if it is set there.
+x-settings: &settings
+  WARPDIFF_LIMITS:
+  WARPDIFF_LOG:
+  WARPDIFF_LOG_FORMAT:
 
 x-worker: &worker
   build: { context: ., target: worker }
   environment:
+    <<: *settings
+    WARPDIFF_NO_FETCH:
     WARPDIFF_SERVER: http://server:8080
     WARPDIFF_WORKER_TOKEN: ${WARPDIFF_WORKER_TOKEN:?set it in .env, to the output of `openssl rand -hex 32`}
   # Workers run strangers' code, so they have no route to the database.
@@ -39,7 +47,16 @@ services:
     environment:
       DATABASE_URL: postgres://warpdiff:${POSTGRES_PASSWORD:?}@postgres/warpdiff
       WARPDIFF_WORKER_TOKEN: ${WARPDIFF_WORKER_TOKEN:?}
+      <<: *settings
       WARPDIFF_PUBLIC_URL:
+      WARPDIFF_PROXIES:
+      WARPDIFF_REQUIRE_TOKEN:
+      WARPDIFF_RUNS_PER_HOUR:
+      WARPDIFF_MAX_QUEUED:
+      WARPDIFF_MAX_UPLOAD_MIB:
+      WARPDIFF_RETENTION_DAYS:
+      WARPDIFF_LEASE_SECONDS:
+      WARPDIFF_QUEUE_PATIENCE_SECONDS:
     networks: [database, fleet]
     ports: ["${WARPDIFF_PUBLISH:-127.0.0.1:8080}:8080"]
     depends_on:
