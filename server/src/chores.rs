@@ -7,6 +7,7 @@ use crate::App;
 use crate::error::Result;
 
 const QUEUE_INTERVAL: Duration = Duration::from_secs(1);
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 const TIDY_INTERVAL: Duration = Duration::from_mins(10);
 
 pub(crate) async fn mind_queue(app: Arc<App>) {
@@ -28,9 +29,17 @@ async fn look_over_queue(app: &App, was_away: bool) -> Result<()> {
     app.store.settle_abandoned().await
 }
 
+pub(crate) async fn feed_rechecks(app: Arc<App>) {
+    loop {
+        let any_waits = app.store.advance_rechecks().await.unwrap_or(false);
+        tokio::time::sleep(if any_waits { RECHECK_INTERVAL } else { QUEUE_INTERVAL }).await;
+    }
+}
+
 pub(crate) async fn tidy(app: Arc<App>) {
     loop {
         drop(app.store.forget_the_past(app.settings.retention).await);
+        drop(app.store.update_index().await);
         tokio::time::sleep(TIDY_INTERVAL).await;
     }
 }

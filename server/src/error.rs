@@ -35,6 +35,11 @@ impl Error {
         Self::new(StatusCode::NOT_FOUND, "There is nothing at this address. Check that the whole link was copied.")
     }
 
+    /// For a command, which has no status to give.
+    pub(crate) fn for_operator(self) -> anyhow::Error {
+        anyhow::anyhow!("{}", self.problem)
+    }
+
     /// The detail is for the operator's log, not for the visitor.
     pub(crate) fn internal(detail: impl std::fmt::Display) -> Self {
         tracing::error!("a request failed: {detail:#}");

@@ -18,6 +18,12 @@ impl Id {
         Ok(Self(bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()))
     }
 
+    /// From the address of any of a repro's pages, or from the id itself.
+    pub(crate) fn in_link(link: &str) -> Option<Self> {
+        let rest = link.rsplit_once("/r/").or(link.rsplit_once("/api/v1/repros/")).map_or(link, |(_, rest)| rest);
+        rest.trim().split(['/', '?', '#']).next()?.to_owned().try_into().ok()
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

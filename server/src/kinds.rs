@@ -61,7 +61,7 @@ impl App {
                 let newest_toolkit = self.store.fleet().await?.offer.toolkits.pop().filter(|newest| {
                     history::with_newest_toolkit(&repro, std::slice::from_ref(newest)).axes() != repro.axes()
                 });
-                request = serde_json::to_value(SweepRequest { newest_toolkit })?;
+                request = serde_json::to_value(SweepRequest { newest_toolkit, ..SweepRequest::default() })?;
             }
             Kind::Injection => {
                 read::<Campaign>(&request)?.validate().and(Campaign::check_subject(&repro)).map_err(Error::invalid)?

@@ -3,8 +3,10 @@
 
 mod api;
 mod body;
+mod changes;
 mod chores;
 mod cross_site;
+mod download;
 mod error;
 mod extract;
 mod id;
@@ -15,6 +17,7 @@ mod pages;
 mod peer;
 pub mod postgres;
 mod routes;
+mod search;
 mod store;
 mod submitter;
 mod summary;
@@ -30,11 +33,12 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use crate::error::Error;
 use crate::id::Id;
 use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::store::Store;
-pub use crate::store::{Role, TokenEntry};
+pub use crate::store::{Recheck, Rechecked, Role, TokenEntry};
 use crate::wake::Wake;
 
 /// How long requests in flight get to finish once the server is told to stop.
@@ -120,18 +124,43 @@ impl Server {
         Ok(self.0.store.revoke_token(name).await?)
     }
 
+    pub async fn is_live_token(&self, role: Role, token: &str) -> anyhow::Result<bool> {
+        Ok(self.0.store.find_token(role, token).await.map_err(Error::for_operator)?.is_some())
+    }
+
     pub async fn tokens(&self) -> anyhow::Result<Vec<TokenEntry>> {
         Ok(self.0.store.tokens().await?)
     }
 
-    /// Deletes a repro without its secret. False if there is none with that id.
-    pub async fn take_down(&self, id: &str) -> anyhow::Result<bool> {
-        let Ok(id) = Id::try_from(id.to_owned()) else { return Ok(false) };
+    /// Deletes a repro without its secret. False if there is none with that id or link.
+    pub async fn take_down(&self, link: &str) -> anyhow::Result<bool> {
+        let Some(id) = Id::in_link(link) else { return Ok(false) };
         match self.0.store.take_down(&id).await {
             Ok(()) => Ok(true),
             Err(error) if error.status == axum::http::StatusCode::NOT_FOUND => Ok(false),
-            Err(error) => Err(anyhow::anyhow!("{}", error.problem)),
+            Err(error) => Err(error.for_operator()),
         }
+    }
+
+    /// The full version of the newest toolkit by that name, such as `13.5`, that a connected worker has.
+    pub async fn find_toolkit(&self, name: &str) -> anyhow::Result<Option<String>> {
+        let offered = self.0.store.fleet().await.map_err(Error::for_operator)?.offer.toolkits;
+        Ok(offered.into_iter().rfind(|version| summary::version_names(version).any(|its| its == name)))
+    }
+
+    /// Has every open repro tried with the toolkit of that full version. Gives how many that adds.
+    pub async fn start_recheck(&self, toolkit: &str) -> anyhow::Result<u64> {
+        self.0.store.add_rechecks(toolkit).await.map_err(Error::for_operator)
+    }
+
+    /// Gives how many repros were still waiting for the toolkit by that name.
+    pub async fn stop_recheck(&self, name: &str) -> anyhow::Result<u64> {
+        self.0.store.drop_rechecks(name).await.map_err(Error::for_operator)
+    }
+
+    /// How the repros fared with the toolkit by that name or, without one, with the last that was asked for.
+    pub async fn recheck(&self, name: Option<&str>) -> anyhow::Result<Option<Recheck>> {
+        self.0.store.recheck(name).await.map_err(Error::for_operator)
     }
 
     /// Answers requests until `stop` completes.
@@ -140,6 +169,7 @@ impl Server {
         let mut chores = JoinSet::new();
         chores.spawn(wake::relay_notifications(app.clone()));
         chores.spawn(chores::mind_queue(app.clone()));
+        chores.spawn(chores::feed_rechecks(app.clone()));
         chores.spawn(chores::tidy(app.clone()));
 
         let router = routes::router(app.clone(), listener.local_addr()?.port());

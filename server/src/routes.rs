@@ -47,7 +47,7 @@ pub(crate) fn router(app: Arc<App>, port: u16) -> Router {
             middleware::map_response(add_headers),
             CompressionLayer::new().quality(CompressionLevel::Precise(3)).compress_when(compressible),
             middleware::from_fn_with_state(app.clone(), metrics::count),
-            middleware::from_fn(pages::errors_as_pages),
+            middleware::from_fn_with_state(app.clone(), pages::errors_as_pages),
             CatchPanicLayer::custom(|_| Error::internal("its handler panicked").into_response()),
             Extension(Listener::on(port)),
             middleware::from_fn_with_state(app.clone(), cross_site::guard),

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sqlx::postgres::PgListener;
 use tokio::sync::watch;
 
 use crate::App;
@@ -12,6 +11,8 @@ use crate::App;
 const QUEUE_CHANNEL: &str = "warpdiff_queue";
 const REPRO_CHANNEL: &str = "warpdiff_repro";
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// Behind a pooler, which passes on no notices.
+const QUICK_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(crate) struct Wake {
@@ -60,7 +61,14 @@ pub(crate) async fn relay_notifications(app: Arc<App>) {
 }
 
 async fn listen(app: &App) -> sqlx::Result<std::convert::Infallible> {
-    let mut listener = PgListener::connect_with(app.store.pool()).await?;
+    let Some(mut listener) = app.store.pool().listener().await? else {
+        tracing::info!("the database is behind a pooler, so changes are polled for");
+        loop {
+            tokio::time::sleep(QUICK_POLL).await;
+            app.wake.queue.send_replace(());
+            app.wake.repros().values().for_each(|watchers| watchers.send_replace(()));
+        }
+    };
     listener.listen_all([QUEUE_CHANNEL, REPRO_CHANNEL]).await?;
     loop {
         let notice = listener.recv().await?;

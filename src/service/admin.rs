@@ -7,8 +7,8 @@ use warpdiff_server::postgres::PrivatePostgres;
 use warpdiff_server::{Role, Server, Settings};
 
 use super::serve::Secrets;
-use super::up::{POSTGRES_FOLDER, data_folder};
-use super::{bad_input, restore, say};
+use super::up::{POSTGRES_FOLDER, data_folder, is_own_token};
+use super::{TOKEN_VARIABLE, bad_input, recheck, restore, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +34,7 @@ enum Task {
 enum Action {
     /// Print a new token, which is never shown again
     AddToken {
+        #[arg(value_parser = token_name)]
         name: String,
         #[arg(long)]
         role: RoleName,
@@ -47,6 +48,10 @@ enum Action {
         /// Its id or its link
         repro: String,
     },
+    /// Try every open repro with a toolkit that was added, whenever nobody else is waiting
+    Recheck(recheck::StartArgs),
+    /// List the repros whose result a recheck changed
+    Changes(recheck::ChangesArgs),
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,6 +62,18 @@ enum RoleName {
     Submit,
     /// Reads /metrics
     Metrics,
+}
+
+/// A token is listed and revoked by its name. A server that starts replaces any token by one of its own names.
+fn token_name(name: &str) -> Result<String, &'static str> {
+    match name {
+        _ if name.trim().is_empty() => Err("a token needs a name, such as rack-7"),
+        _ if name != name.trim() || name.contains(char::is_control) || name.len() > 100 => {
+            Err("a name is one line of up to 100 bytes, with no space at either end")
+        }
+        _ if name == TOKEN_VARIABLE || is_own_token(name) => Err("the server uses that name itself; choose another"),
+        _ => Ok(name.to_owned()),
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -97,19 +114,22 @@ async fn act(server: &Server, action: Action) -> anyhow::Result<Result<(), Strin
         Action::Tokens => {
             for token in server.tokens().await? {
                 let revoked = token.revoked_at.map(|when| format!(", revoked {when}")).unwrap_or_default();
-                say(format_args!("{:<6}  {}  (made {}{revoked})", token.role, token.name, token.created_at));
+                say(format_args!("{:<7}  {}  (made {}{revoked})", token.role, token.name, token.created_at));
             }
         }
         Action::RevokeToken { name } => {
             if !server.revoke_token(&name).await? {
                 return Ok(Err(format!("no live token is called `{name}`; `warpdiff admin tokens` lists them")));
             }
+            if is_own_token(&name) {
+                say("That was the token of `warpdiff up`'s own worker, which gets a new one and carries on.");
+            }
         }
+        Action::Recheck(args) => return recheck::start(server, args).await,
+        Action::Changes(args) => return recheck::changes(server, args).await,
         Action::TakeDown { repro } => {
-            let link = repro.rsplit_once("/r/").map_or(repro.as_str(), |(_, rest)| rest);
-            let id = link.split(['/', '?', '#']).next().unwrap_or_default();
-            if !server.take_down(id).await? {
-                return Ok(Err(format!("there is no repro `{id}`")));
+            if !server.take_down(&repro).await? {
+                return Ok(Err(format!("there is no repro `{repro}`")));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The commands that run the service, or talk to it.
 
 pub mod admin;
+mod recheck;
 mod restore;
 pub mod serve;
 pub mod submit;

@@ -26,6 +26,8 @@ use super::serve::{self, Secrets};
 use super::{StopSignals, TOKEN_VARIABLE, bad_input, start_logging, variable, worker};
 
 pub(super) const POSTGRES_FOLDER: &str = "postgres";
+/// The name of the token that `up` gives its own worker.
+const OWN_TOKEN: &str = "up";
 const WORKER_RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -63,6 +65,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub(super) fn is_own_token(name: &str) -> bool {
+    name.strip_prefix(OWN_TOKEN)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(" on ") && rest.contains(" in /"))
+}
+
 pub(super) fn data_folder(named: Option<PathBuf>) -> Option<PathBuf> {
     named.or_else(|| variable("WARPDIFF_HOME").map(PathBuf::from)).or_else(default_data)
 }
@@ -93,7 +100,7 @@ async fn up(args: &serve::Args, data: &Path, secrets: Secrets) -> anyhow::Result
     if let Some(database) = secrets.database {
         // Several of these may share the database, and each replaces only its own worker's token.
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname")?;
-        let name = format!("up on {} in {}", host.trim(), data.display());
+        let name = format!("{OWN_TOKEN} on {} in {}", host.trim(), data.display());
         return serve_with_worker(args.open(database, token).await?, listener, &url, &name, signals.next()).await;
     }
 
@@ -104,7 +111,7 @@ async fn up(args: &serve::Args, data: &Path, secrets: Secrets) -> anyhow::Result
     };
     let serving = async {
         let server = args.open(postgres.address(), token).await?;
-        serve_with_worker(server, listener, &url, "up", signals.next()).await
+        serve_with_worker(server, listener, &url, OWN_TOKEN, signals.next()).await
     };
     let served = tokio::select! {
         served = serving => served,
@@ -160,6 +167,10 @@ async fn keep_worker(server: &Server, url: &str, name: &str, stop: impl Future<O
                 return Ok(());
             }
         };
+        if let Ok(false) = server.is_live_token(Role::Worker, &token).await {
+            tracing::warn!("the worker's token was revoked; starting another worker with a new one");
+            continue;
+        }
         if status.code().is_some_and(|code| code != i32::from(worker::CRASHED)) {
             bail!("the worker cannot run, for the reason above");
         }

@@ -5,4 +5,5 @@ await start();
 after(close);
 await import("./journeys.js");
 await import("./typed-work.js");
+await import("./first-steps.js");
 await import("./tour.js");

@@ -1,6 +1,6 @@
 // The real service and a real Chromium, shared by all the tests.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -113,4 +113,37 @@ export function press(page, name) {
 export async function outcome(page) {
   await page.locator("#standing .lead").waitFor();
   return page.locator("#standing").innerText();
+}
+
+/** @typedef {import("playwright-core").Page} Page */
+
+/**
+ * Does something, and waits until the form has shown the server's answer to it.
+ * @param {Page} page
+ * @param {() => Promise<unknown>} act
+ */
+export async function answered(page, act) {
+  await page.locator("#estimate > *").first().waitFor();
+  await page.evaluate(() => document.querySelector("#estimate > *")?.classList.add("stale"));
+  await act();
+  await page.locator("#estimate > .stale").waitFor({ state: "detached" });
+}
+
+/** @type {(page: Page, source: string) => Promise<void>} */
+export const edit = (page, source) => answered(page, () => paste(page, source));
+/** @type {(page: Page, input: string, text: string) => Promise<void>} */
+export const fill = (page, input, text) => answered(page, () => page.locator(input).fill(text));
+
+/**
+ * Whatever is started meanwhile stays unfinished.
+ * @param {() => Promise<void>} act
+ */
+export async function withWorkerPaused(act) {
+  const worker = Number(execFileSync("pgrep", ["--parent", String(service.pid), "--full", "worker-for"]));
+  process.kill(worker, "SIGSTOP");
+  try {
+    await act();
+  } finally {
+    process.kill(worker, "SIGCONT");
+  }
 }

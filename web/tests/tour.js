@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
-import { outcome, paste, press, read, url, visit } from "./site.js";
+import { edit, outcome, paste, press, read, url, visit } from "./site.js";
 
 /** @type {["light" | "dark", number][]} */
 const LOOKS = [
@@ -42,6 +42,13 @@ async function inspect(page, name) {
     if (process.env.SCREENSHOTS)
       await page.screenshot({ path: join(process.env.SCREENSHOTS, `${label}.png`), fullPage: true });
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${label} is too wide`);
+    // Only grids of figures and single listings may scroll sideways.
+    const clipped = await page
+      .locator(".frame:not(:has(.matrix, .numbers, .rates)), .card")
+      .evaluateAll((boxes) =>
+        boxes.filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.outerHTML.slice(0, 200)),
+      );
+    if (width < 640) assert.deepEqual(clipped, [], label);
     /** @type {axe.AxeResults} */
     const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })");
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
@@ -109,11 +116,32 @@ test("a result, its cells and its tools", () =>
     await inspect(page, "share");
   }));
 
-test("a race is marked on both of its lines", () =>
+test("a race is marked on both of its lines, and an edited copy is shown to mend it", () =>
   visit(async (page) => {
     await runExample(page, "missing-barrier");
     assert.equal(await page.locator("#source .line.error").count(), 2);
     await inspect(page, "race");
+
+    const original = page.url();
+    await press(page, "Edit a copy");
+    await page.locator(".cm-focused").waitFor();
+    await edit(page, (await page.locator("#source").inputValue()).replace("= data[t];", "$&\n    __syncthreads();"));
+    await page.locator("#run").click();
+    await press(page, "Did the fix work?");
+    await page.getByRole("heading", { name: "Cell by cell" }).waitFor();
+    assert.match(await outcome(page), /Fixed/);
+    assert.match(await page.locator("#findings").innerText(), /gone race/);
+    assert.match(await page.locator(".edit .added").innerText(), /__syncthreads/);
+    await inspect(page, "changes");
+    const comparison = page.url();
+    await press(page, "Copy");
+    await page.getByText("Copied.").waitFor();
+    assert.ok((await page.evaluate(() => navigator.clipboard.readText())).includes(comparison));
+    await page.goto(original);
+    await press(page, "Compare with a copy");
+    await inspect(page, "copies");
+    await press(page, "Compare with your last copy");
+    await page.waitForURL(comparison);
   }));
 
 test("a race between streams has a timeline, and its cell is not called a match", () =>

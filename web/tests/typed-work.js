@@ -1,28 +1,12 @@
 // The form never loses what was typed into it.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { paste, press, read, url, visit } from "./site.js";
+import { answered, edit, fill, press, read, url, visit } from "./site.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
 const SAXPY = read("tests/pastes/samples/saxpy.cu");
 
-/**
- * Does something, and waits until the form has shown the server's answer to it.
- * @param {Page} page
- * @param {() => Promise<unknown>} act
- */
-async function answered(page, act) {
-  await page.locator("#estimate > *").first().waitFor();
-  await page.evaluate(() => document.querySelector("#estimate > *")?.classList.add("stale"));
-  await act();
-  await page.locator("#estimate > .stale").waitFor({ state: "detached" });
-}
-
-/** @type {(page: Page, source: string) => Promise<void>} */
-const edit = (page, source) => answered(page, () => paste(page, source));
-/** @type {(page: Page, input: string, text: string) => Promise<void>} */
-const fill = (page, input, text) => answered(page, () => page.locator(input).fill(text));
 /** @type {(page: Page, inputs: string[]) => Promise<string[]>} */
 const values = (page, inputs) => Promise.all(inputs.map((input) => page.locator(input).inputValue()));
 

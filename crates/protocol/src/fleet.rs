@@ -16,6 +16,7 @@
 //! A body for a lease that is too large for a proxy goes to the same address in parts, in order, each with
 //! `?start=OFFSET&length=WHOLE`. The last part gets the request's own answer.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -53,6 +54,9 @@ pub struct Wish {
     /// Replaces those of its hello, once one has been added or removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environments: Option<Environments>,
+    /// Likewise its toolkits, each with the `sm` numbers that it knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toolkits: Option<BTreeMap<String, Vec<u32>>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +90,9 @@ pub struct SweepRequest {
     /// Swept beside the repro's own, when it is run again on a fleet that has a newer one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub newest_toolkit: Option<String>,
+    /// Swept after any that the repro names, when an operator has it tried with the last of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub toolkits: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

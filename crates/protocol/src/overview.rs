@@ -7,7 +7,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use warpdiff_repro::report::{Cause, Verdict};
 
-use crate::{Kind, State};
+use crate::{Kind, Problem, State};
 
 /// A report in brief.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -41,6 +41,9 @@ pub struct RunEntry {
     /// A finished sweep's.
     pub summary: Option<Summary>,
     pub doubt: Option<String>,
+    /// A sweep that the operator asked for, to try a toolkit, whose result does not stand as the repro's.
+    #[serde(default)]
+    pub provisional: bool,
 }
 
 /// A page of listed repros, the last to be listed first.
@@ -58,6 +61,12 @@ pub struct Listing {
     #[schema(format = DateTime)]
     pub created_at: String,
     pub summary: Option<Summary>,
+    /// Where it has no summary: that of its latest sweep.
+    #[serde(default)]
+    pub state: Option<State>,
+    /// Where it has no summary: why that sweep was rejected or failed.
+    #[serde(default)]
+    pub error: Option<Problem>,
 }
 
 /// What a worker announces.

@@ -10,6 +10,7 @@ pub mod history;
 mod includes;
 pub mod markdown;
 mod points;
+pub mod recheck;
 pub mod reduce;
 mod sweeper;
 mod words;

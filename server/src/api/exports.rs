@@ -9,14 +9,14 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value};
 use warpdiff_repro::{Bytes, Digest, ReproError};
 use warpdiff_tools::code;
-use warpdiff_tools::export::{self, Blobs};
+use warpdiff_tools::export::{self, Blobs, Contents, Format};
 
 use super::{ReproPath, large_json};
-use crate::App;
 use crate::error::{Error, Result, blocking};
 use crate::extract::{At, BaseUrl, Query};
 use crate::id::Id;
 use crate::kinds::read;
+use crate::{App, download};
 
 /// Of the outputs that one export reads, and again of the inputs that it makes. Both are held in memory.
 const MOST_BYTES: usize = 128 << 20;
@@ -82,10 +82,25 @@ pub(super) async fn export(
         true => Some(app.report_of(&id, query.text("run").as_deref()).await?),
         false => None,
     };
-    let file = with_blobs(app, id, move |blobs| export::export(&repro, report.as_ref(), &request, blobs)).await?;
+    let make = {
+        let id = id.clone();
+        move |blobs: Blobs| {
+            let file = export::export(&repro, report.as_ref(), &request, blobs)?;
+            let is_buffer = matches!(request.format, Format::Npy | Format::Csv);
+            let of_a_cell = report.as_ref().filter(|_| is_buffer || request.format == Format::Standalone);
+            let cell = of_a_cell.and_then(|report| warpdiff_tools::select(report, request.cell.as_deref()).ok());
+            let contents = match request.contents {
+                Contents::Expected if is_buffer => "-expected.",
+                Contents::Input if is_buffer => "-input.",
+                _ => ".",
+            };
+            Ok((download::name(repro.source_name(), &id, cell, &file.file_name.replacen('.', contents, 1)), file))
+        }
+    };
+    let (name, file) = with_blobs(app, id, make).await?;
     let headers = [
         (header::CONTENT_TYPE, file.media_type.to_owned()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", file.file_name)),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
     ];
     Ok((headers, file.bytes).into_response())
 }

@@ -1,5 +1,6 @@
 //! The JSON API. Each public handler describes itself for the OpenAPI document; `docs/api.md` is the guide.
 
+mod changes;
 mod document;
 mod exports;
 mod fleet;
@@ -49,6 +50,7 @@ fn public_routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(repros::events))
         .routes(routes!(repros::list, repros::unlist))
         .routes(routes!(repros::blob))
+        .routes(routes!(changes::show))
         .routes(routes!(exports::export))
         .routes(routes!(exports::code))
         .routes(routes!(runs::create, runs::history))

@@ -23,7 +23,8 @@ use crate::error::{Error, Result};
 use crate::extract::{At, BaseUrl, Query, Secret};
 use crate::id::Id;
 use crate::live::{self, Frame};
-use crate::store::{Accepted, Search, Submission};
+use crate::search::Search;
+use crate::store::{Accepted, Submission};
 use crate::submitter::Submitter;
 
 const DOWNLOAD_CHUNK: u64 = 128 << 10;
@@ -70,11 +71,11 @@ pub(super) async fn create(
     get, path = "/api/v1/repros", operation_id = "search", summary = "Search the listed repros",
     params(
         ("q" = Option<String>, Query,
-         description = "Each word must begin a word of the title, notes, source or report."),
+         description = "Each word must be part of a word in the title, notes, code or report."),
         ("verdict" = inline(Option<Verdict>), Query, description = "Only this verdict."),
         ("cause" = inline(Option<Cause>), Query, description = "Only this cause."),
-        ("target" = Option<String>, Query, description = "Such as `sm_90`."),
-        ("toolkit" = Option<String>, Query, description = "Such as `12` or `12.4`."),
+        ("target" = Option<String>, Query, description = "Only those that fail there. Such as `sm_90`, `9.0` or `H100`."),
+        ("toolkit" = Option<String>, Query, description = "Only those that fail there. Such as `12` or `CUDA 12.4`."),
         ("before" = Option<i64>, Query, description = "A page's `next`."),
     ),
     responses((status = 200, body = Found, description = "Up to 30, the last to be listed first.")),

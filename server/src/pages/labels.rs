@@ -216,7 +216,10 @@ pub(super) fn progress(progress: &Progress, unit: &str) -> String {
 
 pub(super) fn run_title(kind: &Kind, request: &Value) -> String {
     match kind {
-        Kind::Sweep => "Sweep".to_owned(),
+        Kind::Sweep => match request["toolkits"].as_array().and_then(|toolkits| toolkits.last()?.as_str()) {
+            Some(toolkit) => format!("Recheck with CUDA {toolkit}"),
+            None => "Sweep".to_owned(),
+        },
         Kind::Bisection => format!("Bisection by {}", axis_title(request["axis"].as_str().unwrap_or("toolkit"))),
         Kind::Reduction => "Reduction".to_owned(),
         Kind::Capture if request["launch"].is_u64() => format!("Capture of launch {}", request["launch"]),

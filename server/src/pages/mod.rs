@@ -5,9 +5,11 @@ mod api_docs;
 mod assets;
 mod cache;
 mod cell;
+mod changes;
 mod form;
 mod gallery;
 mod labels;
+mod message;
 mod overview;
 mod owner;
 mod query;
@@ -21,16 +23,15 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::Router;
-use axum::extract::Request;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use tower_http::set_header::SetResponseHeaderLayer;
 
 pub(crate) use self::cache::Cache;
+pub(crate) use self::message::errors_as_pages;
 use crate::App;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     let unindexed = SetResponseHeaderLayer::overriding(
@@ -40,7 +41,11 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/r/{id}/fork", get(form::fork))
         .route("/r/{id}/live", get(result::again::live))
+        .route("/r/{id}/changes", get(changes::with_original))
+        .route("/r/{id}/changes/{original}", get(changes::show))
+        .route("/r/{id}/copies", get(changes::choose))
         .route("/r/{id}/share", get(owner::share))
+        .route("/r/{id}/secret", post(owner::remember))
         .route("/r/{id}/confirm", post(owner::confirm))
         .route("/r/{id}/listing", post(owner::set_listed))
         .route("/r/{id}/delete", post(owner::delete))
@@ -67,13 +72,6 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/assets/{version}/{*name}", get(assets::show))
 }
 
-#[derive(Template)]
-#[template(path = "message.html")]
-struct MessagePage<'a> {
-    heading: &'a str,
-    message: &'a str,
-}
-
 fn html(page: &impl Template) -> Result<String> {
     // HTML has no way to write a NUL.
     let html = page.render()?;
@@ -84,18 +82,8 @@ fn render(status: StatusCode, page: &impl Template) -> Result<Response> {
     Ok((status, Html(html(page)?)).into_response())
 }
 
-pub(crate) async fn errors_as_pages(request: Request, next: Next) -> Result<Response> {
-    let path = request.uri().path();
-    let for_a_program = path.starts_with("/api/") || ["/healthz", "/readyz", "/metrics"].contains(&path);
-    let response = next.run(request).await;
-    let Some(Error { status, problem }) = response.extensions().get::<Error>().filter(|_| !for_a_program) else {
-        return Ok(response);
-    };
-    let heading = match *status {
-        StatusCode::UNPROCESSABLE_ENTITY => "That cannot be done",
-        status => status.canonical_reason().unwrap_or("Error"),
-    };
-    let mut page = render(*status, &MessagePage { heading, message: &problem.to_string() })?;
-    page.headers_mut().extend(problem.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
-    Ok(page)
+/// For an answer that depends on the visitor's cookies.
+fn private(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
 }

@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use warpdiff_protocol::{Fleet, Found, Kind};
+use warpdiff_protocol::{Fleet, Found, Kind, Problem};
 use warpdiff_repro::report::{Cause, Verdict};
 
 use super::labels::Mark;
@@ -16,7 +16,7 @@ use crate::App;
 use crate::error::{Error, Result};
 use crate::extract::At;
 use crate::id::Id;
-use crate::store::Search;
+use crate::search::Search;
 
 const VERDICTS: [Verdict; 3] = [Verdict::Reproduced, Verdict::NotReproduced, Verdict::Inconclusive];
 const CAUSES: [Cause; 7] = {
@@ -29,11 +29,22 @@ const CAUSES: [Cause; 7] = {
 struct SearchPage {
     query: Query,
     found: Found,
+    /// A filter that cannot be read.
+    problem: Option<Problem>,
+}
+
+impl SearchPage {
+    fn is_wrong(&self, input: &str) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.field.as_deref() == Some(input))
+    }
 }
 
 pub(super) async fn search(State(app): State<Arc<App>>, query: Query) -> Result<Response> {
-    let found = app.store.search(&Search::from_query(&query.encoded())?).await?;
-    render(StatusCode::OK, &SearchPage { query, found })
+    let (status, found, problem) = match Search::from_query(&query.encoded()) {
+        Ok(search) => (StatusCode::OK, app.store.search(&search).await?, None),
+        Err(error) => (error.status, Found { repros: Vec::new(), next: None }, Some(error.problem)),
+    };
+    render(status, &SearchPage { query, found, problem })
 }
 
 #[derive(Template)]
@@ -70,7 +81,7 @@ struct Badge {
 
 pub(super) async fn badge(State(app): State<Arc<App>>, At(id): At<Id>) -> Result<Response> {
     let history = app.store.history(&id).await?;
-    let sweeps = || history.runs.iter().filter(|run| run.kind == Kind::Sweep);
+    let sweeps = || history.runs.iter().filter(|run| run.kind == Kind::Sweep && !run.provisional);
     let run = sweeps().find(|run| run.summary.is_some()).or(sweeps().next()).ok_or_else(Error::not_found)?;
     let mark = match run.doubt {
         Some(_) => Mark::new("unsure", "in doubt"),

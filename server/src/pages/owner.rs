@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use warpdiff_protocol::Problem;
 use warpdiff_repro::Repro;
 use warpdiff_repro::report::shape_label;
 
 use super::form::comments;
+use super::message::MessagePage;
 use super::query::Posted;
 use super::subject::ShownRun;
-use super::{MessagePage, render};
+use super::{private, render};
 use crate::App;
 use crate::error::{Error, Result, blocking};
 use crate::extract::{At, BaseUrl, cookie};
@@ -24,8 +25,11 @@ use crate::submitter::Submitter;
 
 /// The most that browsers allow: 400 days.
 const COOKIE_SECONDS: u32 = 400 * 24 * 3600;
-const REPRO_COOKIE: &str = "secret";
+pub(super) const REPRO_COOKIE: &str = "secret";
 const RUN_COOKIE: &str = "run_secret";
+/// Goes to the original's list of copies, with the id of the last that this browser made.
+pub(super) const COPY_COOKIE: &str = "copy";
+const COPY_COOKIE_SECONDS: u32 = 30 * 24 * 3600;
 /// Longer than any run waits and takes.
 const RUN_COOKIE_SECONDS: u32 = 7 * 24 * 3600;
 
@@ -35,9 +39,13 @@ fn secret_cookie(app: &App, name: &str, secret: &str, path: &str, seconds: u32) 
     [(header::SET_COOKIE, format!("{name}={secret}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
 }
 
+/// Only for a secret that has been checked.
+fn repro_cookie(app: &App, id: &Id, secret: &str) -> [(HeaderName, String); 1] {
+    secret_cookie(app, REPRO_COOKIE, secret.trim(), &format!("/r/{id}"), COOKIE_SECONDS)
+}
+
 fn redirect_with_secret(app: &App, Accepted { id, secret }: Accepted) -> Response {
-    let page = format!("/r/{id}");
-    (secret_cookie(app, REPRO_COOKIE, &secret, &page, COOKIE_SECONDS), Redirect::to(&page)).into_response()
+    (repro_cookie(app, &id, &secret), Redirect::to(&format!("/r/{id}"))).into_response()
 }
 
 /// Goes to the run's page, and lets this browser cancel the run if it started it.
@@ -48,7 +56,12 @@ pub(super) fn redirect_with_run(app: &App, repro: &Id, Admitted { id, secret }: 
 }
 
 pub(super) async fn submit(app: &App, repro: Repro, submission: &Submission, by: &Submitter) -> Result<Response> {
-    Ok(redirect_with_secret(app, app.store.submit(repro, submission, by).await?))
+    let accepted = app.store.submit(repro, submission, by).await?;
+    let note_copy = |original: &Id| {
+        let path = format!("/r/{original}/copies");
+        AppendHeaders(secret_cookie(app, COPY_COOKIE, accepted.id.as_str(), &path, COPY_COOKIE_SECONDS))
+    };
+    Ok((submission.forked_from.as_ref().map(note_copy), redirect_with_secret(app, accepted)).into_response())
 }
 
 /// Runs a copy in which our guesses are the submitter's own word.
@@ -74,15 +87,32 @@ pub(super) async fn adopt(State(app): State<Arc<App>>, At((id, run)): At<(Id, Id
     Ok(redirect_with_secret(&app, app.adopt(&id, &run, &by).await?))
 }
 
+#[derive(Template)]
+#[template(path = "cancel.html")]
+struct CancelPage {
+    /// The run's.
+    path: String,
+    was_tried: bool,
+}
+
+/// A browser that has neither the run's secret nor the repro's is asked for one.
 pub(super) async fn cancel(
     State(app): State<Arc<App>>,
     At((id, run)): At<(Id, Id)>,
     by: Result<Submitter>,
     headers: HeaderMap,
-) -> Result<Redirect> {
-    let secrets: Vec<&str> = [RUN_COOKIE, REPRO_COOKIE].iter().filter_map(|name| cookie(&headers, name)).collect();
-    app.store.cancel(&id, &run, by.ok().as_ref(), &secrets).await?;
-    Ok(Redirect::to(&format!("/r/{id}/runs/{run}")))
+    Posted(form): Posted,
+) -> Result<Response> {
+    let (path, typed) = (format!("/r/{id}/runs/{run}"), form.get("secret"));
+    let kept = [RUN_COOKIE, REPRO_COOKIE].into_iter().filter_map(|name| cookie(&headers, name));
+    match app.store.cancel(&id, &run, by.ok().as_ref(), &kept.chain(typed).collect::<Vec<_>>()).await {
+        Err(error) if error.status == StatusCode::FORBIDDEN => {
+            return render(error.status, &CancelPage { path, was_tried: typed.is_some() });
+        }
+        cancelled => cancelled?,
+    }
+    let is_repros = typed.is_some() && app.store.check_secret(&id, form.text("secret")).await.is_ok();
+    Ok((is_repros.then(|| repro_cookie(&app, &id, form.text("secret"))), Redirect::to(&path)).into_response())
 }
 
 #[derive(Template)]
@@ -91,6 +121,8 @@ struct SharePage<'a> {
     link: String,
     subject: ShownRun,
     secret: Option<&'a str>,
+    /// A wrong secret was entered.
+    was_tried: bool,
 }
 
 impl SharePage<'_> {
@@ -99,28 +131,48 @@ impl SharePage<'_> {
     }
 }
 
+async fn share_page(app: &App, base: &str, id: Id, secret: Option<&str>, was_tried: bool) -> Result<Response> {
+    let (link, status) = (format!("{base}/r/{id}"), if was_tried { StatusCode::FORBIDDEN } else { StatusCode::OK });
+    let subject = ShownRun::load_outline(app, id, None).await?;
+    render(status, &SharePage { link, subject, secret, was_tried }).map(private)
+}
+
 pub(super) async fn share(
     State(app): State<Arc<App>>,
     BaseUrl(base): BaseUrl,
     At(id): At<Id>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let (link, secret) = (format!("{base}/r/{id}"), cookie(&headers, REPRO_COOKIE));
-    let mut page =
-        render(StatusCode::OK, &SharePage { link, subject: ShownRun::load_outline(&app, id, None).await?, secret })?;
-    page.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(page)
+    share_page(&app, &base, id, cookie(&headers, REPRO_COOKIE), false).await
 }
 
-pub(super) async fn set_listed(State(app): State<Arc<App>>, At(id): At<Id>, Posted(form): Posted) -> Result<Redirect> {
+fn back_to_share(app: &App, id: &Id, secret: &str) -> Response {
+    (repro_cookie(app, id, secret), Redirect::to(&format!("/r/{id}/share"))).into_response()
+}
+
+/// Has this browser keep a secret that was given to another, or to a command.
+pub(super) async fn remember(
+    State(app): State<Arc<App>>,
+    BaseUrl(base): BaseUrl,
+    At(id): At<Id>,
+    Posted(form): Posted,
+) -> Result<Response> {
+    match app.store.check_secret(&id, form.text("secret")).await {
+        Err(error) if error.status == StatusCode::FORBIDDEN => share_page(&app, &base, id, None, true).await,
+        checked => checked.map(|()| back_to_share(&app, &id, form.text("secret"))),
+    }
+}
+
+pub(super) async fn set_listed(State(app): State<Arc<App>>, At(id): At<Id>, Posted(form): Posted) -> Result<Response> {
     app.store.set_listed(&id, form.text("secret"), form.get("listed").is_some()).await?;
-    Ok(Redirect::to(&format!("/r/{id}/share")))
+    Ok(back_to_share(&app, &id, form.text("secret")))
 }
 
 pub(super) async fn delete(State(app): State<Arc<App>>, At(id): At<Id>, Posted(form): Posted) -> Result<Response> {
     form.get("sure").ok_or_else(|| Error::invalid(Problem::new("Tick the box to say that you are sure.")))?;
     app.store.delete(&id, form.text("secret")).await?;
-    let page = MessagePage { heading: "Deleted", message: "The repro, its runs and its outputs are gone." };
+    let page =
+        MessagePage { heading: "Deleted", message: "The repro, its runs and its outputs are gone.", ways: Vec::new() };
     let forgotten = [(header::SET_COOKIE, format!("secret=; Path=/r/{id}; Max-Age=0"))];
     Ok((forgotten, render(StatusCode::OK, &page)?).into_response())
 }

@@ -66,6 +66,12 @@ impl ShownRun {
         self.field("source").is_some_and(warpdiff_repro::is_python_file) && self.field("kernel").is_none() && !has_args
     }
 
+    pub(super) fn is_ptx(&self) -> bool {
+        let name = self.field("source").unwrap_or_default();
+        name.to_lowercase().ends_with(".ptx")
+            || self.repro.document["files"][name].as_str().is_some_and(warpdiff_syntax::ptx::is_ptx)
+    }
+
     pub(super) fn title(&self) -> Cow<'_, str> {
         title_of(&self.repro)
     }
@@ -91,6 +97,10 @@ impl ShownRun {
 
     pub(super) fn export(&self, format: &str) -> String {
         format!("/api/v1/repros/{}/export/{format}?run={}", self.id, self.run.id)
+    }
+
+    pub(super) fn download_name(&self, cell: &Cell, file: &str) -> String {
+        crate::download::name(self.field("source").unwrap_or_default(), &self.id, Some(cell), file)
     }
 
     pub(super) fn blob(&self, digest: &Digest) -> String {

@@ -1,9 +1,10 @@
 //! Letting a run into the queue: the limits, and its place in line.
 
 use axum::http::StatusCode;
-use serde_json::{Value, json};
-use sqlx::PgConnection;
+use serde_json::Value;
+use sqlx::{PgConnection, PgExecutor};
 use warpdiff_protocol::Kind;
+use warpdiff_protocol::fleet::SweepRequest;
 
 use super::Store;
 use super::tokens::hash;
@@ -22,12 +23,12 @@ pub(crate) struct Admitted {
 }
 
 /// One admission at a time, until the transaction ends.
-async fn take_lock(connection: &mut PgConnection) -> Result<()> {
+pub(super) async fn take_lock(connection: &mut PgConnection) -> Result<()> {
     sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(ADMISSION_LOCK).execute(connection).await?;
     Ok(())
 }
 
-pub(super) async fn check_limits(connection: &mut PgConnection, submitter: &Submitter) -> Result<()> {
+async fn check_limits(connection: impl PgExecutor<'_>, submitter: &Submitter) -> Result<()> {
     // `now()` is when this transaction began, so an admission that got the lock first can be dated later.
     let (queued, wait): (i64, Option<i32>) = sqlx::query_as(
         "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND NOT card_only),
@@ -73,21 +74,24 @@ pub(super) async fn admit(
     if let Some(same) = same {
         return Ok(Admitted { id: Id::try_from(same).map_err(Error::internal)?, secret: None });
     }
-    check_limits(connection, submitter).await?;
+    check_limits(&mut *connection, submitter).await?;
 
     let (id, secret) = (Id::random()?, Id::random()?.to_string());
-    // Its turn follows both the head of the queue and the submitter's own last job. A job that nobody can take is the
-    // head only if all are such, or those that waited through an outage would lose their places.
+    // Its turn follows both the head of its line and the submitter's own last job there. A job that nobody can take is in
+    // its line only if it waits for the same workers, so that those that wait through an outage keep their places.
     let inserted = sqlx::query(
         "WITH run AS (INSERT INTO runs (id, repro_id, kind, request, may_fetch, secret_hash)
                       SELECT $1, id, $3, $4::json, $5, $9 FROM repros WHERE id = $2 RETURNING id),
-              counted AS (INSERT INTO admissions (submitter) SELECT $6 WHERE $7)
+              counted AS (INSERT INTO admissions (submitter) SELECT $6 WHERE $7),
+              sorts AS MATERIALIZED (SELECT DISTINCT kinds, device FROM ready_workers),
+              line AS (SELECT turn, submitter FROM jobs
+                       WHERE state = 'queued' AND (kind = $3 AND device IS NULL OR EXISTS (
+                           SELECT FROM sorts
+                           WHERE kind = ANY (kinds) AND (jobs.device IS NULL OR jobs.device = sorts.device))))
          INSERT INTO jobs (run_id, kind, wants_card, toolkits, environments, submitter, turn)
          SELECT run.id, $3, $8, toolkits, environments, $6,
-                1 + greatest(0, coalesce((SELECT min(turn) FROM jobs WHERE state = 'queued' AND stranded_at IS NULL),
-                                         (SELECT min(turn) FROM jobs WHERE state = 'queued')),
-                                (SELECT max(turn) FROM jobs WHERE state = 'running'),
-                                (SELECT max(turn) FROM jobs WHERE state = 'queued' AND submitter = $6))
+                1 + greatest(0, (SELECT min(turn) FROM line), (SELECT max(turn) FROM jobs WHERE state = 'running'),
+                                (SELECT max(turn) FROM line WHERE submitter = $6))
          FROM run, repros WHERE repros.id = $2",
     )
     .bind(id.as_str())
@@ -105,15 +109,15 @@ pub(super) async fn admit(
 }
 
 /// A sweep that the server itself asks for, which no limit holds back.
-pub(super) async fn sweep_again(connection: &mut PgConnection, repro: &str) -> Result<()> {
+pub(super) async fn sweep_again(connection: &mut PgConnection, repro: &str, request: &SweepRequest) -> Result<Id> {
     let server = Submitter { name: "server".into(), runs_per_hour: None, max_queued: u32::MAX, has_token: false };
-    admit(connection, repro, &Kind::Sweep, &json!({}), &server).await.map(drop)
+    Ok(admit(connection, repro, &Kind::Sweep, &serde_json::to_value(request)?, &server).await?.id)
 }
 
 impl Store {
     /// So that a submitter who is over a limit is told before their upload is read.
     pub(crate) async fn would_admit(&self, submitter: &Submitter) -> Result<()> {
-        check_limits(&mut *self.pool.acquire().await?, submitter).await
+        check_limits(&self.pool, submitter).await
     }
 
     pub(crate) async fn start_run(&self, repro: &Id, kind: &Kind, request: &Value, by: &Submitter) -> Result<Admitted> {

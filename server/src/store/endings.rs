@@ -12,7 +12,7 @@ use warpdiff_repro::{Report, Repro, judge};
 
 use super::queue::HeldJob;
 use super::tokens::hash;
-use super::{Holder, Store, from_json, listings, pack, packed, plain_text, unpack, unpack_some};
+use super::{Holder, Store, from_json, listings, pack, packed, plain_text, rechecks, unpack, unpack_some};
 use crate::error::{Error, Result, blocking};
 use crate::id::Id;
 use crate::submitter::Submitter;
@@ -213,25 +213,31 @@ async fn end_run(connection: &mut PgConnection, run: &str, ending: Ending) -> Re
         Ending::Cancelled(best) => ("cancelled".to_owned(), best, None, None),
         Ending::Without(state, error) => (state, None, None, error),
     };
-    let repro: Option<String> = sqlx::query_scalar(
+    let ended: Option<(String, bool)> = sqlx::query_as(
         "WITH ended AS (
              UPDATE jobs SET state = CASE WHEN state IN ('queued', 'running') THEN 'cancelled' ELSE state END,
                              lease = NULL, submitter = NULL, progress = NULL, result = NULL
              WHERE run_id = $1 RETURNING attempts)
          UPDATE runs SET state = $2, result = $3, summary = $4::json, error = $5::json, finished_at = now(),
                          outline = $6, attempts = (SELECT max(attempts) FROM ended)
-         WHERE id = $1 AND state = 'open' RETURNING repro_id",
+         WHERE id = $1 AND state = 'open' RETURNING repro_id, provisional",
     )
     .bind(run)
-    .bind(state)
+    .bind(&state)
     .bind(result)
     .bind(report.as_ref().map(|report| serde_json::to_string(&summarise(report))).transpose()?)
-    .bind(error)
+    .bind(&error)
     .bind(report.as_ref().map(|report| packed(&outline(report)?)).transpose()?)
     .fetch_optional(&mut *connection)
     .await?;
-    match repro.zip(report) {
-        Some((repro, report)) => listings::show_report(connection, &repro, &report).await,
-        None => Ok(()),
+    let Some((repro, mut is_provisional)) = ended else { return Ok(()) };
+    if is_provisional {
+        let why =
+            from_json::<Problem>(error.as_deref())?.map_or(format!("Its run was {state}."), |why| why.to_string());
+        is_provisional = !rechecks::conclude(connection, &repro, run, report.as_ref().ok_or(why.as_str())).await?;
+    }
+    match report {
+        Some(report) if !is_provisional => listings::show_report(connection, &repro, &report).await,
+        _ => Ok(()),
     }
 }

@@ -1,125 +1,93 @@
 //! The repros that are public, and searching them.
 
-use std::collections::BTreeSet;
-
+use axum::http::StatusCode;
 use serde_json::Value;
-use sqlx::PgConnection;
-use warpdiff_protocol::{Found, Listing, Problem, Summary};
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row as _};
+use warpdiff_protocol::{Found, Listing};
 use warpdiff_repro::Report;
-use warpdiff_repro::report::{Cause, Verdict};
 
-use super::{Store, from_json, plain_text};
-use crate::error::{Error, Result, blocking};
+use super::runs::state_named;
+use super::{Store, from_json, unpack, unpack_some};
+use crate::error::{Result, blocking};
 use crate::id::Id;
-use crate::summary::{summarise, version_names};
+use crate::search::{self, INDEX_VERSION, Search};
+use crate::summary::summarise;
 
 const PAGE_LENGTH: usize = 30;
-/// Of one repro or report. A `tsvector` holds at most a megabyte.
-const MAX_WORDS: usize = 4000;
-const MAX_WORD_BYTES: usize = 64;
-const MAX_QUERY_WORDS: usize = 16;
+/// So many listings are read one by one, before a search turns to the indexes.
+const RECENT: i64 = 500;
 
-/// Every part that is given must hold.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Search {
-    pub(crate) q: String,
-    pub(crate) verdict: Option<Verdict>,
-    pub(crate) cause: Option<Cause>,
-    pub(crate) target: Option<String>,
-    pub(crate) toolkit: Option<String>,
-    pub(crate) before: Option<i64>,
-}
-
-impl Search {
-    /// An empty value is no filter, since that is what a form sends.
-    pub(crate) fn from_query(query: &str) -> Result<Self> {
-        let mut search = Self::default();
-        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            let value = plain_text(value.trim());
-            let wrong = |message: String| Error::invalid(Problem::in_field(name.as_ref(), message));
-            match name.as_ref() {
-                _ if value.is_empty() => {}
-                "q" => search.q = value,
-                "verdict" => search.verdict = Some(value.parse().map_err(wrong)?),
-                "cause" => search.cause = Some(value.parse().map_err(wrong)?),
-                "target" => search.target = Some(target_name(&value)),
-                "toolkit" => search.toolkit = Some(value),
-                "before" => search.before = Some(value.parse().map_err(|_| wrong("give a page's `next`".into()))?),
-                _ => {}
-            }
-        }
-        Ok(search)
-    }
-
-    fn tags(&self) -> Vec<String> {
-        let filters = [
-            ("verdict", self.verdict.map(Verdict::name)),
-            ("cause", self.cause.map(Cause::name)),
-            ("target", self.target.as_deref()),
-            ("toolkit", self.toolkit.as_deref()),
-        ];
-        filters.into_iter().filter_map(|(name, value)| Some(tag(name, value?))).collect()
-    }
-}
-
-/// `sm_90` for `SM90`, `9.0` or `compute_90`.
-fn target_name(text: &str) -> String {
-    format!("sm_{}", text.trim_start_matches(|letter: char| !letter.is_ascii_digit()).replace('.', "").to_lowercase())
-}
-
-fn tag(name: &str, value: &str) -> String {
-    format!("{name}={}", plain_text(value))
-}
-
-fn tags(summary: &Summary) -> Vec<String> {
-    let mut tags = BTreeSet::from([tag("verdict", summary.verdict.name())]);
-    tags.extend(summary.cause.map(|cause| tag("cause", cause.name())));
-    tags.extend(summary.targets.iter().map(|target| tag("target", target)));
-    tags.extend(summary.toolkits.iter().flat_map(|version| version_names(version)).map(|name| tag("toolkit", name)));
-    tags.into_iter().collect()
-}
-
-/// No stemming and no stop words: `any_of` and `not` mean something here.
-fn words<'a>(texts: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<String> {
-    let mut words = BTreeSet::new();
-    for word in texts.into_iter().flat_map(|text| text.split(|letter: char| !letter.is_alphanumeric())) {
-        if words.len() == most {
-            break;
-        }
-        if !word.is_empty() {
-            words.insert(word[..word.floor_char_boundary(MAX_WORD_BYTES)].to_lowercase());
-        }
-    }
-    words.into_iter().collect()
-}
-
-pub(super) fn words_of_repro(document: &Value) -> Vec<String> {
-    let fields = ["title", "notes", "link", "reported_on", "kernel", "source"].map(|field| &document[field]);
-    let source = &document["files"][document["source"].as_str().unwrap_or_default()];
-    words(fields.into_iter().chain([source]).filter_map(Value::as_str), MAX_WORDS)
-}
-
-pub(super) async fn add(connection: &mut PgConnection, repro: &Id, words: Vec<String>) -> Result<()> {
-    let sql = "INSERT INTO listings (repro_id, repro_words) VALUES ($1, array_to_tsvector($2)) ON CONFLICT DO NOTHING";
-    sqlx::query(sql).bind(repro.as_str()).bind(words).execute(connection).await?;
+pub(super) async fn add(connection: &mut PgConnection, repro: &str, terms: Vec<String>) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO listings (repro_id, repro_words, index_version) VALUES ($1, array_to_tsvector($2), $3)
+         ON CONFLICT DO NOTHING",
+    )
+    .bind(repro)
+    .bind(terms)
+    .bind(INDEX_VERSION)
+    .execute(connection)
+    .await?;
     Ok(())
 }
 
 /// Does nothing to a repro that is not listed.
 pub(super) async fn show_report(connection: &mut PgConnection, repro: &str, report: &Report) -> Result<()> {
-    let findings = report.findings.iter().flat_map(|finding| [finding.kind.name(), &finding.message]);
-    let errors = report.cells.iter().flat_map(|cell| [&cell.cuda_error, &cell.device]).filter_map(Option::as_deref);
     let summary = summarise(report);
     sqlx::query(
         "UPDATE listings SET report_words = array_to_tsvector($2), tags = $3, summary = $4::json WHERE repro_id = $1",
     )
     .bind(repro)
-    .bind(words([report.headline.as_str()].into_iter().chain(findings).chain(errors), MAX_WORDS))
-    .bind(tags(&summary))
+    .bind(search::terms_of_report(report))
+    .bind(search::tags_of(&summary))
     .bind(serde_json::to_string(&summary)?)
     .execute(connection)
     .await?;
     Ok(())
+}
+
+async fn terms_of(document: Value) -> Result<Vec<String>> {
+    blocking(move || Ok(search::terms_of_repro(&document))).await
+}
+
+/// Makes a listing's terms and tags from its repro and its latest report. The caller has locked it.
+async fn index(connection: &mut PgConnection, repro: &str) -> Result<()> {
+    let (document, report): (Vec<u8>, Option<Vec<u8>>) = sqlx::query_as(
+        "SELECT document, (SELECT result FROM runs
+                           WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional
+                           ORDER BY created_at DESC LIMIT 1)
+         FROM repros WHERE id = $1",
+    )
+    .bind(repro)
+    .fetch_one(&mut *connection)
+    .await?;
+    let (terms, report) = (terms_of(unpack(document).await?).await?, unpack_some::<Report>(report).await?);
+    let summary = report.as_ref().map(summarise);
+    sqlx::query(
+        "UPDATE listings SET repro_words = array_to_tsvector($2), report_words = array_to_tsvector($3), tags = $4,
+                             summary = $5::json, index_version = $6
+         WHERE repro_id = $1",
+    )
+    .bind(repro)
+    .bind(terms)
+    .bind(report.as_ref().map(search::terms_of_report).unwrap_or_default())
+    .bind(summary.as_ref().map(search::tags_of).unwrap_or_default())
+    .bind(summary.as_ref().map(serde_json::to_string).transpose()?)
+    .bind(INDEX_VERSION)
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+fn listing(row: &PgRow) -> Result<Listing> {
+    Ok(Listing {
+        id: row.try_get("id")?,
+        title: row.try_get("title")?,
+        created_at: row.try_get("created_at")?,
+        summary: from_json(row.try_get("summary")?)?,
+        state: row.try_get::<Option<&str>, _>("state")?.map(state_named).transpose()?,
+        error: from_json(row.try_get("error")?)?,
+    })
 }
 
 impl Store {
@@ -129,39 +97,92 @@ impl Store {
             sqlx::query("DELETE FROM listings WHERE repro_id = $1").bind(id.as_str()).execute(&self.pool).await?;
             return Ok(());
         }
-        let document = self.repro(id, true).await?.document;
-        let words = blocking(move || Ok(words_of_repro(&document))).await?;
-        add(&mut *self.pool.acquire().await?, id, words).await?;
-        match self.last_report(id).await? {
-            Some(report) => show_report(&mut *self.pool.acquire().await?, id.as_str(), &report).await,
-            None => Ok(()),
+        let mut transaction = self.pool.begin().await?;
+        // A sweep that ended meanwhile would see no listing, and we would not see its report.
+        let sql = "SELECT FROM runs WHERE repro_id = $1 AND state = 'open' ORDER BY id FOR SHARE";
+        sqlx::query(sql).bind(id.as_str()).execute(&mut *transaction).await?;
+        add(&mut transaction, id.as_str(), Vec::new()).await?;
+        index(&mut transaction, id.as_str()).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Indexes anew the listings that an earlier version made, newest first.
+    pub(crate) async fn update_index(&self) -> Result<()> {
+        let mut before = i64::MAX;
+        loop {
+            let mut transaction = self.begin_lightly().await?;
+            let next: Option<(i64, String)> = sqlx::query_as(
+                "SELECT position, repro_id FROM listings WHERE index_version < $1 AND position < $2
+                 ORDER BY position DESC LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
+            )
+            .bind(INDEX_VERSION)
+            .bind(before)
+            .fetch_optional(&mut *transaction)
+            .await?;
+            let Some((position, repro)) = next else { return Ok(transaction.commit().await?) };
+            before = position;
+            match index(&mut transaction, &repro).await {
+                Ok(()) => transaction.commit().await?,
+                // One that cannot be read is in the log, and must not hold up the others.
+                Err(error) if error.status == StatusCode::INTERNAL_SERVER_ERROR => {}
+                Err(error) => return Err(error),
+            }
         }
     }
 
-    /// Each word of `q` must begin a word of the repro's title, notes or source, or of its report.
+    /// What is common fills its page from the latest listings. What is not is quicker found by the indexes. Postgres
+    /// cannot tell the two apart for a part of a word, and would read every listing to find nothing.
     pub(crate) async fn search(&self, search: &Search) -> Result<Found> {
-        let prefixes: Vec<String> =
-            words([search.q.as_str()], MAX_QUERY_WORDS).iter().map(|word| format!("'{word}':*")).collect();
-        let mut rows: Vec<(i64, String, String, String, Option<String>)> = sqlx::query_as(
-            "SELECT position, id, title, iso_time(created_at), summary::text
-             FROM listings JOIN repros ON id = repro_id
-             WHERE position < $1 AND (cardinality($2::text[]) = 0 OR tags @> $2)
-               AND ($3::text IS NULL OR (repro_words || report_words) @@ $3::tsquery)
+        let (tags, before, wanted) = (search.tags(), search.before.unwrap_or(i64::MAX), PAGE_LENGTH + 1);
+        let sql = "BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+        let mut transaction = self.pool.begin_with(sql).await?;
+        let mut positions: Vec<i64> = Vec::new();
+        for sql in [
+            "SELECT position
+             FROM (SELECT * FROM listings WHERE position < $1 ORDER BY position DESC LIMIT $5) AS recent
+             WHERE tags @> $2 AND ($3::text IS NULL OR (repro_words || report_words) @@ $3::tsquery)
              ORDER BY position DESC LIMIT $4",
-        )
-        .bind(search.before.unwrap_or(i64::MAX))
-        .bind(search.tags())
-        .bind((!prefixes.is_empty()).then(|| prefixes.join(" & ")))
-        .bind(PAGE_LENGTH as i64 + 1)
-        // The best plan depends on which filters are given, so none is kept.
-        .persistent(false)
-        .fetch_all(&self.pool)
-        .await?;
-        let next = (rows.len() > PAGE_LENGTH).then(|| rows[PAGE_LENGTH - 1].0);
-        rows.truncate(PAGE_LENGTH);
-        let listing = |(_, id, title, created_at, summary): (_, _, _, _, Option<String>)| {
-            Ok(Listing { id, title, created_at, summary: from_json(summary.as_deref())? })
-        };
-        Ok(Found { repros: rows.into_iter().map(listing).collect::<Result<_>>()?, next })
+            "WITH found AS MATERIALIZED (
+                 SELECT position FROM listings
+                 WHERE (cardinality($2::text[]) = 0 OR tags @> $2)
+                   AND ($3::text IS NULL OR (repro_words || report_words) @@ $3::tsquery))
+             SELECT position FROM found
+             WHERE position < (SELECT position FROM listings WHERE position < $1
+                               ORDER BY position DESC OFFSET $5 - 1 LIMIT 1)
+             ORDER BY position DESC LIMIT $4",
+        ] {
+            let (query, room) = (sqlx::query_scalar::<_, i64>(sql), wanted - positions.len());
+            if room > 0 {
+                let query = query.bind(before).bind(&tags).bind(&search.terms).bind(room as i64).bind(RECENT);
+                // The best plan depends on which filters are given, so none is kept.
+                positions.extend(query.persistent(false).fetch_all(&mut *transaction).await?);
+            }
+        }
+        transaction.commit().await?;
+        let next = (positions.len() > PAGE_LENGTH).then(|| positions[PAGE_LENGTH - 1]);
+        positions.truncate(PAGE_LENGTH);
+        Ok(Found { repros: self.listings(&positions).await?, next })
+    }
+
+    /// The latest listed repros that were edited from this one.
+    pub(crate) async fn listed_copies(&self, original: &Id) -> Result<Vec<Listing>> {
+        let sql = "SELECT position FROM listings JOIN repros ON id = repro_id WHERE forked_from = $1
+                   ORDER BY position DESC LIMIT $2";
+        let query = sqlx::query_scalar(sql).bind(original.as_str()).bind(PAGE_LENGTH as i64);
+        self.listings(&query.fetch_all(&self.pool).await?).await
+    }
+
+    async fn listings(&self, positions: &[i64]) -> Result<Vec<Listing>> {
+        let query = sqlx::query(
+            "SELECT repros.id, title, iso_time(created_at) AS created_at, summary::text, sweep.state, sweep.error::text
+             FROM listings JOIN repros ON id = repro_id LEFT JOIN LATERAL (
+                 SELECT error, CASE WHEN state <> 'open' THEN state
+                                    WHEN (SELECT bool_or(state <> 'queued') FROM jobs WHERE run_id = runs.id) THEN 'running'
+                                    ELSE 'queued' END AS state
+                 FROM runs WHERE runs.repro_id = repros.id AND kind = 'sweep' AND listings.summary IS NULL
+                 ORDER BY runs.created_at DESC LIMIT 1) AS sweep ON true
+             WHERE position = ANY ($1) ORDER BY position DESC",
+        );
+        query.bind(positions).fetch_all(&self.pool).await?.iter().map(listing).collect()
     }
 }

@@ -4,12 +4,14 @@
 
 mod admission;
 mod blobs;
+mod database;
 mod endings;
 mod environments;
 mod listings;
 mod packing;
 mod parts;
 mod queue;
+mod rechecks;
 mod repros;
 mod revision;
 mod runs;
@@ -17,19 +19,15 @@ mod tokens;
 mod upkeep;
 mod workers;
 
-use std::time::Duration;
-
-use anyhow::Context as _;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions as _, PgPool, SqlStr};
+use sqlx::postgres::PgConnectOptions;
 
 pub(crate) use self::admission::Admitted;
 pub(crate) use self::blobs::StoredBlob;
-pub(crate) use self::listings::Search;
+use self::database::Database;
 use self::packing::{pack, packed, unpack, unpack_some};
 pub(crate) use self::queue::{Claim, Holder};
+pub use self::rechecks::{Recheck, Rechecked};
 pub(crate) use self::repros::{Accepted, StoredRepro, Submission};
 pub(crate) use self::revision::Revision;
 pub(crate) use self::tokens::TokenId;
@@ -37,46 +35,16 @@ pub use self::tokens::{Role, TokenEntry};
 
 use crate::error::Result;
 
-/// In order. A released one is never edited: the database keeps its checksum.
-const MIGRATIONS: [(&str, &str); 3] = [
-    ("repros and queue", include_str!("../../../migrations/0001_repros_and_queue.sql")),
-    ("run secrets and parts", include_str!("../../../migrations/0002_run_secrets_and_parts.sql")),
-    ("python environments", include_str!("../../../migrations/0003_python_environments.sql")),
-];
-
 pub(crate) struct Store {
-    pool: PgPool,
+    pool: Database,
 }
 
 impl Store {
     pub(crate) async fn open(address: PgConnectOptions) -> anyhow::Result<Self> {
-        // Not through the pool, which would report a refused connection as a timeout.
-        let mut connection = tokio::time::timeout(Duration::from_secs(30), address.connect())
-            .await
-            .context("the database did not answer")?
-            .map_err(|error| anyhow::anyhow!("cannot connect to the database: {error}"))?;
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-            Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
-        });
-        Migrator::with_migrations(migrations.collect())
-            .run(&mut connection)
-            .await
-            .map_err(|error| anyhow::anyhow!("cannot bring the database's schema up to date: {error}"))?;
-        sqlx::Connection::close(connection).await?;
-        let pool = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(10));
-        // A ping before every query would double the round trips; only a connection that has lain idle gets one.
-        let pool = pool.test_before_acquire(false).before_acquire(|connection, about| {
-            Box::pin(async move {
-                if about.idle_for > Duration::from_millis(500) {
-                    sqlx::Connection::ping(connection).await?;
-                }
-                Ok(true)
-            })
-        });
-        Ok(Self { pool: pool.connect_lazy_with(address) })
+        Ok(Self { pool: Database::open(address).await? })
     }
 
-    pub(crate) fn pool(&self) -> &PgPool {
+    pub(crate) fn pool(&self) -> &Database {
         &self.pool
     }
 }

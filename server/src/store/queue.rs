@@ -107,7 +107,7 @@ impl Holder {
 
 impl Store {
     /// A transaction that does not wait for the disk. If a crash of Postgres loses it, the job is merely run again.
-    async fn begin_lightly(&self) -> Result<Transaction<'static, Postgres>> {
+    pub(super) async fn begin_lightly(&self) -> Result<Transaction<'static, Postgres>> {
         Ok(self.pool.begin_with("BEGIN; SET LOCAL synchronous_commit = off").await?)
     }
 
@@ -125,6 +125,9 @@ impl Store {
             .bind(serde_json::to_string(environments)?)
             .execute(&mut *transaction)
             .await?;
+        }
+        if let Some(toolkits) = &wish.toolkits {
+            super::workers::replace_toolkits(&mut transaction, token, worker, toolkits).await?;
         }
         type Worker = (Vec<String>, Option<String>, Vec<String>, Vec<String>, bool);
         let (mut kinds, device, toolkits, environments, draining): Worker = sqlx::query_as(

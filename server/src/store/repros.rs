@@ -11,6 +11,7 @@ use super::tokens::hash;
 use super::{Store, admission, blobs, listings, packed, plain_text, unpack_some};
 use crate::error::{Error, Result, blocking};
 use crate::id::Id;
+use crate::search;
 use crate::submitter::Submitter;
 
 #[derive(Default)]
@@ -36,6 +37,8 @@ pub(crate) struct StoredRepro {
     pub(crate) created_at: String,
     /// Knowing that id is the right to read the original, so a fork tells it only if the original is listed.
     pub(crate) forked_from: Option<String>,
+    /// It was edited from one that still exists, listed or not.
+    pub(crate) is_copy: bool,
     pub(crate) listed: bool,
 }
 
@@ -46,6 +49,7 @@ impl StoredRepro {
             manifest: unpack_some(row.try_get("manifest")?).await?.unwrap_or_default(),
             created_at: row.try_get("submitted_at")?,
             forked_from: row.try_get("forked_from")?,
+            is_copy: row.try_get("is_copy")?,
             listed: row.try_get("listed")?,
         })
     }
@@ -62,9 +66,9 @@ impl Store {
         };
         let environments = super::environments::needed_by(&repro);
         let (listed, manifest) = (submission.listed, submission.manifest.clone());
-        let (document, manifest, words) = blocking(move || {
+        let (document, manifest, terms) = blocking(move || {
             let (document, manifest) = (repro.to_json(), manifest.unwrap_or_else(|| repro.to_toml()));
-            Ok((packed(&document)?, packed(&manifest)?, listed.then(|| listings::words_of_repro(&document))))
+            Ok((packed(&document)?, packed(&manifest)?, listed.then(|| search::terms_of_repro(&document))))
         })
         .await?;
         let mut transaction = self.pool.begin().await?;
@@ -82,8 +86,8 @@ impl Store {
         .bind(environments)
         .execute(&mut *transaction)
         .await?;
-        if let Some(words) = words {
-            listings::add(&mut transaction, &id, words).await?;
+        if let Some(terms) = terms {
+            listings::add(&mut transaction, id.as_str(), terms).await?;
         }
         admission::admit(&mut transaction, id.as_str(), &Kind::Sweep, &json!({}), by).await?;
         transaction.commit().await?;
@@ -93,7 +97,7 @@ impl Store {
     pub(crate) async fn repro(&self, id: &Id, with_contents: bool) -> Result<StoredRepro> {
         let query = sqlx::query(
             "SELECT CASE WHEN $2 THEN document END AS document, CASE WHEN $2 THEN manifest END AS manifest,
-                    iso_time(created_at) AS submitted_at,
+                    iso_time(created_at) AS submitted_at, forked_from IS NOT NULL AS is_copy,
                     (SELECT repro_id FROM listings WHERE repro_id = forked_from) AS forked_from,
                     EXISTS (SELECT FROM listings WHERE repro_id = $1) AS listed
              FROM repros WHERE id = $1",
@@ -102,7 +106,17 @@ impl Store {
         StoredRepro::read(&row.ok_or_else(Error::not_found)?).await
     }
 
-    pub(super) async fn check_secret(&self, id: &Id, secret: &str) -> Result<()> {
+    /// What it was edited from, if that is listed or this is its secret.
+    pub(crate) async fn original_of(&self, copy: &Id, secret: &str) -> Result<Option<Id>> {
+        let sql = "SELECT CASE WHEN secret_hash = $2 OR EXISTS (SELECT FROM listings WHERE repro_id = forked_from)
+                               THEN forked_from END
+                   FROM repros WHERE id = $1";
+        let query = sqlx::query_scalar::<_, Option<String>>(sql).bind(copy.as_str()).bind(hash(secret.trim()));
+        let original = query.fetch_optional(&self.pool).await?.ok_or_else(Error::not_found)?;
+        original.map(Id::try_from).transpose().map_err(Error::internal)
+    }
+
+    pub(crate) async fn check_secret(&self, id: &Id, secret: &str) -> Result<()> {
         let sql = "SELECT secret_hash = $2 FROM repros WHERE id = $1";
         let query = sqlx::query_scalar(sql).bind(id.as_str()).bind(hash(secret.trim()));
         if query.fetch_optional(&self.pool).await?.ok_or_else(Error::not_found)? {

@@ -17,10 +17,11 @@ impl Store {
         // A copy links to its original only while that is listed.
         let sql = "SELECT id, state, doubt,
                           ARRAY(SELECT position FROM listings
-                                WHERE repro_id IN ($1, (SELECT forked_from FROM repros WHERE id = $1)) ORDER BY position)
+                                WHERE repro_id IN ($1, (SELECT forked_from FROM repros WHERE id = $1)) ORDER BY position),
+                          (SELECT forked_from IS NOT NULL FROM repros WHERE id = $1)
                    FROM runs WHERE repro_id = $1";
-        let mut runs: Vec<(String, String, Option<String>, Vec<i64>)> =
-            sqlx::query_as(sql).bind(repro.as_str()).fetch_all(&self.pool).await?;
+        type Row = (String, String, Option<String>, Vec<i64>, bool);
+        let mut runs: Vec<Row> = sqlx::query_as(sql).bind(repro.as_str()).fetch_all(&self.pool).await?;
         runs.sort_unstable();
         let (first, ..) = runs.first().ok_or_else(Error::not_found)?;
         let is_open = runs.iter().any(|(_, state, ..)| state == "open");
@@ -37,7 +38,8 @@ impl Store {
             "SELECT string_agg(concat(jobs.id, jobs.state, jobs.attempts, md5(progress),
                         CASE WHEN jobs.state = 'queued' THEN concat(
                             (SELECT count(*) FROM jobs AS other
-                             WHERE other.state = 'queued' AND (other.turn, other.id) < (jobs.turn, jobs.id)),
+                             WHERE other.state = 'queued' AND (other.turn, other.id) < (jobs.turn, jobs.id)
+                               AND (other.stranded_at IS NULL OR other.kind = jobs.kind AND other.device IS NULL)),
                             ' ', (SELECT count(*) FROM ready_workers)) END), ' ' ORDER BY jobs.id)
              FROM runs JOIN jobs ON run_id = runs.id WHERE repro_id = $1 AND runs.state = 'open'",
         );

@@ -22,7 +22,7 @@ enum Purpose {
     Page,
 }
 
-fn state_named(name: &str) -> Result<State> {
+pub(super) fn state_named(name: &str) -> Result<State> {
     Ok(serde_json::from_value(Value::from(name))?)
 }
 
@@ -87,7 +87,7 @@ impl Store {
                     iso_time(created_at) AS created_at, greatest(run.attempts, jobs.attempts) AS attempts,
                     jobs.id AS job, jobs.state AS job_state, turn, device, progress
              FROM (SELECT * FROM runs
-                   WHERE repro_id = $1 AND ($2::text IS NULL OR kind = $2) AND ($3::text IS NULL OR id = $3)
+                   WHERE repro_id = $1 AND ($2::text IS NULL OR kind = $2) AND coalesce(id = $3::text, NOT provisional)
                    ORDER BY $4 AND result IS NOT NULL DESC, state = 'open' OR result IS NOT NULL DESC, created_at DESC
                    LIMIT 1) AS run
              LEFT JOIN jobs ON run.state = 'open' AND run_id = run.id
@@ -116,7 +116,7 @@ impl Store {
         let query = sqlx::query(
             "SELECT runs.id, kind, state, request::text, error::text, doubt, coalesce(outline, result) AS result,
                     iso_time(runs.created_at) AS created_at, attempts,
-                    document, manifest, iso_time(repros.created_at) AS submitted_at,
+                    document, manifest, iso_time(repros.created_at) AS submitted_at, forked_from IS NOT NULL AS is_copy,
                     (SELECT repro_id FROM listings WHERE repro_id = forked_from) AS forked_from,
                     EXISTS (SELECT FROM listings WHERE repro_id = repros.id) AS listed
              FROM runs JOIN repros ON repros.id = repro_id WHERE runs.id = $1",
@@ -139,7 +139,8 @@ impl Store {
         }
         let (kind, device): (&str, Option<&str>) = (job.try_get("kind")?, job.try_get("device")?);
         let (ahead, able, all): (i64, i64, i64) = sqlx::query_as(
-            "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND (turn, id) < ($1, $2)),
+            "SELECT (SELECT count(*) FROM jobs WHERE state = 'queued' AND (turn, id) < ($1, $2)
+                                                 AND (stranded_at IS NULL OR kind = $3 AND device IS NULL)),
                     count(*) FILTER (WHERE $3 = ANY (kinds) AND ($4::text IS NULL OR device = $4)), count(*)
              FROM ready_workers",
         )
@@ -158,7 +159,8 @@ impl Store {
 
     /// Whether the run, or else any sweep of the repro, has yet to end.
     pub(crate) async fn is_open(&self, repro: &Id, run: Option<&Id>) -> Result<bool> {
-        let sql = "SELECT bool_or(state = 'open') FROM runs WHERE repro_id = $1 AND coalesce(id = $2, kind = 'sweep')";
+        let sql = "SELECT bool_or(state = 'open') FROM runs
+                   WHERE repro_id = $1 AND coalesce(id = $2, kind = 'sweep' AND NOT provisional)";
         let query = sqlx::query_scalar::<_, Option<bool>>(sql).bind(repro.as_str()).bind(run.map(Id::as_str));
         query.fetch_one(&self.pool).await?.ok_or_else(Error::not_found)
     }
@@ -174,14 +176,14 @@ impl Store {
         T: DeserializeOwned + Send + 'static,
     {
         let sql = "SELECT result FROM runs
-                   WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND id IS DISTINCT FROM $2
+                   WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional AND id IS DISTINCT FROM $2
                    ORDER BY created_at DESC LIMIT 1";
         unpack_some(sqlx::query_scalar(sql).bind(repro).bind(run).fetch_optional(&self.pool).await?).await
     }
 
     pub(crate) async fn history(&self, repro: &Id) -> Result<History> {
         let rows = sqlx::query(
-            "SELECT id, kind, iso_time(created_at) AS created_at, request::text, summary::text, doubt,
+            "SELECT id, kind, iso_time(created_at) AS created_at, request::text, summary::text, doubt, provisional,
                     CASE WHEN state <> 'open' THEN state
                          WHEN (SELECT bool_or(state <> 'queued') FROM jobs WHERE run_id = runs.id) THEN 'running'
                          ELSE 'queued' END AS state
@@ -200,6 +202,7 @@ impl Store {
                 request: serde_json::from_str(row.try_get("request")?)?,
                 summary: from_json(row.try_get("summary")?)?,
                 doubt: row.try_get("doubt")?,
+                provisional: row.try_get("provisional")?,
             })
         };
         let runs: Vec<RunEntry> = rows.iter().map(entry).collect::<Result<_>>()?;
@@ -209,7 +212,7 @@ impl Store {
     }
 
     async fn history_sentence(&self, runs: &[RunEntry]) -> Result<Option<String>> {
-        let sweeps = runs.iter().filter(|run| run.summary.is_some() && run.doubt.is_none());
+        let sweeps = runs.iter().filter(|run| run.summary.is_some() && run.doubt.is_none() && !run.provisional);
         let mut ids: Vec<&str> = sweeps.map(|run| run.id.as_str()).collect();
         let Some(first) = ids.pop().filter(|_| !ids.is_empty()) else { return Ok(None) };
         ids.truncate(SWEEPS_TOLD);

@@ -1,9 +1,10 @@
 //! The fleet: workers that come, go and fail.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sqlx::{PgConnection, Row as _};
-use warpdiff_protocol::fleet::{CardFailure, Hello};
+use warpdiff_protocol::fleet::{CardFailure, Hello, SweepRequest};
 use warpdiff_protocol::{Fleet, Kind, MachineFacts, Offer, WorkerEntry};
 
 use super::{Store, TokenId, admission, plain_text};
@@ -24,7 +25,6 @@ pub(crate) struct Backlog {
 impl Store {
     pub(crate) async fn add_worker(&self, token: TokenId, hello: &Hello) -> Result<Id> {
         let id = Id::random()?;
-        let toolkits = hello.machine.toolkits.iter().flat_map(|version| version_names(version));
         sqlx::query(
             "INSERT INTO workers (id, token_id, name, version, kinds, machine, device, toolkits, environments)
              VALUES ($1, $2, $3, $4, $5, $6::json, $7, $8, $9)",
@@ -36,7 +36,7 @@ impl Store {
         .bind(hello.kinds.iter().map(|kind| plain_text(kind.name())).collect::<Vec<_>>())
         .bind(serde_json::to_string(&hello.machine)?)
         .bind(hello.machine.card.as_ref().map(|card| plain_text(&card.name)))
-        .bind(toolkits.map(plain_text).collect::<Vec<_>>())
+        .bind(toolkit_names(&hello.machine.toolkits))
         .bind(super::environments::offered_by(&hello.machine.environments))
         .execute(&self.pool)
         .await?;
@@ -92,7 +92,7 @@ impl Store {
         .fetch_all(&mut *transaction)
         .await?;
         for (repro, _) in doubted.iter().filter(|(_, is_sweep)| *is_sweep) {
-            admission::sweep_again(&mut transaction, repro).await?;
+            admission::sweep_again(&mut transaction, repro, &SweepRequest::default()).await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -144,6 +144,27 @@ impl Store {
         .await?;
         Ok(Backlog { wanting_card, oldest_seconds, failed_lately })
     }
+}
+
+fn toolkit_names(versions: &[String]) -> Vec<String> {
+    versions.iter().flat_map(|version| version_names(version)).map(plain_text).collect()
+}
+
+/// Once a toolkit has been added to a running worker, or removed.
+pub(super) async fn replace_toolkits(
+    connection: &mut PgConnection,
+    token: TokenId,
+    worker: &Id,
+    targets: &BTreeMap<String, Vec<u32>>,
+) -> Result<()> {
+    let mut versions: Vec<String> = targets.keys().cloned().collect();
+    versions.sort_by_key(|version| version_order(version));
+    let sql = "UPDATE workers SET toolkits = $3, machine = (machine::jsonb || $4::jsonb)::json
+               WHERE id = $1 AND token_id = $2";
+    let facts = serde_json::json!({ "toolkits": versions, "targets": targets }).to_string();
+    let query = sqlx::query(sql).bind(worker.as_str()).bind(token.0).bind(toolkit_names(&versions));
+    query.bind(facts).execute(connection).await?;
+    Ok(())
 }
 
 /// Workers with a card come first, and so give the default targets.

@@ -185,6 +185,58 @@ fn a_job_keeps_its_place_while_no_worker_is_connected() {
 }
 
 #[test]
+fn jobs_that_nobody_can_take_skew_no_turns() {
+    let site = Site::start();
+    let worker = site.join("sweep");
+    site.sql("UPDATE workers SET seen_at = now() + interval '1 hour'");
+    let (id, from) = (submit_from(&site, "192.0.2.2", "old"), [("x-forwarded-for", "192.0.2.2")]);
+    site.write(&id_of(&site.lease(&worker)), "outcome", done_on("H100", "match"));
+    for count in 1..=2 {
+        let campaign = json!({ "kind": "injection", "count": count }).to_string();
+        assert_eq!(site.send("POST", &format!("/api/v1/repros/{id}/runs"), &from, campaign.as_bytes()).status, 201);
+    }
+    (0..5).for_each(|_| drop(submit_from(&site, "192.0.2.1", "flood")));
+    // One would put a newcomer before the whole queue, and the other would put its own submitter behind it.
+    site.sql("UPDATE jobs SET turn = CASE id WHEN 2 THEN 1 WHEN 3 THEN 900 ELSE turn + 100 END");
+    let own = submit_from(&site, "192.0.2.2", "own");
+    submit_from(&site, "192.0.2.3", "new");
+    eventually("they are not counted as ahead", || site.status(&own)["queue"]["ahead"] == 2);
+    let order: Vec<Value> = (0..5).map(|_| site.lease(&worker)["repro"]["title"].take()).collect();
+    assert_eq!(order, ["flood", "flood", "own", "new", "flood"]);
+}
+
+#[test]
+fn the_fleets_page_shows_every_card_and_what_it_does() {
+    let site = Site::start();
+    let cards = [Some("H100"), Some("H100"), Some("A100"), Some("L4"), None];
+    let [busy, leaving, _, broken, _] = cards.map(|card| join_with(&site, card, &["13.0.88"]));
+    site.sql("UPDATE workers SET seen_at = now() + interval '1 hour'");
+    site.fleet(&format!("workers/{broken}/set-aside"), &json!({ "reason": "word 7 is wrong", "seconds_in_doubt": 1 }));
+    site.fleet(&format!("workers/{leaving}/drain"), &Value::Null);
+    site.submit(&repro());
+    site.lease(&busy);
+
+    let page = site.get("/fleet");
+    let figures = [("Workers", 5), ("Cards", 3), ("Jobs running", 1), ("Jobs queued", 1)];
+    for (name, number) in figures {
+        page.assert_shows(&[&format!(r#"<dt>{name}</dt><dd class="lead">{number}<"#)]);
+    }
+    let rows: Vec<&str> = page.text().split(r#"<th scope="row">"#).skip(1).collect();
+    let count = |words: [&str; 2]| rows.iter().filter(|row| words.iter().all(|word| row.contains(word))).count();
+    for row in [
+        ["H100", ">sweep"],
+        ["H100", "idle, and about to leave"],
+        ["A100", "idle"],
+        ["L4", "word 7 is wrong"],
+        ["it emulates", "idle"],
+    ] {
+        assert_eq!((rows.len(), count(row)), (5, 1), "{row:?}");
+    }
+    let offered = site.get("/api/v1/fleet").json()["offer"]["cards"].take();
+    assert_eq!(offered.as_array().unwrap().iter().map(|card| &card["name"]).collect::<Vec<_>>(), ["A100", "H100"]);
+}
+
+#[test]
 fn a_draining_worker_keeps_its_job_and_gets_no_other() {
     let site = Site::start();
     let worker = site.join("sweep");
@@ -220,7 +272,7 @@ fn a_run_of_an_unknown_kind_is_listed_and_goes_only_to_a_worker_that_knows_it() 
     let lease = site.lease(&site.join("profile"));
     assert_eq!(lease["kind"], "profile");
     site.get("/api/v1/fleet").assert_shows(&[r#""running":["profile"]"#]);
-    site.get("/fleet").assert_shows(&["<td>profile"]);
+    site.get("/fleet").assert_shows(&[">profile</td>"]);
     assert_eq!(site.write(&id_of(&lease), "outcome", json!({ "done": { "hot": 1 } })), 204);
     assert_eq!(site.status(&run)["result"], json!({ "hot": 1 }));
     assert_eq!(site.status(&format!("{id}/runs"))["runs"][0]["kind"], "profile");

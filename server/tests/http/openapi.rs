@@ -92,6 +92,8 @@ fn answers_are_as_documented() {
     check_all();
     site.write(&lease, "outcome", json!({ "done": { "verdict": "reproduced", "cause": "source" } }));
     check_all();
+    let changes = site.get(&format!("/api/v1/repros/{id}/changes?from={id}")).json();
+    check(&document, &named("Changes"), &changes, "a comparison");
     check(&document, &named("Refusal"), &site.post("/api/v1/repros", &json!({})).json(), "a refusal");
 
     for request in [
@@ -112,7 +114,7 @@ fn answers_are_as_documented() {
 }
 
 /// Generated clients are named after these.
-const RELEASED: [&str; 18] = [
+const RELEASED: [&str; 19] = [
     "submit post /repros",
     "search get /repros",
     "status get /repros/{id}",
@@ -123,6 +125,7 @@ const RELEASED: [&str; 18] = [
     "blob get /repros/{id}/blobs/{digest}",
     "export get /repros/{id}/export/{format}",
     "compareCode get /repros/{id}/code",
+    "changes get /repros/{id}/changes",
     "startRun post /repros/{id}/runs",
     "history get /repros/{id}/runs",
     "runStatus get /repros/{id}/runs/{run}",

@@ -9,7 +9,7 @@ use warpdiff_server::Role;
 use crate::site::{Site, id_of, repro};
 
 /// Each cell is a toolkit, a target and a status.
-fn done(cells: &[(&str, &str, &str)]) -> Value {
+pub fn done(cells: &[(&str, &str, &str)]) -> Value {
     let fails = cells.iter().any(|(.., status)| *status != "match");
     let cell = |&(toolkit, arch, status)| json!({ "toolkit": toolkit, "arch": arch, "status": status });
     json!({ "done": {
@@ -20,51 +20,8 @@ fn done(cells: &[(&str, &str, &str)]) -> Value {
     } })
 }
 
-fn with_secret(site: &Site, method: &str, path: &str, secret: &Value) -> u16 {
+pub fn with_secret(site: &Site, method: &str, path: &str, secret: &Value) -> u16 {
     site.send(method, &format!("/api/v1/repros/{path}"), &[("warpdiff-secret", secret.as_str().unwrap())], &[]).status
-}
-
-#[test]
-fn only_listed_repros_are_found() {
-    let site = Site::start();
-    let submit = |title: &str, query: &str, cells| {
-        let mut repro = repro();
-        repro["title"] = title.into();
-        let created = site.post(&format!("/api/v1/repros{query}"), &repro).json();
-        site.write(&site.take_sweep(), "outcome", done(cells));
-        created
-    };
-    let mixed = [("13.0.88", "sm_90", "mismatch"), ("13.5.1", "sm_80", "match")];
-    let public = id_of(&submit("any_of is wrong", "?listed=true", &mixed));
-    let private = submit("Größe", &format!("?forked_from={public}"), &mixed[1..]);
-    let found = |query: &str| -> Vec<Value> {
-        let mut found = site.get(&format!("/api/v1/repros?{query}")).json();
-        found["repros"].as_array_mut().unwrap().iter_mut().map(|repro| repro["title"].take()).collect()
-    };
-    assert_eq!(found(""), ["any_of is wrong"]);
-
-    let listing = format!("{}/listing", id_of(&private));
-    assert_eq!(with_secret(&site, "PUT", &listing, &json!("a guess")), 403);
-    assert_eq!(with_secret(&site, "PUT", &listing, &private["secret"]), 204);
-    assert_eq!(found("q=global&verdict=&cause=").len(), 2);
-    for query in ["q=ANY_OF", "q=lanes+dupl", "verdict=reproduced", "cause=assembler", "target=9.0", "toolkit=13.0"] {
-        assert_eq!(found(query), ["any_of is wrong"], "{query}");
-    }
-    for query in ["q=gr%C3%B6%C3%9Fe", "target=sm_80", "toolkit=13.5.1&verdict=not_reproduced"] {
-        assert_eq!(found(query), ["Größe"], "{query}");
-    }
-    assert!(found("q=%27%00%5C+%26+nothing").is_empty() && found("q=any&target=sm_80").is_empty());
-    assert_eq!(site.get("/api/v1/repros?verdict=maybe").json()["error"]["field"], "verdict");
-
-    // A fork must not give away the link of an original that is not public.
-    assert_eq!(site.status(&id_of(&private))["forked_from"], public);
-    let fork = id_of(&submit("fork", &format!("?forked_from={}", id_of(&private)), &mixed));
-    assert_eq!(with_secret(&site, "DELETE", &listing, &private["secret"]), 204);
-    assert!(site.status(&fork)["forked_from"].is_null());
-
-    (0..30).for_each(|_| drop(site.post("/api/v1/repros?listed=true", &repro())));
-    let next = site.get("/api/v1/repros").json()["next"].take();
-    assert_eq!(found(&format!("before={next}")), ["any_of is wrong"]);
 }
 
 #[test]

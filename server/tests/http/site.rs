@@ -90,6 +90,14 @@ impl Site {
     }
 
     pub fn with(adjust: impl FnOnce(&mut Settings)) -> Self {
+        Self::through(|_, address| address, adjust)
+    }
+
+    /// `way` is given the folder with Postgres's socket, and gives the address that the server is to use.
+    pub fn through(
+        way: impl FnOnce(&Path, DatabaseAddress) -> DatabaseAddress,
+        adjust: impl FnOnce(&mut Settings),
+    ) -> Self {
         let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
         copy_empty_database(&runtime, folder.path());
         let postgres = runtime.block_on(PrivatePostgres::start(folder.path())).unwrap();
@@ -97,12 +105,19 @@ impl Site {
         let mut settings = Settings::default();
         settings.lease = Duration::from_secs(3600);
         adjust(&mut settings);
-        let server = runtime.block_on(Server::open(postgres.address(), settings)).unwrap();
+        let server = runtime.block_on(Server::open(way(folder.path(), postgres.address()), settings)).unwrap();
         let token = runtime.block_on(server.issue_token(Role::Worker, "test")).unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(server.clone().serve(listener, std::future::pending()));
         Self { url, token, server, runtime, postgres: Some(postgres), _folder: folder }
+    }
+
+    /// A second server on the same database, which does its chores and is asked nothing.
+    pub fn start_another(&self) {
+        let server = self.runtime.block_on(Server::open(self.database(), Settings::default())).unwrap();
+        let listener = self.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        self.runtime.spawn(server.serve(listener, std::future::pending()));
     }
 
     pub fn database(&self) -> DatabaseAddress {

@@ -2,6 +2,7 @@
 import * as cm from "../vendor/codemirror.js";
 
 /** @typedef {{ file: string, line: number, severity: "error" | "warning" | "info", title: string, message: string }} Note */
+/** @typedef {"run" | "typing"} Origin Whether a note is from the original's run, or about the text as it is now. */
 
 const CUDA_KEYWORD = /^__\w+__$/;
 const CUDA_BUILT_IN = /^(threadIdx|blockIdx|blockDim|gridDim|warpSize|atomic\w+|cuda[A-Z]\w+|__\w+)$/;
@@ -101,17 +102,25 @@ export class Editor {
     this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert: text } });
   }
 
-  /** @param {Note[]} notes */
-  mark(notes) {
-    const { doc } = this.view.state;
+  /**
+   * Replaces the marks of that origin. The cursor goes to a run's first error.
+   * @param {Note[]} notes
+   * @param {Origin} origin
+   */
+  mark(notes, origin) {
+    const { state } = this.view;
     const diagnostics = notes
-      .filter((note) => note.line >= 1 && note.line <= doc.lines)
+      .filter((note) => note.line >= 1 && note.line <= state.doc.lines)
       .map(({ line, severity, title, message }) => {
-        const { from, to, text } = doc.line(line);
-        return { from: from + Math.max(text.search(/\S/), 0), to, severity, message: `${title}: ${message}` };
+        const { from, to, text } = state.doc.line(line);
+        const start = from + Math.max(text.search(/\S/), 0);
+        return { from: start, to, severity, message: `${title}: ${message}`, markClass: origin };
       });
-    this.view.dispatch(cm.setDiagnostics(this.view.state, diagnostics));
-    const first = diagnostics.find(({ severity }) => severity === "error");
+    /** @type {Parameters<typeof cm.setDiagnostics>[1][number][]} */
+    const all = [...diagnostics];
+    cm.forEachDiagnostic(state, (other, from, to) => other.markClass === origin || all.push({ ...other, from, to }));
+    this.view.dispatch(cm.setDiagnostics(state, all));
+    const first = origin === "run" && diagnostics.find(({ severity }) => severity === "error");
     if (first) this.view.dispatch({ selection: { anchor: first.from }, scrollIntoView: true });
   }
 }

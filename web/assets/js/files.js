@@ -140,9 +140,15 @@ export class Files {
     this.root.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
-  /** @param {import("./editor.js").Note[]} notes */
-  mark(notes) {
-    for (const entry of this.tabs) entry.editor?.mark(notes.filter(({ file }) => file === this.nameOf(entry)));
+  /**
+   * @param {import("./editor.js").Note[]} notes
+   * @param {import("./editor.js").Origin} origin
+   */
+  mark(notes, origin) {
+    for (const entry of this.tabs) {
+      const own = notes.filter(({ file }) => file === this.nameOf(entry));
+      entry.editor?.mark(own, origin);
+    }
   }
 }
 

@@ -19,7 +19,8 @@ let isSubmitting = false;
 
 function enhance() {
   const files = new Files(form, take);
-  files.mark(JSON.parse(form.dataset.notes ?? "[]"));
+  files.mark(JSON.parse(form.dataset.notes ?? "[]"), "run");
+  files.mark(JSON.parse(find(form, "#estimate", HTMLElement).dataset.notes ?? "[]"), "typing");
   find(form, "kbd", HTMLElement).hidden = false;
   return files;
 }
@@ -41,18 +42,27 @@ function send(last) {
   return fetch("/new", { method: "POST", body });
 }
 
-/** @param {Document} page Errors that it no longer has were mended. */
-function clearMendedErrors(page) {
+/**
+ * Marks the input that the page finds wrong, and no other. No message is added, since that would move the form under
+ * the pointer; the one beside Run says what is wrong.
+ * @param {Document} page
+ */
+function markErrors(page) {
   for (const problem of form.querySelectorAll("p.problem[id]")) {
     const fresh = page.getElementById(problem.id);
     if (fresh) problem.replaceWith(fresh);
-    else {
-      const input = form.querySelector(`[aria-describedby="${problem.id}"]`);
-      for (const name of ["aria-invalid", "aria-describedby"]) input?.removeAttribute(name);
-      problem.remove();
-    }
+    else problem.remove();
   }
-  if (!form.querySelector("[aria-invalid]")) document.getElementById("refusal")?.remove();
+  for (const input of form.querySelectorAll("[aria-invalid]")) {
+    for (const name of ["aria-invalid", "aria-describedby"]) input.removeAttribute(name);
+  }
+  for (const { id } of page.querySelectorAll("[aria-invalid]")) {
+    const input = document.getElementById(id);
+    input?.setAttribute("aria-invalid", "true");
+    input?.setAttribute("aria-describedby", document.getElementById(`${id}-problem`)?.id ?? "estimate");
+  }
+  const refusal = form.querySelector("#refusal p");
+  if (refusal?.textContent !== form.querySelector("#estimate .problem")?.textContent) refusal?.parentElement?.remove();
 }
 
 /**
@@ -63,7 +73,11 @@ function show(page, withSettings) {
   const estimate = page.getElementById("estimate");
   if (!estimate) return notify(page.querySelector("main p")?.textContent ?? UNREACHABLE, 8000);
   find(form, "#estimate", HTMLElement).replaceChildren(...estimate.childNodes);
-  if (!withSettings) return clearMendedErrors(page);
+  files.mark(JSON.parse(estimate.dataset.notes ?? "[]"), "typing");
+  if (!withSettings) return markErrors(page);
+  // The files are not swapped, and an answer without them says nothing against them.
+  for (const stale of form.querySelectorAll("#files p.problem")) stale.remove();
+  for (const input of form.querySelectorAll("#files [aria-invalid]")) input.removeAttribute("aria-invalid");
   swap(find(form, "#settings", HTMLElement), find(page, "#settings", HTMLElement));
   pending = [];
   files.relabel();

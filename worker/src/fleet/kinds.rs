@@ -11,7 +11,7 @@ use warpdiff_protocol::{Kind, Progress};
 use warpdiff_repro::capture::CaptureRequest;
 use warpdiff_repro::report::{Cell, Engine, Status};
 use warpdiff_repro::{Blob, Repro, ReproError};
-use warpdiff_tools::history;
+use warpdiff_tools::{history, recheck};
 
 use crate::{Machine, SweepError, SweepOptions};
 
@@ -73,8 +73,9 @@ impl Done {
 }
 
 fn sweep(task: Task) -> Result<Done, SweepError> {
-    let SweepRequest { newest_toolkit } = task.request()?;
-    let repro = history::with_newest_toolkit(task.repro, newest_toolkit.as_slice());
+    let SweepRequest { newest_toolkit, toolkits } = task.request()?;
+    let repro =
+        recheck::with_toolkits(&history::with_newest_toolkit(task.repro, newest_toolkit.as_slice()), &toolkits)?;
     let finished = task.machine.sweep(&repro, &task.options, &mut |progress| {
         let (done, total, cells) = (progress.cells.len() as u64, progress.total as u64, progress.cells.clone());
         (task.watcher)(Progress { done, total, cells, ..Progress::default() }, &progress.blobs)

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use warpdiff_cuda::Environment;
+use warpdiff_cuda::{Environment, Toolkits};
 use warpdiff_protocol::fleet::{CardFailure, Hello, Lease, Welcome, Wish};
 use warpdiff_protocol::{Card, Kind, MachineFacts};
 
@@ -42,7 +42,8 @@ impl<'a> Member<'a> {
     }
 
     fn take_jobs(&self) -> anyhow::Result<()> {
-        let mut announced = Environment::inventory();
+        let installed = || Toolkits::discover().all().iter().map(|toolkit| toolkit.version()).collect::<Vec<_>>();
+        let mut announced = (Environment::inventory(), installed());
         let abandoned = &|| self.worker.has_left() || self.failure.get().is_some();
         // Each job holds a clone, which a panic drops too.
         let (places, taker) = (Arc::new(()), &thread::current());
@@ -55,9 +56,10 @@ impl<'a> Member<'a> {
                     thread::park_timeout(head_start.unwrap_or(HEAD_START));
                     continue;
                 }
-                let inventory = Environment::inventory();
-                let environments = (inventory != announced).then(environments::describe);
-                let answer = self.next_lease(&Wish { kinds: None, places: Some(PLACES), environments });
+                let inventory = (Environment::inventory(), installed());
+                let environments = (inventory.0 != announced.0).then(environments::describe);
+                let toolkits = (inventory.1 != announced.1).then(|| self.machine.describe().targets);
+                let answer = self.next_lease(&Wish { kinds: None, places: Some(PLACES), environments, toolkits });
                 if answer.is_ok() {
                     announced = inventory;
                 }

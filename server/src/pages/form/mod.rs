@@ -5,6 +5,7 @@ pub(super) mod comments;
 mod draft;
 mod fields;
 mod guesses;
+mod kernel_name;
 mod lists;
 mod merge;
 mod offers;
@@ -49,23 +50,27 @@ struct FormPage {
     estimate: std::result::Result<usize, Option<Problem>>,
     /// What the run of the original said about its lines.
     notes: Vec<Note>,
+    /// What is wrong in its lines as they are now. It may still be run, since the compiler has the last word.
+    slips: Vec<Note>,
 }
 
 impl FormPage {
     fn new(draft: Draft, offers: Offers, problem: Option<Problem>) -> Self {
+        let inspection = warpdiff_paste::inspect(draft.typed("source"), None);
         let estimate = match (&problem, draft.to_repro()) {
             (Some(problem), _) => Err(Some(problem.clone())),
-            (None, Ok(repro)) => Ok(offers.cell_count(&repro)),
+            (None, Ok(repro)) => match kernel_name::check(&repro, &inspection.kernels) {
+                Some(missing) => Err(Some(missing.problem)),
+                None => Ok(offers.cell_count(&repro)),
+            },
             (None, Err(problem)) => Err(draft.filled("source").and(Some(problem))),
         };
-        Self {
-            inspection: warpdiff_paste::inspect(draft.typed("source"), None),
-            draft,
-            offers,
-            problem,
-            estimate,
-            notes: Vec::new(),
-        }
+        // Until a paste has been read, its name may not tell that it is Markdown or Python.
+        let source = (inspection.source_name == "kernel.cu").then(|| (draft.name_of("source"), draft.typed("source")));
+        let others = draft.files.iter().filter(|file| !file.base64).map(|file| (file.name.trim(), file.text.as_str()));
+        let files = source.into_iter().chain([(draft.name_of("reference"), draft.typed("reference"))]).chain(others);
+        let slips = files.filter_map(|(name, text)| Note::of_braces(name, text)).collect();
+        Self { inspection, draft, offers, problem, estimate, notes: Vec::new(), slips }
     }
 
     fn problem_in(&self, input: &str) -> Option<&Problem> {
@@ -125,8 +130,26 @@ impl FormPage {
         [DEFAULT_ENVIRONMENT].into_iter().chain(others).collect::<Vec<_>>().join(", or ")
     }
 
-    fn notes_as_json(&self) -> String {
-        serde_json::to_string(&self.notes).unwrap_or_default()
+    /// Whether an argument has more to show than its columns hold.
+    fn has_long_argument(&self) -> bool {
+        let is_long = |row: &arguments::Row| {
+            let widths = [(&row.name, 9), (&row.element, 5), (&row.len, 9), (&row.contents, 15), (&row.expect, 9)];
+            widths.iter().any(|(text, width)| text.chars().count() > *width)
+        };
+        self.draft.rows.iter().any(is_long)
+    }
+}
+
+fn as_json(notes: &[Note]) -> String {
+    serde_json::to_string(notes).unwrap_or_default()
+}
+
+/// The repro to submit.
+fn checked(draft: &Draft) -> std::result::Result<Repro, Problem> {
+    let repro = draft.to_repro()?;
+    match kernel_name::check(&repro, &warpdiff_paste::inspect(draft.typed("source"), None).kernels) {
+        Some(missing) if missing.is_certain => Err(missing.problem),
+        _ => Ok(repro),
     }
 }
 
@@ -181,7 +204,7 @@ pub(super) async fn post(State(app): State<Arc<App>>, by: Result<Submitter>, bod
     let turn = app.validations.acquire().await?;
     let (draft, outcome) = blocking(move || {
         let mut draft = Draft::from_body(&body);
-        let outcome = draft.take_steps().and_then(|is_run| is_run.then(|| draft.to_repro()).transpose());
+        let outcome = draft.take_steps().and_then(|is_run| is_run.then(|| checked(&draft)).transpose());
         let outcome = outcome.map(|repro| repro.map(|repro| (draft.text_of(repro.fields()), repro)));
         Ok((draft, outcome))
     })

@@ -55,6 +55,7 @@ struct ResultPage<'a> {
 impl<'a> ResultPage<'a> {
     fn new(subject: &'a ShownRun, history: Option<History>, base: &'a str, query: &'a Query) -> Self {
         let report = subject.report();
+        let notes = |report| [Note::all_in(report), Note::at_end_of_source(report, &subject.repro.document)].concat();
         let so_far = || subject.cells().iter().map(|cell| CellState::of(cell, [])).collect();
         Self {
             matrix: Matrix::of(
@@ -64,7 +65,7 @@ impl<'a> ResultPage<'a> {
                 query,
             ),
             sources: Sources::of(&subject.repro.document),
-            notes: report.into_iter().flat_map(Note::all_in).collect(),
+            notes: report.map(notes).unwrap_or_default(),
             states: report.map_or_else(so_far, CellState::all),
             is_frame: history.is_none(),
             again: None,
@@ -88,7 +89,7 @@ impl<'a> ResultPage<'a> {
 
     fn has_newer_run(&self) -> bool {
         let mut newer = self.history.runs.iter().take_while(|run| run.id != self.subject.run.id);
-        newer.any(|run| run.kind == Kind::Sweep && run.summary.is_some())
+        newer.any(|run| run.summary.is_some() && !run.provisional)
     }
 
     /// Whether this sweep has no report, and an earlier one has.

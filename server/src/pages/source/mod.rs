@@ -1,5 +1,6 @@
 //! A repro's files and other code as listings, in which every line has an address.
 
+mod braces;
 mod code;
 mod highlight;
 mod notes;

@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use serde_json::Value;
 use warpdiff_repro::report::{Finding, Level};
 use warpdiff_repro::{Diagnostic, Report};
+use warpdiff_syntax::cpp::among;
 
+use super::braces;
 use crate::pages::text::{shorten, words};
 
 const MAX_NOTES: usize = 200;
@@ -39,6 +42,20 @@ impl Note {
         let mut seen = HashSet::new();
         let all = findings.chain(logs.flat_map(|log| log.lines().filter_map(Self::of_log_line))).chain(mends);
         all.filter(|note| seen.insert(note.clone())).take(MAX_NOTES).collect()
+    }
+
+    /// For C++ only.
+    pub(in crate::pages) fn of_braces(file: &str, text: &str) -> Option<Self> {
+        let is_cpp = |(_, extension)| among(extension, "cu cuh c cc cpp cxx h hh hpp inl");
+        let (line, message) = file.rsplit_once('.').is_some_and(is_cpp).then(|| braces::unpaired(text))??;
+        Some(Self::new(file, line, "error", "braces", message))
+    }
+
+    /// An error "at end of source" has no line of its own.
+    pub(in crate::pages) fn at_end_of_source(report: &Report, document: &Value) -> Vec<Self> {
+        let is_cut_short = report.cells.iter().any(|cell| cell.log.contains("At end of source"));
+        let files = document["files"].as_object().filter(|_| is_cut_short).into_iter().flatten();
+        files.filter_map(|(name, text)| Self::of_braces(name, text.as_str()?)).collect()
     }
 
     /// A race has a note on each of its sides.
