@@ -64,6 +64,43 @@ fn each_build_gets_its_own_answer_in_whichever_context_it_runs() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_paste_in_the_form_runs_on_the_card_and_its_pages_say_so() {
+    let data = tempfile::tempdir().unwrap();
+    let service = Service::start(&mut up(data.path()));
+    let text = |path: &str| String::from_utf8(service.bytes(path)).unwrap();
+    let manifest = r#"block = [32, 48]
+        threads = 96
+        args = [{ name = "out", len = 96, expect = "i" }]"#;
+    let source = "__global__ void k(int *out) { int i = blockIdx.x * 32 + threadIdx.x; if (i < 96) out[i] = i; }";
+    let id = service.submit_form(&[("source", source), ("manifest", manifest)]);
+    let status = service.finished(&id);
+    let fleet: Value = serde_json::from_str(&text("/api/v1/fleet")).unwrap();
+    let card = fleet["offer"]["cards"][0]["name"].as_str().unwrap();
+    let cells = status["report"]["cells"].as_array().unwrap();
+    let ran = |cell: &&Value| cell["engine"] == "gpu" && cell["status"] != "skipped";
+    for cell in cells.iter().filter(ran) {
+        let expected = if cell["block"][0] == 32 { "match" } else { "mismatch" };
+        assert_eq!(json!([cell["device"], cell["status"]]), json!([card, expected]));
+    }
+    let wrong = cells.iter().position(|cell| cell["engine"] == "gpu" && cell["status"] == "mismatch").unwrap();
+    let page = service.page(&id);
+    assert!(page.contains("<title>Reproduced") && page.contains(card) && !page.contains("No GPU ran this"), "{page}");
+    let run = status["run"].as_str().unwrap();
+    assert!(service.page(&format!("{id}/runs/{run}/cells/{wrong}")).contains(&format!("GPU: {card}")));
+    assert!(text("/fleet").contains(card));
+    // Two blocks of 48 reach the first 80 elements, and the rest are never written.
+    let csv = text(&format!("/api/v1/repros/{id}/export/csv?cell=gpu+mismatch"));
+    assert!(csv.contains("\n79,79,79\n") && !csv.contains("\n80,80,80\n"), "{csv}");
+
+    // With nothing but a paste, the launch is guessed.
+    let id = service.submit_form(&[("source", include_str!("../pastes/samples/saxpy.cu"))]);
+    let report = service.finished(&id)["report"].take();
+    assert_eq!(report["verdict"], "not_reproduced");
+    assert!(report["cells"].as_array().unwrap().iter().any(|cell| cell["device"] == card && cell["status"] == "match"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_sweep_that_hangs_gives_way_on_the_card_and_still_tells_where() {
     let data = tempfile::tempdir().unwrap();
     let service = Service::start(&mut up(data.path()));

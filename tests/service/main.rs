@@ -6,6 +6,8 @@ mod common;
 mod faults;
 mod fleet;
 mod github;
+mod nginx;
+mod operating;
 mod proxy;
 mod stored;
 mod story;

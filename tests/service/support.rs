@@ -32,10 +32,15 @@ pub fn up(data: &Path) -> Command {
 pub const TOKEN: &str = "a-token-for-this-test-alone";
 
 /// On the private Postgres in that folder.
-pub fn serve(postgres: &Path, address: &str) -> Service {
+pub fn server_command(postgres: &Path, address: &str) -> Command {
     let database = format!("postgres:///postgres?host={}&port=5432&user=warpdiff", postgres.display());
-    let mut serve = warpdiff(&["serve", "--listen", address, "--lease-seconds", "3"]);
-    Service::start(serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN))
+    let mut serve = warpdiff(&["serve", "--listen", address]);
+    serve.env("DATABASE_URL", database).env("WARPDIFF_WORKER_TOKEN", TOKEN);
+    serve
+}
+
+pub fn serve(postgres: &Path, address: &str) -> Service {
+    Service::start(server_command(postgres, address).args(["--lease-seconds", "3"]))
 }
 
 #[track_caller]
