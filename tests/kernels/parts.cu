@@ -70,7 +70,7 @@ KERNEL(prints) {  // split
 }
 KERNEL(long_loops) {  // replayed
   unsigned state = I;
-  for (int round = 0; round < 4000; round++) state = state * state + 1 ^ round;
+  for (int round = 0; round < 3000; round++) state = state * state + 1 ^ round;
   data[I] = state;
 }
 KERNEL(only_the_last_block_writes_what_others_read_beside) {  // partly replayed

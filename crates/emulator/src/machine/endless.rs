@@ -71,7 +71,8 @@ impl Machine<'_> {
     /// Between rounds: starts a probe when one is due, and ends the kernel when it has its proof.
     pub(super) fn look_for_endless_loop(&mut self) -> Flow {
         if !self.probe.on {
-            self.probe.on = self.outcome.instructions - self.probe.since > self.probe.wait();
+            // A probe changes the turns, and a sample has too little fuel to need one.
+            self.probe.on = self.recorder.is_none() && self.outcome.instructions - self.probe.since > self.probe.wait();
             self.probe.serial += 1;
             return Ok(());
         }

@@ -38,13 +38,13 @@ impl<'a> Machine<'a> {
         self.ran()
     }
 
-    /// Runs one cluster from the inside of the grid, where no edge makes it special, and records it if that can be done.
-    pub fn run_sample(mut self) -> (Ran, Option<Recording>) {
+    /// Runs one cluster from the inside of the grid, where no edge makes it special, and perhaps records it.
+    pub fn run_sample(mut self, records: bool) -> (Ran, Option<Recording>) {
         let [x, y, z] = self.shape.clusters.map(u64::from);
         // The order of the turns is its own inverse.
         let turn = self.cluster_at(x / 3 + x * (y / 3 + y * (z / 3)));
         self.residents.confine_to(turn..turn + 1);
-        self.recorder = Recorder::new(&self);
+        self.recorder = records.then(|| Recorder::new(&self)).flatten();
         self.run_to_end();
         let recorder = self.recorder.take().filter(|_| self.outcome.stop.is_none());
         let recording = recorder.and_then(|recorder| recorder.finish(self.outcome.used_approximate));

@@ -24,9 +24,11 @@ use crate::{Kernel, Launch, Outcome, Schedule, Split, volume};
 const LEAST_WARPS: u64 = 512;
 const LOOP_WEIGHT: u64 = 8;
 const LEAST_CLUSTERS: u64 = 4;
-/// One cluster is run an extra time as a sample, with this much fuel, if it is one of so many.
-const SAMPLE_FUEL: u64 = 1 << 18;
-const LEAST_TO_SAMPLE: u64 = 16;
+/// One cluster is run an extra time as a sample. It has this much fuel for each in the grid, within these bounds.
+const SAMPLE_FUEL: u64 = 1 << 12;
+const SAMPLE_FUEL_BOUNDS: [u64; 2] = [1 << 17, 1 << 22];
+/// Recording a block takes about as long as interpreting five.
+const LEAST_TO_RECORD: u64 = 32;
 /// A part is made to take about this much, unless that gives too many.
 const PART_FUEL: u64 = 1 << 19;
 const MAX_PARTS: u64 = 256;
@@ -111,23 +113,23 @@ impl Grid<'_> {
     fn plan(self, memory: &mut Memory, checkers: &Checkers, written: &mut BTreeSet<usize>) -> Option<Plan> {
         let (launch, clusters) = (self.launched.launch, volume(self.launched.shape.clusters));
         let is_forced = launch.split == Split::Always;
-        if clusters < LEAST_TO_SAMPLE && !is_forced {
-            return Some(Plan { clusters, clusters_per_part: 1, recording: None });
-        }
-        let launch =
-            Launch { fuel: SAMPLE_FUEL, ends_first: false, gives_up_early: false, footprint: false, ..launch.clone() };
+        let [least, most] = SAMPLE_FUEL_BOUNDS;
+        let (fuel, records) =
+            (clusters.saturating_mul(SAMPLE_FUEL).clamp(least, most), is_forced || clusters >= LEAST_TO_RECORD);
+        let launch = Launch { fuel, ends_first: false, gives_up_early: false, footprint: false, ..launch.clone() };
         let launched = Launched { launch: &launch, ..*self.launched };
         for _ in 0..SAMPLES {
             let ((ran, recording), found, claims) = self.with_base(memory, written, |memory, base| {
                 let (memory, checkers) = (&mut memory.overlaid(base), &mut checkers.fork());
-                Grid { launched: &launched, ..self }.run(memory, checkers, None, |machine| machine.run_sample())
+                Grid { launched: &launched, ..self }.run(memory, checkers, None, |machine| machine.run_sample(records))
             });
             written.extend(claims.copied.into_keys());
             match claims.refusal {
                 Some(Refusal::Writes(allocation)) => written.insert(allocation),
                 Some(Refusal::NeedsWholeGrid) => break,
                 None => {
-                    let for_fuel = if is_forced { 1 } else { PART_FUEL.div_ceil(ran.fuel_used.max(1)) };
+                    let for_fuel =
+                        if is_forced || ran.fuel_used > fuel { 1 } else { PART_FUEL.div_ceil(ran.fuel_used.max(1)) };
                     let clusters_per_part = for_fuel.max(clusters.div_ceil(MAX_PARTS));
                     let plan =
                         Plan { clusters, clusters_per_part, recording: recording.filter(|_| found.is_nothing()) };

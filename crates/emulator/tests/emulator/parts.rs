@@ -79,7 +79,7 @@ fn each_kind_of_kernel_is_split_and_replayed_where_it_can_be_and_ends_the_same()
 #[test]
 fn a_grid_that_runs_out_of_fuel_gets_as_far_on_any_number_of_threads() {
     let module = build("-lineinfo");
-    for (fuel, gives_up_early) in [(3_000_000, false), (3_000_000, true), (50_000, false)] {
+    for (fuel, gives_up_early) in [(2_000_000, false), (2_000_000, true), (50_000, false)] {
         let launched = |threads| {
             run(&module, "long_loops", |launch| {
                 (launch.grid[0], launch.block[0], launch.checks, launch.threads) = (2000, 32, true, threads);
@@ -89,7 +89,7 @@ fn a_grid_that_runs_out_of_fuel_gets_as_far_on_any_number_of_threads() {
         let (alone, together) = (launched(1), launched(7));
         let Outcome { stop, finished_blocks, parts, .. } = alone.outcome.clone();
         assert!(stop.is_some_and(|stop| stop.kind == StopKind::OutOfFuel) && parts > 0);
-        assert_eq!(finished_blocks > 50, fuel > 1_000_000 && !gives_up_early, "{finished_blocks}");
+        assert_eq!(finished_blocks > 100, fuel > 1_000_000 && !gives_up_early, "{finished_blocks}");
         assert!(alone.outcome == together.outcome && alone.data == together.data);
     }
 }

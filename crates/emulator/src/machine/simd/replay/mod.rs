@@ -8,6 +8,7 @@
 //! can be undone, and its atomics and what it has to tell the checkers wait for its end.
 
 mod follow;
+mod known;
 mod record;
 mod recording;
 mod shift;

@@ -1,15 +1,11 @@
 //! Records one block, and leaves out the work that is the same in every block.
-//!
-//! A lane of a register is *known* if it is the recorded value in every block, or that plus a [`Shift`]. Instructions with
-//! known results become no steps: a step sets such a register only when another needs it. All other lanes *vary*, as
-//! whatever is read from memory does. Where a value that is not the same in every block decides a branch, or an address in
-//! shared or local memory, a step expects the recorded one.
 
 use std::hash::Hash;
 use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::known::Slot;
 use super::recording::{Recording, Step};
 use super::shift::{self, Bound, Shift};
 use super::sources;
@@ -20,23 +16,13 @@ use crate::machine::simd::gather::Gather;
 use crate::machine::tally::Tally;
 use crate::memory::BufferId;
 use crate::memory::address::PARAMETERS;
-use crate::program::ir::{Access, Collective, Instruction, Op, Register, Source, Space, Special};
+use crate::program::ir::{Access, Collective, Instruction, Op, Register, Space, Special};
 use crate::row::{Active, ROW, Row};
 
-/// A longer block is not recorded. It is below the count at which the probe for endless loops begins.
-const MAX_INSTRUCTIONS: u64 = 1 << 16;
+/// A larger recording would not stay in any cache.
+const MAX_BYTES: usize = 16 << 20;
 /// The most instructions in a conditional.
 const MAX_SKIPPED: u32 = 16;
-
-/// Of one warp.
-#[derive(Clone, Copy)]
-struct Slot {
-    varying: u32,
-    /// They are known, and no step has given them their value yet.
-    pending: u32,
-    /// Of all the known lanes. That of a 64-bit register is with its low word.
-    shift: Shift,
-}
 
 /// Numbers things in the order of their first use.
 struct Numbered<K, V> {
@@ -70,11 +56,11 @@ pub(crate) struct Recorder {
     /// The most that the conditionals add to those.
     conditional_instructions: u64,
     /// By warp.
-    slots: Vec<Vec<Slot>>,
+    pub(super) slots: Vec<Vec<Slot>>,
     /// By warp: the instructions of the conditional that it is in.
     skipped: Vec<Range<u32>>,
     /// These first slots are local memory, which a pointer may reach. They always vary.
-    frame_slots: u32,
+    pub(super) frame_slots: u32,
     /// The index and the live lanes of the last [`Step::Warp`].
     warp: Option<(u32, u32)>,
 }
@@ -101,10 +87,6 @@ fn only_computes(instruction: &Instruction) -> bool {
 impl Recorder {
     pub(in crate::machine) fn new(machine: &Machine) -> Option<Box<Self>> {
         let (kernel, shape) = (&machine.program.functions[machine.program.kernel], &machine.shape);
-        let slot = |at: usize| {
-            let varying = if at < kernel.frame_slots { u32::MAX } else { 0 };
-            Slot { varying, pending: !varying, shift: Shift::NONE }
-        };
         let recorder = || Self {
             block_id: [0; 3],
             steps: Vec::new(),
@@ -115,7 +97,7 @@ impl Recorder {
             instructions: 0,
             tally: Tally::new(machine.program.code.len()),
             conditional_instructions: 0,
-            slots: vec![(0..kernel.slots).map(slot).collect(); shape.warps()],
+            slots: vec![(0..kernel.slots).map(|at| Slot::new(at < kernel.frame_slots)).collect(); shape.warps()],
             skipped: vec![0..0; shape.warps()],
             frame_slots: kernel.frame_slots as u32,
             warp: None,
@@ -145,6 +127,14 @@ impl Recorder {
         self.steps.push(Step::Barrier { id: id as u32 });
     }
 
+    fn bytes(&self) -> usize {
+        let Self { steps, rows, lanes, gathers, .. } = self;
+        size_of_val(&steps[..])
+            + size_of_val(&rows.items[..])
+            + size_of_val(&lanes.items[..])
+            + size_of_val(&gathers.items[..])
+    }
+
     /// None if the block cannot be replayed.
     fn note(&mut self, machine: &mut Machine, instruction: &Instruction) -> Option<bool> {
         let (pc, path, mask) = (machine.path.frame.pc, machine.path.mask as u32, machine.guarded(instruction) as u32);
@@ -156,7 +146,8 @@ impl Recorder {
         // Compilers move registers that have no value. Any other use of one is for the checkers to follow.
         let uses_unset = guard.is_some_and(|guard| machine.is_unset(guard, path))
             || !matches!(instruction.op, Op::Move(_)) && sources(instruction).any(|it| machine.is_unset(it, mask));
-        if uses_unset || machine.outcome.instructions >= MAX_INSTRUCTIONS {
+        // A path that gives way may do so inside a conditional, which its siblings then leave without it.
+        if uses_unset || self.bytes() > MAX_BYTES || machine.warp.paths.iter().any(|path| path.yielded) {
             return None;
         }
         if self.conditional(machine, instruction).is_some() {
@@ -224,16 +215,6 @@ impl Recorder {
         self.conditional_instructions += u64::from(end - pc);
         self.skipped[machine.warp.index] = pc + 1..end;
         Some(())
-    }
-
-    /// None if it varies in any of these lanes.
-    fn shift_of(&self, machine: &Machine, source: &Source, mask: u32) -> Option<Shift> {
-        let Some(register) = source.register else { return Some(Shift::NONE) };
-        let slots = &self.slots[machine.warp.index];
-        register
-            .slots()
-            .all(|slot| slots[slot as usize].varying & mask == 0)
-            .then(|| slots[register.slot as usize].shift)
     }
 
     fn shift_of_result(&mut self, machine: &Machine, instruction: &Instruction, mask: u32) -> Option<Shift> {
@@ -316,69 +297,7 @@ impl Recorder {
         instruction.results.iter().for_each(|&result| self.vary(machine, result, mask));
     }
 
-    fn slots_of(&mut self, machine: &Machine, register: Register) -> &mut [Slot] {
-        let Range { start, end } = register.slots();
-        &mut self.slots[machine.warp.index][start as usize..end as usize]
-    }
-
-    fn vary(&mut self, machine: &Machine, register: Register, mask: u32) {
-        for slot in self.slots_of(machine, register) {
-            (slot.varying, slot.pending) = (slot.varying | mask, slot.pending & !mask);
-        }
-    }
-
-    fn know(&mut self, machine: &Machine, register: Register, mask: u32, shift: Shift) {
-        // These lanes' old values are of no more use.
-        self.vary(machine, register, mask);
-        self.change_shift(machine, register, shift);
-        for slot in self.slots_of(machine, register) {
-            (slot.varying, slot.pending) = (slot.varying & !mask, slot.pending | mask);
-        }
-    }
-
-    /// The lanes that had another are no longer known.
-    fn change_shift(&mut self, machine: &Machine, register: Register, shift: Shift) {
-        if self.slots_of(machine, register)[0].shift != shift {
-            self.provide(machine, register);
-            self.vary(machine, register, u32::MAX);
-            self.slots_of(machine, register)[0].shift = shift;
-        }
-    }
-
-    /// Gives the known lanes of a register their values.
-    fn provide(&mut self, machine: &Machine, register: Register) {
-        let Slot { pending, shift, .. } = self.slots_of(machine, register)[0];
-        let mask = pending & machine.warp.live as u32;
-        if mask == 0 {
-            return;
-        }
-        let lanes = self.lanes(pending);
-        self.slots_of(machine, register).iter_mut().for_each(|slot| slot.pending = 0);
-        for slot in register.slots() {
-            let step = Step::Set { slot, row: self.row(machine, slot), lanes };
-            self.push(machine, step);
-        }
-        if shift != Shift::NONE {
-            let shift = self.bound((shift, i64::MIN..=i64::MAX));
-            self.push(machine, Step::Shift { slot: register.slot, is_wide: register.bits > 32, shift, lanes });
-        }
-    }
-
-    /// After this, the register is the same in every block, in these lanes.
-    fn expect(&mut self, machine: &Machine, register: Option<Register>, mask: u32) {
-        let Some(register) = register else { return };
-        self.change_shift(machine, register, Shift::NONE);
-        for slot in register.slots() {
-            let varying = &mut self.slots[machine.warp.index][slot as usize].varying;
-            if let doubtful @ 1.. = *varying & mask {
-                *varying &= if slot < self.frame_slots { u32::MAX } else { !mask };
-                let step = Step::Expect { slot, row: self.row(machine, slot), lanes: self.lanes(doubtful) };
-                self.push(machine, step);
-            }
-        }
-    }
-
-    fn push(&mut self, machine: &Machine, step: Step) {
+    pub(super) fn push(&mut self, machine: &Machine, step: Step) {
         let (index, live) = (machine.warp.index as u32, machine.warp.live as u32);
         if self.warp.replace((index, live)) != Some((index, live)) {
             self.steps.push(Step::Warp { index, live });
@@ -387,19 +306,19 @@ impl Recorder {
     }
 
     /// Answers the shift's number.
-    fn bound(&mut self, (shift, range): Bound) -> u32 {
+    pub(super) fn bound(&mut self, (shift, range): Bound) -> u32 {
         let number = self.shifts.number(shift, || (shift, range.clone()));
         let (_, known) = &mut self.shifts.items[number as usize];
         *known = *known.start().max(range.start())..=*known.end().min(range.end());
         number
     }
 
-    fn row(&mut self, machine: &Machine, slot: u32) -> u32 {
+    pub(super) fn row(&mut self, machine: &Machine, slot: u32) -> u32 {
         let row = machine.warp.registers.rows[slot as usize];
         self.rows.number(row.0, || row)
     }
 
-    fn lanes(&mut self, mask: u32) -> u32 {
+    pub(super) fn lanes(&mut self, mask: u32) -> u32 {
         self.lanes.number(mask, || Active::new(mask))
     }
 }
