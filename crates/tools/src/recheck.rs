@@ -15,6 +15,8 @@ pub enum Outcome {
     Fixed,
     /// It passes wherever it failed, but no toolkit fails now. So the toolkit need not be the reason.
     NoLongerReproduced,
+    /// It passes wherever it failed, but is older than every toolkit that was tried.
+    NotYetBroken,
     /// The toolkit before this one passed.
     BrokenAgain,
     NoLongerCompiles,
@@ -24,12 +26,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const CHANGES: [Self; 4] = [Self::BrokenAgain, Self::NoLongerCompiles, Self::Fixed, Self::NoLongerReproduced];
+    pub const CHANGES: [Self; 5] =
+        [Self::BrokenAgain, Self::NotYetBroken, Self::NoLongerCompiles, Self::Fixed, Self::NoLongerReproduced];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Fixed => "fixed",
             Self::NoLongerReproduced => "no_longer_reproduced",
+            Self::NotYetBroken => "not_yet_broken",
             Self::BrokenAgain => "broken_again",
             Self::NoLongerCompiles => "no_longer_compiles",
             Self::StillFails => "still_fails",
@@ -98,7 +102,8 @@ pub fn judge(before: &Report, now: &Report, toolkit: &str) -> (Outcome, String) 
     let of_toolkit = |grade| graded(now, grade).filter(|cell| cell.toolkit == toolkit);
     let failed: Vec<&Cell> = graded(before, Grade::Fails).collect();
     let nearest = neighbour(tried(before), toolkit).unwrap_or(toolkit);
-    let was_failing = failed.iter().any(|cell| cell.toolkit == nearest);
+    let is_oldest = numbers(toolkit) < numbers(nearest);
+    let was_failing = is_oldest || failed.iter().any(|cell| cell.toolkit == nearest);
     let is_uncompiled = |cell: &Cell| cell.status == Status::CompileError;
     let told = |outcome| (outcome, now.headline.clone());
     if let Some(first) = of_toolkit(Grade::Fails).next() {
@@ -111,6 +116,7 @@ pub fn judge(before: &Report, now: &Report, toolkit: &str) -> (Outcome, String) 
     let Some(untried) = failed.iter().find(|cell| !passed.contains(&spot(cell))) else {
         return told(match () {
             _ if !was_failing => Outcome::StillFixed,
+            _ if failures(now).contains(&true) && is_oldest => Outcome::NotYetBroken,
             _ if failures(now).contains(&true) => Outcome::Fixed,
             _ => Outcome::NoLongerReproduced,
         });
@@ -147,6 +153,7 @@ mod tests {
             (broken, "13.5 emulator match", Outcome::NotTested),
             (broken, "13.5 gpu skipped, 13.5 emulator match", Outcome::NotTested),
             (broken, "13.0 gpu match", Outcome::NotTested),
+            ("13.9 gpu mismatch", "13.9 gpu mismatch, 13.5 gpu match", Outcome::NotYetBroken),
             (mended, "12.4 gpu mismatch, 13.5 gpu match", Outcome::StillFixed),
             (mended, "13.5 gpu mismatch", Outcome::BrokenAgain),
         ] {

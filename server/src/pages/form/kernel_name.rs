@@ -21,13 +21,14 @@ fn bare(kernel: &str) -> &str {
 pub(super) fn check(repro: &Repro, found: &[KernelName]) -> Option<Missing> {
     let named = repro.fields().get("kernel")?.as_str()?.trim();
     let name = bare(named);
-    let is_mangled = !repro.is_ptx() && name.starts_with("_Z");
+    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+    // Any other spelling is for the compiler to read.
+    let is_plain = !name.is_empty() && name.chars().all(is_letter) && (repro.is_ptx() || !name.starts_with("_Z"));
     let is_found = found.iter().any(|kernel| bare(&kernel.name) == name)
         || !entries_named(found, |kernel| &kernel.name, name).is_empty();
-    let mentions =
-        |text: &str| text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|it| it == name);
+    let mentions = |text: &str| text.split(|letter| !is_letter(letter)).any(|it| it == name);
     let mut others = repro.files().iter().filter(|(file, _)| *file != repro.source_name());
-    if found.is_empty() || is_found || is_mangled || others.any(|(_, file)| mentions(&file.text())) {
+    if found.is_empty() || is_found || !is_plain || others.any(|(_, file)| mentions(&file.text())) {
         return None;
     }
     let source = repro.files()[repro.source_name()].text();
