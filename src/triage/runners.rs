@@ -115,6 +115,7 @@ impl Runner for OnServer {
             (None, None) if status.standing.state.is_final() => bail!("the run was cancelled"),
             (None, None) => bail!("{} has not finished within {} minutes", created.url, self.patience.as_secs() / 60),
         };
-        Ok(Ok(Ran { report, comparison_link: None, link: Some(created.url) }))
+        let comparison_link = original.map(|id| format!("{}/changes/{id}", created.url));
+        Ok(Ok(Ran { report, comparison_link, link: Some(created.url) }))
     }
 }

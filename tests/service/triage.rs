@@ -166,5 +166,5 @@ fn a_server_runs_the_issue_and_the_comment_links_to_its_pages() {
     let pages = comment.split(&start).skip(1).map(|it| it.split_once('>').unwrap().0);
     let pages: Vec<String> = pages.map(|path| service.page(path)).collect();
     assert_has(&pages[0], &["Wrong sums", "Reproduced", &github.issue_url()]);
-    assert_has(&pages[1], &["Not reproduced"]);
+    assert_has(&pages[1], &["Fixed"]);
 }
