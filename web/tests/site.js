@@ -9,7 +9,8 @@ import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
-const BINARY = process.env.WARPDIFF_BIN ?? resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/warpdiff");
+export const BINARY =
+  process.env.WARPDIFF_BIN ?? resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/warpdiff");
 /** Only so that a broken test ends. */
 const PATIENCE = Number(process.env.PATIENCE_MS ?? 180_000);
 
