@@ -38,7 +38,7 @@ pub static SOURCES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         "records.h", "system.cpp", "include/helper_cuda.h",
         "include/cuda_profiler_api.h", "include/nvtx/nvToolsExt.h", "include/nvtx/nvtx3/nvToolsExt.h",
         "emulated/actions.h", "emulated/cudart.h", "emulated/link.h", "emulated/mirrors.h", "emulated/runtime.cpp",
-        "emulated/watchpoints.h", "emulated/driver.h", "emulated/nvrtc.h", "emulated/shim.h",
+        "emulated/watchpoints.h", "emulated/driver.h", "emulated/nvrtc.h", "emulated/shim.h", "emulated/launches.h",
         "library/exports.h", "library/library.cpp", "library/process.h", "library/python.h", "library/registrations.h",
         "library/symbols.h"
     ];

@@ -27,6 +27,7 @@ void act(const Instruction& it) {
     case UPDATE: return lift(it.word[0], it.word[0] + it.length), receive_update(it.word[0], it.length);
     case LEND: return bytes = map_pages(0, it.length), receive(bytes, it.length), send_bytes(&bytes, sizeof bytes);
     case FIND_REGISTRATION: return send_registration(it.word[0]);
+    case KNOW_KERNEL: return receive_kernel(it.word[0], it.word[1], it.length);
     case PROTECT: return receive_protections(it.length);
     case PRINT: return receive_with(it.length, [](size_t, const char* text, size_t part) { fwrite(text, 1, part, stdout); });
     case REPORT_IDLENESS: return void(pthread_create(&reporter, nullptr, report_idleness, nullptr));
@@ -43,12 +44,21 @@ Instruction exchange(const char* name, const Word* words, size_t count, const Ca
   int before = errno;
   calls++;
   if (!thread) thread = ++threads;
-  Word header[] = {thread, in_chevrons, from.count, count}, length = strlen(name);
-  begin(CALL, sizeof header + (from.count + count) * sizeof(Word) + length);
-  send(header, sizeof header), send(from.address, from.count * sizeof(Word)), send(words, count * sizeof(Word)), send(name, length);
-  Instruction it;
-  do receive(&it, sizeof it), act(it);
-  while (it.action != RETURN);
+  const KnownKernel* kernel = in_chevrons ? known_kernel(words) : nullptr;
+  Manner manner = !in_chevrons ? PLAIN : !kernel ? IN_CHEVRONS : kernel->may_post && !mirror_count ? POSTED : WITH_ARGUMENTS;
+  Word length = strlen(name), attached = kernel ? kernel->bytes() : 0;
+  Word header[] = {thread, manner, from.count, count, attached};
+  begin(CALL, sizeof header + (from.count + count) * sizeof(Word) + attached + length);
+  send(header, sizeof header), send(from.address, from.count * sizeof(Word)), send(words, count * sizeof(Word));
+  if (kernel) send_arguments(*kernel, words);
+  send(name, length);
+  Instruction it = {RETURN, {0, progress().launches + 1, 0, 0}, 0};
+  if (manner == POSTED) {
+    flush();
+  } else {
+    do receive(&it, sizeof it), act(it);
+    while (it.action != RETURN);
+  }
   progress().launches = it.word[1];
   quiet = {0, 0, QUIET_STEPS, false};
   errno = before;

@@ -36,6 +36,7 @@ Function* entry_point_named(const char* name);
 #include "link.h"
 #include "mirrors.h"
 #include "watchpoints.h"
+#include "launches.h"
 #include "actions.h"
 #include "cudart.h"
 #include "driver.h"

@@ -25,11 +25,12 @@ const ERROR_TEXT_BYTES: usize = 128;
 const BUFFER_BYTES: usize = 64 << 10;
 /// Few enough that neither side's socket fills while the other is writing.
 const READS_AT_ONCE: usize = 256;
+const MAX_KNOWN_PARAMETERS: usize = 64;
 
 macro_rules! shared_enum {
     ($(#[$meta:meta])* $name:ident { $($variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, PartialEq)]
         enum $name {
             $($variant,)+
         }
@@ -49,6 +50,17 @@ shared_enum! {
 }
 
 shared_enum! {
+    /// How a call is made. All but the first are the launch of a `<<<>>>`, whose result the program cannot see.
+    Manner {
+        Plain = "PLAIN",
+        InChevrons = "IN_CHEVRONS",
+        WithArguments = "WITH_ARGUMENTS",
+        // With its arguments, and the shim does not wait for it.
+        Posted = "POSTED",
+    }
+}
+
+shared_enum! {
     /// To the shim: one of these, four words, a length, and that many bytes.
     Action {
         Return = "RETURN",
@@ -61,6 +73,7 @@ shared_enum! {
         Update = "UPDATE",
         Lend = "LEND",
         FindRegistration = "FIND_REGISTRATION",
+        KnowKernel = "KNOW_KERNEL",
         Protect = "PROTECT",
         CallFunction = "CALL_FUNCTION",
         Print = "PRINT",
@@ -71,9 +84,11 @@ shared_enum! {
 /// What both ends must agree on, as C++.
 pub(crate) fn protocol_header() -> String {
     format!(
-        "{}{}const unsigned long MOST_MIRRORS = {MAX_MIRRORS}, MOST_PROTECTIONS = {MAX_PROTECTIONS}, \
-         QUIET_STEPS = {QUIET_STEPS}, ATTRIBUTES = {ATTRIBUTES}, ERROR_TEXT_BYTES = {ERROR_TEXT_BYTES};\n",
+        "{}{}{}const unsigned long MOST_MIRRORS = {MAX_MIRRORS}, MOST_PROTECTIONS = {MAX_PROTECTIONS}, \
+         QUIET_STEPS = {QUIET_STEPS}, ATTRIBUTES = {ATTRIBUTES}, ERROR_TEXT_BYTES = {ERROR_TEXT_BYTES}, \
+         MOST_KNOWN_PARAMETERS = {MAX_KNOWN_PARAMETERS};\n",
         Message::IN_CPP,
+        Manner::IN_CPP,
         Action::IN_CPP
     )
 }
@@ -85,20 +100,41 @@ pub(super) struct Call {
     /// Its arguments, as the x86-64 calling convention has them: six in registers, then the stack's.
     pub words: [u64; WORDS],
     pub thread: u64,
-    /// It is the launch of a `<<<>>>`, whose result the program cannot see.
-    pub in_chevrons: bool,
+    manner: Manner,
+    /// The bytes of a launch's arguments, end to end.
+    attached: Vec<u8>,
     pub stack: Stack,
 }
 
 impl Call {
     fn decode(mut bytes: &[u8]) -> Option<Self> {
         let mut take = |count: usize| bytes.split_off(..count.checked_mul(8)?).map(words_of);
-        let [thread, in_chevrons, callers, count] = take(4)?[..] else { return None };
+        let [thread, manner, callers, count, attached] = take(5)?[..] else { return None };
         let (stack, given) = (take((callers as usize).min(MAX_CALLERS))?, take(count as usize)?);
         let mut words = [0; WORDS];
         words.get_mut(..given.len())?.copy_from_slice(&given);
+        let manner =
+            *[Manner::Plain, Manner::InChevrons, Manner::WithArguments, Manner::Posted].get(manner as usize)?;
+        let attached = bytes.split_off(..attached as usize)?.to_vec();
         let name = str::from_utf8(bytes).ok().filter(|name| name.len() < 100)?.to_owned();
-        Some(Self { name, words, thread, in_chevrons: in_chevrons != 0, stack: stack.into() })
+        Some(Self { name, words, thread, manner, attached, stack: stack.into() })
+    }
+
+    /// The same call of another function.
+    pub fn renamed(&self, name: String) -> Self {
+        Self { name, words: [0; _], ..self.clone() }
+    }
+
+    pub fn is_in_chevrons(&self) -> bool {
+        self.manner != Manner::Plain
+    }
+
+    pub fn is_posted(&self) -> bool {
+        self.manner == Manner::Posted
+    }
+
+    pub fn attached_arguments(&self) -> Option<&[u8]> {
+        matches!(self.manner, Manner::WithArguments | Manner::Posted).then_some(&self.attached)
     }
 
     /// As the manual names it.
@@ -248,6 +284,14 @@ impl Link {
         self.launches = launches;
         self.queue(Action::Return, [code.into(), launches, quiet.start, quiet.end], &[]);
         self.flush()
+    }
+
+    /// Lets later launches of the kernel bring their arguments along. With `may_post`, they are not answered.
+    pub fn know_kernel(&mut self, function: u64, sizes: &[usize], may_post: bool) {
+        if sizes.len() <= MAX_KNOWN_PARAMETERS {
+            let sizes: Vec<u8> = sizes.iter().flat_map(|&size| (size as u32).to_le_bytes()).collect();
+            self.queue(Action::KnowKernel, [function, may_post.into(), 0, 0], &sizes);
+        }
     }
 
     fn send_protections(&mut self) {

@@ -112,6 +112,8 @@ struct Session {
     /// None until one is called.
     libraries: Option<Libraries>,
     experiment: Experiment,
+    /// Work waits until something needs it, so any call may have to run a copy or a function of the host's.
+    is_deferred: bool,
     runtime_version: u32,
     capture: Capture,
     caller: Caller,
@@ -129,6 +131,7 @@ pub fn serve(channel: File, setup: Setup) -> Summary {
     let Setup { process, sources, settings, experiment, runtime_version, host_time } = setup;
     let mut session = Session {
         link: Link::new(channel, host_time, settings.deferred),
+        is_deferred: settings.deferred,
         device: Device::new(settings),
         log: Log::default(),
         modules: Modules::new(process, sources),
@@ -194,7 +197,9 @@ impl Session {
                 }
                 code => code?,
             };
-            self.link.finish_call(code, self.log.launches())?;
+            if !call.is_posted() {
+                self.link.finish_call(code, self.log.launches())?;
+            }
         }
     }
 
@@ -230,7 +235,7 @@ impl Session {
             return Ok(error.code as u32);
         }
         error.code = self.as_this_release_has_it(error.code);
-        let is_returned = !call.in_chevrons && call.name != link::SETTLE;
+        let is_returned = !call.is_in_chevrons() && call.name != link::SETTLE;
         let index = self.log.fail(&self.caller, &error, is_returned);
         if index.is_some_and(|index| self.experiment == Experiment::HideError(index)) {
             self.hide(call)?;

@@ -25,11 +25,15 @@ pub(in crate::emulated) struct Extended {
 
 /// Where the host has a launch's arguments.
 #[derive(Clone, Copy)]
-pub(in crate::emulated) enum Arguments {
+pub(in crate::emulated) enum Arguments<'a> {
     /// An array with the address of each.
     Pointers(u64),
     /// Side by side, as the kernel's parameters lie.
     Packed(u64),
+    /// As [`Self::Pointers`], in a launch that can bring them along from now on.
+    InChevrons(u64),
+    /// End to end, in the call itself.
+    Attached(&'a [u8]),
 }
 
 /// A `dim3` that starts at a word.
@@ -46,7 +50,15 @@ impl Session {
             "cudaRegisterFunction" => self.registered(a, d).map(|it| drop(self.kernels.insert(b, it))),
             "cudaRegisterVar" => self.registered(a, d).map(|it| drop(self.variables.insert(b, it))),
             "cudaRegisterManagedVar" => self.register_managed(a, b, d),
-            "cudaLaunchKernel" => self.launch(a, plain, Arguments::Pointers(f), call.stream(h)),
+            "cudaLaunchKernel" => {
+                let arguments = match call.attached_arguments() {
+                    Some(bytes) => Arguments::Attached(bytes),
+                    // Only in a program is an address the same kernel for good.
+                    None if call.is_in_chevrons() && self.modules.is_for_a_program() => Arguments::InChevrons(f),
+                    None => Arguments::Pointers(f),
+                };
+                self.launch(a, plain, arguments, call.stream(h))
+            }
             "cudaLaunchCooperativeKernel" => {
                 self.launch(a, Configuration { cooperative: true, ..plain }, Arguments::Pointers(f), call.stream(h))
             }
@@ -166,6 +178,14 @@ impl Session {
                 return self.refuse(Code::InvalidValue, "the kernel has parameters, and is given no arguments");
             }
             Arguments::Pointers(array) => self.link.read_words(array, sizes.len())?,
+            Arguments::InChevrons(array) => {
+                self.link.know_kernel(function, &sizes, !self.is_deferred);
+                self.link.read_words(array, sizes.len())?
+            }
+            Arguments::Attached(mut bytes) => {
+                let each: Option<_> = sizes.iter().map(|&size| Some(bytes.split_off(..size)?.to_vec())).collect();
+                return Ok((kernel, each.ok_or(Halt::HostLost)?));
+            }
             Arguments::Packed(start) => offsets.into_iter().map(|offset| start.wrapping_add(offset as u64)).collect(),
         };
         let regions: Vec<Region> =

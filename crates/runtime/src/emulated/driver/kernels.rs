@@ -71,7 +71,7 @@ impl Session {
         Ok((Configuration { dynamic_shared: (it.dynamic_shared as u32).into(), ..it }, stream))
     }
 
-    pub(in crate::emulated) fn arguments(&mut self, pointers: u64, extras: u64) -> Result<Arguments, Failure> {
+    pub(in crate::emulated) fn arguments(&mut self, pointers: u64, extras: u64) -> Result<Arguments<'static>, Failure> {
         for extra in (0..MAX_EXTRAS).take_while(|_| pointers == 0 && extras != 0).map(|at| extras.wrapping_add(16 * at))
         {
             match self.link.read_words(extra, 1)?[0] {

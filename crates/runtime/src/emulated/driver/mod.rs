@@ -132,7 +132,7 @@ impl Session {
     /// Makes a call of the runtime's, for which the driver's function is still the one that is named.
     fn as_runtime(&mut self, call: &Call, twin: &str, arguments: &[u64]) -> Done {
         let suffix = &call.name[call.function().len()..];
-        let mut passed = Call { name: format!("{twin}{suffix}"), words: [0; _], ..call.clone() };
+        let mut passed = call.renamed(format!("{twin}{suffix}"));
         passed.words[..arguments.len()].copy_from_slice(arguments);
         match self.cudart(&passed) {
             Err(Failure::Halt(Halt::Unsupported(why))) if why.contains(twin) => Err(lacking(call.function())),
