@@ -1,6 +1,7 @@
 //! Runs repros on this machine, in sandboxed children: for `warpdiff run`, or for a server over HTTP.
 
 mod budget;
+mod cache;
 mod capacity;
 mod capture;
 mod card_lanes;

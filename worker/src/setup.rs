@@ -10,6 +10,7 @@ use warpdiff_repro::{
 };
 use warpdiff_syntax::ptx;
 
+use crate::cache::Entry;
 use crate::child::Card;
 use crate::environments::Environments;
 use crate::libraries::{Chosen, with_math};
@@ -204,6 +205,16 @@ fn named_targets(repro: &Repro) -> Vec<String> {
     reported.map(reported_targets).unwrap_or_default()
 }
 
+/// Asking takes a process that loads NVRTC, and no build can begin meanwhile.
+fn targets_of(machine: &Machine, toolkit: &Toolkit) -> Option<Vec<u32>> {
+    let kept = Entry::new(&format!("{toolkit:?}"), "targets");
+    kept.read().and_then(|json| serde_json::from_slice(&json).ok()).or_else(|| {
+        let targets = machine.children.targets(toolkit).ok()?;
+        kept.write(&serde_json::to_vec(&targets).ok()?);
+        Some(targets)
+    })
+}
+
 fn choose_archs(
     machine: &Machine,
     repro: &Repro,
@@ -211,9 +222,8 @@ fn choose_archs(
     toolkits: &[Result<Toolkit, String>],
     native: Option<u32>,
 ) -> Result<Vec<String>, ReproError> {
-    let known = || -> Vec<Vec<u32>> {
-        toolkits.iter().flatten().filter_map(|toolkit| machine.children.targets(toolkit).ok()).collect()
-    };
+    let known =
+        || -> Vec<Vec<u32>> { toolkits.iter().flatten().filter_map(|toolkit| targets_of(machine, toolkit)).collect() };
     let mut targets: Vec<u32> = match &repro.axes().archs {
         Selection::Listed(archs) => return Ok(archs.clone()),
         Selection::All => known().into_iter().flatten().collect::<BTreeSet<u32>>().into_iter().collect(),

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -79,6 +79,8 @@ impl fmt::Display for Exit {
 pub struct Child {
     /// `None` once it has been killed.
     process: Option<std::process::Child>,
+    /// Readable once it has ended. Some container runtimes refuse such a descriptor.
+    ending: Option<OwnedFd>,
     channel: UnixStream,
     /// `None` once every writer has closed it.
     output_pipe: Option<PipeReader>,
@@ -100,6 +102,7 @@ impl Child {
         channel.set_nonblocking(true)?;
         rustix::io::ioctl_fionbio(&output_pipe, true)?;
         Ok(Self {
+            ending: rustix::process::pidfd_open(Pid::from_child(&process), PidfdFlags::empty()).ok(),
             process: Some(process),
             channel,
             output_pipe: Some(output_pipe),
@@ -159,7 +162,7 @@ impl Child {
     pub fn wait_while(&mut self, limit: Duration, goes_on: impl Fn() -> bool) -> Result<Option<Exit>, Error> {
         self.fatal(limit, |child, deadline| {
             while !child.has_ended()? && goes_on() {
-                child.supervise(None, deadline)?;
+                child.supervise(None, EXIT_INTERVAL, deadline)?;
             }
             child.has_ended()?.then(|| child.wait_until(deadline)).transpose()
         })
@@ -223,7 +226,9 @@ impl Child {
                         self.check_usage()?;
                     }
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.supervise(Some(ready), deadline)?,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.supervise(Some(ready), USAGE_INTERVAL, deadline)?
+                }
                 _ => return Err(Error::Exited(self.wait_until(deadline)?)),
             }
         }
@@ -238,7 +243,7 @@ impl Child {
 
     fn wait_until(&mut self, deadline: Instant) -> Result<Exit, Error> {
         while !self.has_ended()? {
-            self.supervise(None, deadline)?;
+            self.supervise(None, if self.ending.is_some() { USAGE_INTERVAL } else { EXIT_INTERVAL }, deadline)?;
         }
         let process = self.process()?;
         kill_group(process);
@@ -247,18 +252,20 @@ impl Child {
         Ok(Exit(status))
     }
 
-    /// Enforces the limits, then sleeps briefly or until the channel is ready.
-    fn supervise(&mut self, ready: Option<PollFlags>, deadline: Instant) -> Result<(), Error> {
+    /// Enforces the limits, then sleeps for a pause, or until the channel is ready or else the child has ended.
+    fn supervise(&mut self, ready: Option<PollFlags>, pause: Duration, deadline: Instant) -> Result<(), Error> {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(Error::TimedOut)?;
         if self.policy.stop.load(Ordering::Relaxed) {
             return Err(Error::Stopped);
         }
         self.check_usage()?;
-        let channel = ready.map(|ready| PollFd::new(&self.channel, ready));
+        let awaited = match ready {
+            Some(ready) => Some(PollFd::new(&self.channel, ready)),
+            None => self.ending.as_ref().map(|ending| PollFd::new(ending, PollFlags::IN)),
+        };
         let output = self.output_pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN));
-        let pause = left.min(if ready.is_some() { USAGE_INTERVAL } else { EXIT_INTERVAL });
-        let pause = Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
-        match rustix::event::poll(&mut channel.into_iter().chain(output).collect::<Vec<_>>(), Some(&pause)) {
+        let pause = Timespec { tv_sec: 0, tv_nsec: left.min(pause).subsec_nanos().into() };
+        match rustix::event::poll(&mut awaited.into_iter().chain(output).collect::<Vec<_>>(), Some(&pause)) {
             Ok(0) | Err(rustix::io::Errno::INTR) => {}
             Ok(_) => self.drain_output(),
             Err(error) => return Err(Error::Io(error.into())),

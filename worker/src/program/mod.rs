@@ -11,7 +11,6 @@
 //! [`steps`] has what builds share of nvcc's work.
 
 mod build_files;
-mod cache;
 mod compile;
 pub(crate) mod device;
 mod ending;
@@ -37,7 +36,6 @@ use warpdiff_runtime::{Runtime, SOURCES};
 
 use crate::child::Children;
 use crate::runner::OnceMap;
-pub(crate) use cache::cache_folder;
 pub(crate) use compile::{DeviceCode, Host};
 pub(crate) use ending::{execution, launches};
 use folder::Folder;

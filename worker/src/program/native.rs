@@ -6,8 +6,8 @@ use warpdiff_cuda::{CompileFailure, Toolkit};
 use warpdiff_repro::Bytes;
 use warpdiff_runtime::{Runtime, SOURCES};
 
-use super::cache::Entry;
 use super::{Builder, native_sources};
+use crate::cache::Entry;
 use crate::child::host_compiler;
 
 const FLAGS: [&str; 5] = ["-std=c++17", "-O1", "-w", "-Xcompiler=-fPIC", "-c"];

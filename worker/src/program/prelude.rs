@@ -14,8 +14,8 @@ use std::path::Path;
 use warpdiff_repro::Digest;
 use warpdiff_syntax::cpp::prune;
 
-use super::cache::Entry;
 use super::steps::Shell;
+use crate::cache::Entry;
 use crate::child::host_compiler;
 
 const INCLUDE: &str = r#" -include "cuda_runtime.h" "#;
@@ -43,7 +43,7 @@ impl Prelude {
             return None;
         }
         let entry = Entry::new(&format!("{FORMAT} {:?} {command}", shell.environment), "prelude");
-        entry.read().and_then(|bytes| Self::decode(&bytes)).or_else(|| {
+        entry.read().and_then(Self::decode).or_else(|| {
             let made = Self::make(command, shell)?;
             entry.write([&*stamp(&made.files), &made.files, &made.macros, &made.marked].join("\0").as_bytes());
             Some(made)
@@ -51,11 +51,13 @@ impl Prelude {
     }
 
     /// None once a header or the compiler has changed.
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let [known, files, macros, marked] = str::from_utf8(bytes).ok()?.split('\0').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        (known == stamp(files)).then(|| Self { files: files.into(), macros: macros.into(), marked: marked.into() })
+    fn decode(bytes: Vec<u8>) -> Option<Self> {
+        let mut marked = String::from_utf8(bytes).ok()?;
+        let [known, files, macros, _] = marked.splitn(4, '\0').collect::<Vec<_>>()[..] else { return None };
+        let (start, files, macros) = (known.len() + files.len() + macros.len() + 3, files.to_owned(), macros.into());
+        (known == stamp(&files)).then_some(())?;
+        marked.drain(..start);
+        Some(Self { files, macros, marked })
     }
 
     fn make(command: &str, shell: &Shell) -> Option<Self> {
@@ -96,7 +98,9 @@ impl Prelude {
     pub fn complete(&self, output: &str) -> Option<String> {
         let place = included(output, MACROS)?;
         let rest = &output[place.end..];
-        Some([&output[..place.start], &prune::prune(&self.marked, rest), rest].concat())
+        let mut text = prune::prune(&self.marked, rest);
+        text.insert_str(0, &output[..place.start]);
+        Some(text + rest)
     }
 }
 

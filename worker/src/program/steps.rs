@@ -9,8 +9,7 @@
 //! input. If a step fails, or the list is not as expected, nvcc itself is run and has the last word.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Instant;
@@ -156,17 +155,24 @@ impl Shell<'_> {
 
     /// Runs the step, or copies its outputs from the build that ran it on the same inputs.
     fn run_once(&self, step: &str, inputs: Digest, outputs: &[&Path]) -> Result<String, Stop> {
+        let mut is_own = false;
         let (log, contents) = self.builder.steps.get_or_make(inputs, || {
+            is_own = true;
             let log = self.run(step)?;
             Ok((log, expected(outputs.iter().map(|path| bytes_of(path).map(Bytes::from)).collect())?))
         })?;
-        expected(outputs.iter().zip(contents).try_for_each(|(path, bytes)| fs::write(path, bytes)).ok())?;
+        if !is_own {
+            expected(outputs.iter().zip(contents).try_for_each(|(path, bytes)| fs::write(path, bytes)).ok())?;
+        }
         Ok(log)
     }
 
     fn digest(&self, texts: &[&str]) -> Digest {
         let folder = format!("{}/", self.folder.0.display());
-        let of_each = texts.iter().map(|text| Digest::of(text.replace(&folder, ANY_FOLDER).as_bytes()).0);
+        let of_each = texts.iter().map(|text| match text.contains(&folder) {
+            true => Digest::of(text.replace(&folder, ANY_FOLDER).as_bytes()).0,
+            false => Digest::of(text.as_bytes()).0,
+        });
         let toolkit = format!("{:?}", self.environment);
         Digest::of(&of_each.flatten().chain(toolkit.into_bytes()).collect::<Vec<u8>>())
     }
@@ -208,9 +214,7 @@ impl Shell<'_> {
 }
 
 fn bytes_of(path: &Path) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-    (bytes.len() < MAX_FILE_BYTES as usize).then_some(bytes)
+    path.metadata().ok().filter(|file| file.len() <= MAX_FILE_BYTES).and_then(|_| fs::read(path).ok())
 }
 
 fn text_of(path: &Path) -> Option<String> {

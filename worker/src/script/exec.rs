@@ -20,7 +20,7 @@ use warpdiff_runtime::{End, Experiment, Journal, Process, Setup, Summary, serve,
 
 use super::shim::for_extensions;
 use super::{Places, Shim};
-use crate::program::cache_folder;
+use crate::cache::cache_folder;
 
 /// Some of the emulator's work recurses, and it has a main thread's stack elsewhere.
 const STACK_BYTES: usize = 64 << 20;

@@ -13,8 +13,9 @@ use warpdiff_cuda::Toolkit;
 use warpdiff_repro::{Digest, arch_number};
 use warpdiff_runtime::{LIBRARY_UNITS, PYTHON, SOURCES, exports};
 
+use crate::cache::cache_folder;
 use crate::child::host_compiler;
-use crate::program::{cache_folder, write_under};
+use crate::program::write_under;
 
 const LIBRARY: &str = "libcuda.so.1";
 /// Its thread-local variables are used in signal handlers, and Python may have another C++ library than ours.

@@ -29,26 +29,28 @@ pub fn mark(header: &str, kept: &str) -> String {
     marked += &header[end..];
     let pieces: Vec<&str> = marked.split(MARK).collect();
     let unmarked = pieces.iter().step_by(3).copied().chain([kept]);
-    rewrite(&pieces, unmarked, |name, text, out| *out += &format!("{MARK}{name}{MARK}{text}{MARK}"))
+    rewrite(&pieces, unmarked, |name, text, _, out| *out += &format!("{MARK}{name}{MARK}{text}{MARK}"))
 }
 
 /// The header for a source that goes on with `rest`. All that stays keeps its line and its column.
 pub fn prune(marked: &str, rest: &str) -> String {
-    rewrite(&marked.split(MARK).collect::<Vec<_>>(), [rest], |_, text, out| {
+    rewrite(&marked.split(MARK).collect::<Vec<_>>(), [rest], |_, text, ends_line, out| {
         for line in text.split_inclusive('\n') {
             match line.ends_with('\n') {
                 true => out.push_str(if line.starts_with('#') { line } else { "\n" }),
+                false if ends_line => {}
                 false => out.push_str(&" ".repeat(line.len())),
             }
         }
     })
 }
 
-/// Joins the pieces of a marked header. `unnamed` writes each function that no chain of names leads to from `roots`.
+/// Joins the pieces of a marked header. `unnamed` writes each function that no chain of names leads to from `roots`,
+/// and is told whether that is the last thing on its line.
 fn rewrite<'a>(
     pieces: &[&'a str],
     roots: impl IntoIterator<Item = &'a str>,
-    unnamed: impl Fn(&str, &str, &mut String),
+    unnamed: impl Fn(&str, &str, bool, &mut String),
 ) -> String {
     let mut left: HashMap<&str, Vec<&str>> = HashMap::new();
     for &[_, name, text] in pieces.as_chunks().0 {
@@ -65,10 +67,11 @@ fn rewrite<'a>(
         }
     }
     let (functions, end) = pieces.as_chunks();
-    let mut out = String::new();
-    for &[before, name, text] in functions {
+    let mut out = String::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
+    for (at, &[before, name, text]) in functions.iter().enumerate() {
         out.push_str(before);
-        if left.contains_key(name) { unnamed(name, text, &mut out) } else { out.push_str(text) }
+        let ends_line = pieces.get(3 * at + 3).is_some_and(|after| after.starts_with('\n'));
+        if left.contains_key(name) { unnamed(name, text, ends_line, &mut out) } else { out.push_str(text) }
     }
     out + &end.concat()
 }

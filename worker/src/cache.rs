@@ -14,7 +14,7 @@ pub(crate) fn cache_folder() -> Option<PathBuf> {
 }
 
 /// One file of the cache.
-pub(super) struct Entry(Option<PathBuf>);
+pub(crate) struct Entry(Option<PathBuf>);
 
 impl Entry {
     /// `inputs` is all that goes into it.
