@@ -32,12 +32,13 @@ fn waiting_contexts(worker: u32) -> Vec<u32> {
     let has_context = |pid: &u32| {
         std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("__child\0gpu"))
     };
-    let contexts = eventually("three contexts wait", || {
-        Some(children_of(worker).into_iter().filter(has_context).collect::<Vec<_>>()).filter(|pids| pids.len() == 3)
-    });
-    // The last may still be starting, and nothing shows when it has.
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    contexts
+    let now = || children_of(worker).into_iter().filter(has_context).collect::<Vec<_>>();
+    eventually("the contexts wait", || {
+        let contexts = now();
+        // The last may still be starting, and nothing shows when it has.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        (contexts.len() >= 3 && contexts == now()).then_some(contexts)
+    })
 }
 
 #[test]
@@ -53,10 +54,11 @@ fn each_build_gets_its_own_answer_in_whichever_context_it_runs() {
     let right = ["match"; 8];
     let mut wrong = right;
     (wrong[2], wrong[5]) = ("fault", "mismatch");
-    eventually("a sweep uses up two contexts", || {
+    eventually("a sweep uses up a context for each build, but not the last", || {
         let contexts = waiting_contexts(worker);
         assert_eq!(statuses_on_the_card(&service, &repro("")), right);
-        (waiting_contexts(worker).iter().filter(|pid| contexts.contains(pid)).count() == 1).then_some(())
+        let left = waiting_contexts(worker).iter().filter(|pid| contexts.contains(pid)).count();
+        (left == contexts.len().saturating_sub(ARCHS.len()).max(1)).then_some(())
     });
     assert_eq!(statuses_on_the_card(&service, &faulty), wrong);
     assert_eq!(statuses_on_the_card(&service, &repro("")), right);

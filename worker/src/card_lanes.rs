@@ -27,6 +27,8 @@ const SMALL_LAUNCH: u64 = 32 << 20;
 const STINT: Duration = Duration::from_millis(10);
 /// Making contexts anew costs far more, so a sweep keeps the card this long.
 const SHORTEST_TURN: Duration = Duration::from_secs(2);
+/// But most sweeps need less than this, and one that has had it makes way at once for one that has had nothing.
+const FIRST_SHARE: Duration = Duration::from_secs(1);
 /// How often a sweep with nothing to run looks whether another wants the card.
 const POLL: Duration = Duration::from_millis(50);
 
@@ -113,7 +115,7 @@ impl<'a> Lanes<'a> {
                     Err(RecvTimeoutError::Disconnected) => break,
                     Err(RecvTimeoutError::Timeout) => {
                         let is_idle = self.observed.load(SeqCst) == dealt;
-                        if is_idle && self.turn.age() >= SHORTEST_TURN && self.turn.is_awaited() {
+                        if is_idle && self.is_due(Turn::is_awaited) {
                             break;
                         }
                         continue;
@@ -133,9 +135,13 @@ impl<'a> Lanes<'a> {
         lock(&self.put_off).extend(due);
     }
 
+    fn is_due(&self, is_wanted: fn(&Turn<'a>) -> bool) -> bool {
+        self.turn.keeps_newcomer_waiting(FIRST_SHARE) || self.turn.age() >= SHORTEST_TURN && is_wanted(self.turn)
+    }
+
     /// Each turn runs at least one cell, however long its context took to make.
     fn must_give_way(&self) -> bool {
-        if self.observed.load(SeqCst) > 0 && self.turn.age() >= SHORTEST_TURN && self.turn.is_outranked() {
+        if self.observed.load(SeqCst) > 0 && self.is_due(Turn::is_outranked) {
             self.is_ending.store(true, SeqCst);
         }
         self.is_ending.load(SeqCst)

@@ -121,6 +121,11 @@ impl Machine {
     /// Runs a known kernel on this machine's card, if it has one, and says what went wrong if anything did.
     pub fn check_card(&self) -> Result<(), String> {
         let _turn = self.turns.take();
+        self.check_card_out_of_turn()
+    }
+
+    /// The same beside whichever sweep has the card, which may be why it fails.
+    pub(crate) fn check_card_out_of_turn(&self) -> Result<(), String> {
         self.card().map_or(Ok(()), |card| self.children.check_card(card))
     }
 

@@ -1,6 +1,6 @@
 //! Shares the cores, or a card, among the sweeps that run at once. A sweep takes a turn for a cell or a few, and then
-//! asks again. A free place goes to a short sweep before a long one, then to the one that holds fewest, and then in the
-//! order of asking.
+//! asks again. A free place goes to a short sweep before a long one, then to the one that holds fewest, then to one that
+//! has had no turn yet, and then in the order of asking.
 //!
 //! A cell cannot be interrupted, and may take minutes. So a short sweep that has no core gets one even when all are
 //! taken, and the operating system divides their time. A card is never shared so: its memory would not be either.
@@ -62,6 +62,10 @@ impl State {
         self.counter
     }
 
+    fn is_new(&self, ticket: &Ticket) -> bool {
+        self.spent.get(&ticket.account).is_some_and(Duration::is_zero)
+    }
+
     fn held_by(&self, account: u64) -> impl Iterator<Item = &Ticket> {
         self.holders.iter().filter(move |holder| holder.account == account)
     }
@@ -113,7 +117,8 @@ impl Turns {
 
     fn may_begin(&self, state: &State, waiter: &Ticket) -> bool {
         let held = |waiter: &Ticket| state.held_by(waiter.account).count();
-        let rank = |waiter: &Ticket| (!self.is_urgent(state, waiter), held(waiter), waiter.number);
+        let is_owed = |waiter: &Ticket| state.is_new(waiter) || waiter.since.elapsed() >= LONGEST_WAIT;
+        let rank = |waiter: &Ticket| (!self.is_urgent(state, waiter), held(waiter), !is_owed(waiter), waiter.number);
         if state.holders.len() >= self.places {
             return self.may_overbook && held(waiter) == 0 && self.is_urgent(state, waiter);
         }
@@ -160,6 +165,13 @@ impl Turn<'_> {
 
     pub fn is_awaited(&self) -> bool {
         !lock(&self.turns.state).waiters.is_empty()
+    }
+
+    /// Whether a sweep that has had no turn waits, while this one has had at least so much.
+    pub fn keeps_newcomer_waiting(&self, share: Duration) -> bool {
+        let state = lock(&self.turns.state);
+        let spent = state.spent.get(&self.ticket.account).copied().unwrap_or_default();
+        spent + self.age() >= share && state.waiters.iter().any(|waiter| state.is_new(waiter))
     }
 
     pub fn is_of_long_sweep(&self) -> bool {
@@ -225,6 +237,25 @@ mod tests {
             work(&holder, "holder");
         });
         assert_eq!(*lock(order), ["short", "long", "holder"]);
+    }
+
+    #[test]
+    fn a_newcomer_is_told_of_and_goes_before_a_sweep_that_has_had_a_turn() {
+        let (card, order) = (&Turns::default(), &Mutex::new(Vec::new()));
+        let (served, newcomer) = (card.account(), card.account());
+        at_once(&served).map(|_| std::thread::sleep(Duration::from_millis(1))).unwrap();
+        std::thread::scope(|scope| {
+            let turn = card.take();
+            for (waiting, (account, is_new)) in (1..).zip([(&served, false), (&newcomer, true)]) {
+                scope.spawn(move || account.take(&|| true).map(|_turn| lock(order).push(is_new)));
+                while lock(&card.state).waiters.len() < waiting {
+                    std::thread::yield_now();
+                }
+                assert_eq!(turn.keeps_newcomer_waiting(Duration::ZERO), is_new);
+            }
+            assert!(!turn.keeps_newcomer_waiting(Duration::from_hours(1)));
+        });
+        assert_eq!(*lock(order), [true, false]);
     }
 
     #[test]

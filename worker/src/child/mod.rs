@@ -97,7 +97,9 @@ impl Children {
         let mut policy = Policy::new(&self.program);
         policy.args = vec![CHILD_COMMAND.into(), kind.into()];
         grant(&mut policy);
-        policy.env.extend((kind == compile::KIND).then(|| (COMPILERS_HEAP.0.into(), COMPILERS_HEAP.1.into())));
+        // The driver has a compiler too.
+        let compiles = [compile::KIND, gpu_server::KIND].contains(&kind);
+        policy.env.extend(compiles.then(|| (COMPILERS_HEAP.0.into(), COMPILERS_HEAP.1.into())));
         self.spawn_program(policy)
     }
 

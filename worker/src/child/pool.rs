@@ -14,6 +14,8 @@ const LULL: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(25);
 /// Two for the next repro, and one for the repro after it or to replace one after a fault.
 const CONTEXTS_PER_CARD: usize = 3;
+/// Each context has a JIT of its own, so a card with this much memory keeps one for each default target, and a spare.
+const LARGE_CARD: (u64, usize) = (64 << 30, 7);
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Purpose {
@@ -42,7 +44,8 @@ impl Children {
     /// card. [`Self::compile`] and [`Self::gpu`] use them when there are any. A later call replaces the earlier wish.
     pub fn keep_warm(&self, toolkits: &[Toolkit], compilers: usize, cards: &[Card]) {
         let mut pool = lock(&self.pool);
-        let contexts = cards.iter().map(|card| (Purpose::Gpu(card.ordinal), CONTEXTS_PER_CARD));
+        let count = |card: &Card| if card.memory >= LARGE_CARD.0 { LARGE_CARD.1 } else { CONTEXTS_PER_CARD };
+        let contexts = cards.iter().map(|card| (Purpose::Gpu(card.ordinal), count(card)));
         let wanted: Vec<_> =
             contexts.chain(toolkits.iter().map(|it| (Purpose::Compiler(it.clone()), compilers))).collect();
         pool.waiting.retain(|(purpose, _)| wanted.iter().any(|(wanted, _)| wanted == purpose));

@@ -143,7 +143,9 @@ impl<'a> Member<'a> {
     /// Sets the card aside if it fails twice running: once may be the wake of the kernel before.
     fn check_card(&self) -> bool {
         let began = Instant::now();
-        match self.machine.check_card().or_else(|_| self.machine.check_card()) {
+        // A result may be waiting for this, so the first try waits for no turn, and counts only if it passes.
+        let check = |_| self.machine.check_card();
+        match self.machine.check_card_out_of_turn().or_else(check).or_else(check) {
             Ok(()) => *lock(&self.sound_at) = began,
             Err(reason) => {
                 if self.failure.set(reason.clone()).is_ok() {
