@@ -34,7 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut campaign = Campaign::default();
     (campaign.count, campaign.seed, campaign.model) = (args.count, args.seed, args.model);
     (campaign.block, campaign.replay) = (args.block, args.replay);
-    let bar = terminal::Bar::new("injections");
+    let mut bar = terminal::Bar::new("injections");
     let report = machine.inject_with(&repro, &campaign, &options, &mut |done, total| {
         bar.show(done, total);
         ControlFlow::Continue(())

@@ -47,8 +47,19 @@ pub fn load(path: &Path, changes: &Changes) -> Result<Repro, ReproError> {
 
 /// With a progress bar.
 pub fn sweep(machine: &Machine, repro: &Repro, options: &SweepOptions) -> Result<Finished, SweepError> {
-    let bar = terminal::Bar::new("cells");
+    sweep_aloud(machine, repro, options, false)
+}
+
+fn sweep_aloud(
+    machine: &Machine,
+    repro: &Repro,
+    options: &SweepOptions,
+    tells_verdict: bool,
+) -> Result<Finished, SweepError> {
+    let mut bar = terminal::Bar::new("cells");
     machine.sweep(repro, options, &mut |progress| {
+        progress.conviction.iter().filter(|_| tells_verdict).for_each(|it| bar.tell_reproduced(&it.headline));
+        bar.say(progress.doing.as_deref().unwrap_or_default());
         bar.show(progress.cells.len() as u64, progress.total as u64);
         ControlFlow::Continue(())
     })
@@ -74,7 +85,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (repro, machine, mut options) = args.local.open_with(&args.changes)?;
     (options.engine, options.checks) = (args.engine, !args.no_checks);
-    let report = sweep(&machine, &repro, &options)?.report;
+    let report = sweep_aloud(&machine, &repro, &options, true)?.report;
     if args.local.json {
         terminal::print_json(&report)?;
     } else {

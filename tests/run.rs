@@ -263,3 +263,16 @@ fn a_read_that_only_the_optimiser_makes_is_no_race() {
     assert_verdict(&emulate(&kernel("who[2]"), fields), "not_reproduced");
     assert_eq!(each(&emulate(&kernel("who[2] + 40"), fields), "findings", "kind")[0], "race");
 }
+
+#[test]
+fn each_launch_gets_its_own_reference_though_they_run_side_by_side() {
+    let fields =
+        "reference = 'r.cpp'\nblock = 1\nparams = { n = [1, 2, 3, 4, 5, 6] }\nargs = [{ len = 1 }, { value = 'n' }]";
+    let folder = write_repro("__global__ void k(int* out, int n) { *out = n == 4 ? 0 : n; }", fields);
+    // The earlier ones end later, and none sees what another left behind.
+    let reference =
+        "#include <unistd.h>\nint sum;\nvoid reference(int* out, int n) { usleep(60000 / n); *out = sum += n; }";
+    fs::write(folder.path().join("r.cpp"), reference).unwrap();
+    let report = run(folder.path(), &["--engine", "emulator"]);
+    assert_eq!(each(&report, "cells", "status"), ["match", "match", "match", "mismatch", "match", "match"]);
+}

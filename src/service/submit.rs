@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
@@ -81,7 +82,7 @@ pub fn submit(server: &Client, query: &str, repro: &Repro) -> Result<Created, Cl
 
 /// Until the run has ended, or `patience` has.
 pub fn wait(server: &Client, id: &str, patience: Option<Duration>) -> Result<ReproStatus, ClientError> {
-    let began = Instant::now();
+    let (began, first_verdict) = (Instant::now(), Once::new());
     let (mut last_answer, mut told, mut is_first) = (Instant::now(), None, true);
     loop {
         // The first answer comes at once, to say so if no worker can take it.
@@ -91,6 +92,9 @@ pub fn wait(server: &Client, id: &str, patience: Option<Duration>) -> Result<Rep
             }
             Ok(status) => {
                 (last_answer, is_first) = (Instant::now(), false);
+                if let Some(headline) = status.standing.progress.and_then(|progress| progress.headline) {
+                    first_verdict.call_once(|| terminal::print_first_verdict(&headline));
+                }
                 if let Some(reason) = status.standing.waiting.filter(|reason| told.as_ref() != Some(reason)) {
                     eprintln!("{} Waiting for one.", told.insert(reason));
                 }

@@ -6,12 +6,12 @@ mod diagnostics;
 mod fix;
 mod mends;
 mod program;
+mod progress;
 mod tools;
 
 use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use warpdiff_repro::report::Verdict;
 use warpdiff_repro::{Report, Repro};
@@ -20,6 +20,7 @@ pub use campaign::print_campaign;
 pub use diagnostics::render as render_finding;
 pub use fix::print_fix;
 pub use program::print_capture;
+pub use progress::{Bar, print_first_verdict};
 pub use tools::{print_bisection, print_bytes, print_comparison, print_text};
 
 const BOLD: Style = Style::new().bold();
@@ -119,30 +120,4 @@ fn verdict(report: &Report) -> String {
     let cause = report.cause.map(|cause| format!("Cause: {cause}. ")).unwrap_or_default();
     let explanation = report.explanation.as_ref().map(|text| format!("{cause}{}\n", harmless(text)));
     format!("{word} {}\n{}", harmless(&report.headline), explanation.unwrap_or_default())
-}
-
-/// Progress on stderr, if that is a terminal.
-pub struct Bar(ProgressBar);
-
-impl Bar {
-    pub fn new(unit: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} {elapsed}")
-            .unwrap_or(ProgressStyle::default_bar());
-        Self(ProgressBar::no_length().with_style(style).with_message(unit))
-    }
-
-    pub fn say(&self, note: &str) {
-        self.0.set_message(harmless(note));
-    }
-
-    pub fn show(&self, done: u64, total: u64) {
-        self.0.set_length(total);
-        self.0.set_position(done);
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-    }
 }

@@ -39,7 +39,7 @@ impl ReproArgs {
 
 /// Shows progress for as long as it lives.
 fn progress_bar() -> impl FnMut(&Progress) -> ControlFlow<()> {
-    let bar = Bar::new("");
+    let mut bar = Bar::new("");
     move |progress| {
         bar.say(&progress.note);
         bar.show(progress.done, progress.total);

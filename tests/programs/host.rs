@@ -71,3 +71,36 @@ fn a_header_of_the_repro_s_own_is_found_before_the_precompiled_one() {
     std::fs::write(folder.path().join("mine/cmath"), "#define MINE 0\n#include_next <cmath>\n").unwrap();
     assert_eq!(run(folder.path(), crate::EMULATED)["cells"][0]["program"]["exit_status"], 0);
 }
+
+#[test]
+fn launches_that_the_host_does_not_wait_for_keep_their_arguments_their_order_and_their_errors() {
+    let source = "#include <cstdio>\nstruct Odd { char a; double b; };\n\
+        __global__ void step(long *x, char c, Odd odd) { *x = *x * 3 % 1000003 + c + odd.a + (long)odd.b; }\n\
+        int main() { long *x, got, want = 0; cudaMalloc(&x, 8); cudaMemset(x, 0, 8);\n\
+        for (int i = 0; i < 3000; i++) { step<<<1, 1>>>(x, i % 7, {1, i + 0.5}); want = want * 3 % 1000003 + i % 7 + 1 + i; }\n\
+        cudaMemcpy(&got, x, 8, cudaMemcpyDeviceToHost);\n\
+        step<<<1, 2000>>>(x, 0, {});\n\
+        printf(\"%ld %s\\n\", got - want, cudaGetErrorName(cudaGetLastError()));\n\
+        step<<<1, 1>>>(x + 1, 0, {}); abort(); }";
+    let report = emulate(source, "");
+    let program = &report["cells"][0]["program"];
+    assert!(program["launches"][0]["count"] == 3000 && program["errors"][0]["line"] == 7, "{program}");
+    assert_eq!(program["stdout"], "0 cudaErrorInvalidValue\n");
+    assert!(each(&report, "findings", "kind").contains(&"out_of_bounds"), "{}", report["summary"]);
+}
+
+#[test]
+fn a_slow_run_says_what_it_is_doing_and_gives_its_verdict_before_the_report() {
+    let source = "#include <unistd.h>\n#include <sys/syscall.h>\n\
+        int main(int, char **words) { float *v; cudaMalloc(&v, 64); fill<<<1, 32>>>(v);\n\
+        long pause[] = {atoi(words[1]), 0}; syscall(SYS_nanosleep, pause, 0); }";
+    let folder = write_repro(&format!("{FILL}{source}"), "params = { s = [0, 3] }\nargv = '{s}'");
+    let output = warpdiff().arg("run").arg(folder.path()).args(["--json", "--engine", "emulator"]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert_verdict(&json_of(&output), "reproduced");
+    assert!(
+        said.contains("Reproduced. It fails on the emulator (sm_90, toolkit 13.0") && said.contains("kernel.cu:2"),
+        "{said}"
+    );
+    assert!(said.contains("/2 cells: compiling ") || said.contains("/2 cells: emulating sm_90"), "{said}");
+}

@@ -1,5 +1,6 @@
 //! Runs repros on this machine, in sandboxed children: for `warpdiff run`, or for a server over HTTP.
 
+mod activity;
 mod budget;
 mod cache;
 mod capacity;

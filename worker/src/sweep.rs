@@ -3,24 +3,25 @@
 //! ```text
 //! judge ──► a thread a core: compile and emulate ──┐
 //!   ▲   ├─► a thread a context: the card ──────────┤
-//!   │   └─► one thread: the `reference` function ──┤
+//!   │   └─► a thread a core: the `reference` ──────┤
 //!   └─────────────── observations ◄────────────────┘
 //! ```
 
 use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use warpdiff_repro::judge::{Judge, Judgement, Observations, Trial, Wanted};
+use warpdiff_repro::judge::{Conviction, Judge, Judgement, Observations, Trial, Wanted};
 use warpdiff_repro::report::{Cell, Engine};
 use warpdiff_repro::{Blob, Digest, Limits, Prepared, Report, Repro, ReproError};
 
 use crate::Machine;
+use crate::activity::{Activity, Step};
 use crate::budget::Budget;
 use crate::card_lanes::CardWork;
 use crate::reporter::{Reporter, Seen};
@@ -31,6 +32,8 @@ use crate::turns::{CORES, Turns};
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// While a sweep is young it tells of its progress more often, since all of it may take less than that interval.
 const SOONEST_PROGRESS: Duration = Duration::from_millis(10);
+/// Nobody has time to read what a younger sweep is doing.
+const QUIET_START: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -70,6 +73,9 @@ pub struct Progress {
     pub cells: Vec<Cell>,
     /// Outputs, expected outputs and PTX that no earlier progress held.
     pub blobs: Vec<Blob>,
+    /// Such as "compiling for sm_90, toolkit 13.0.88".
+    pub doing: Option<String>,
+    pub conviction: Option<Conviction>,
 }
 
 #[derive(Debug)]
@@ -126,6 +132,7 @@ impl Machine {
         progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Finished, SweepError> {
         let setup = &Setup::new(self, repro, options)?;
+        tracing::debug!("the sweep is planned");
         let stop = Arc::new(AtomicBool::new(false));
         let runner = &Runner::new(repro, setup, self.children.interruptible(stop.clone()));
         let budget = &Budget::new(options);
@@ -133,8 +140,26 @@ impl Machine {
         let ((cpu, cpu_tasks), (gpu, gpu_trials), (results, seen)) =
             (mpsc::channel(), mpsc::channel::<Trial>(), mpsc::channel());
         let (cpu_tasks, account) = (&Mutex::new(cpu_tasks), &CORES.account());
+        let ((host, launches), activity) = (mpsc::channel::<Arc<Prepared>>(), &Activity::default());
+        let (launches, references_running) = (&Mutex::new(launches), &AtomicUsize::new(0));
         thread::scope(|scope| {
             let _stop = StopOnDrop(stop.clone());
+            for _ in 0..repro.reference_name().map_or(0, |_| cores()) {
+                let reporter = Reporter(results.clone());
+                scope.spawn(move || {
+                    // No cell is judged without it, and the judge asks for it only once one has run.
+                    drop(runner.build_function());
+                    for launch in std::iter::from_fn(|| lock(launches).recv().ok()).take_while(|_| running()) {
+                        // Cells wait for it, so one at a time runs even if they hold every core.
+                        let is_alone = references_running.fetch_add(1, Ordering::SeqCst) == 0;
+                        let _turn = (!is_alone).then(|| account.take(running));
+                        let call = || budget.spend_on_reference(|| runner.run_function(&launch)).flatten();
+                        let buffers = activity.during(Step::CallingReference, call);
+                        references_running.fetch_sub(1, Ordering::SeqCst);
+                        reporter.send(Seen::Function(launch.inputs_digest(), buffers));
+                    }
+                });
+            }
             for _ in 0..cores() {
                 let reporter = Reporter(results.clone());
                 scope.spawn(move || {
@@ -142,25 +167,18 @@ impl Machine {
                         let Some(_turn) = account.take(running) else { return };
                         match task {
                             Task::Compile(trial) => {
-                                drop(budget.spend(Engine::Emulator, || runner.compile_ahead(&trial)))
+                                let compile = || budget.spend(Engine::Emulator, || runner.compile_ahead(&trial));
+                                drop(activity.during(Step::compiling(&trial), compile));
                             }
                             Task::Emulate(trial) => {
-                                let seen = budget.observe(&trial, || runner.on_emulator(&trial));
+                                let emulate = || budget.observe(&trial, || runner.on_emulator(&trial));
+                                let seen = activity.during(Step::emulating(&trial), emulate);
                                 reporter.send(Seen::Trial(trial, Box::new(seen)));
                             }
                         }
                     }
                 });
             }
-            let (reporter, (host, launches)) = (Reporter(results.clone()), mpsc::channel::<Arc<Prepared>>());
-            scope.spawn(move || {
-                // No cell is judged without it, and the judge asks for it only once one has run.
-                drop(runner.build_function());
-                for launch in launches.into_iter().take_while(|_| running()) {
-                    let buffers = budget.spend_on_reference(|| runner.run_function(&launch)).flatten();
-                    reporter.send(Seen::Function(launch.inputs_digest(), buffers));
-                }
-            });
             let reporter = Reporter(results);
             scope.spawn(move || {
                 // With no card these trials are only skipped, which need wait for nobody.
@@ -176,7 +194,7 @@ impl Machine {
                 builds: HashSet::new(),
                 functions: HashSet::new(),
             };
-            let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, progress)?;
+            let mut finished = drive(&Judge::new(repro, &setup.plan), queues, &seen, activity, progress)?;
             finished.report.partial = budget.ran_out() || runner.cut_any_short();
             finished.report.environments = setup.pinned_environments();
             finished.report.mends.extend(runner.amendments());
@@ -228,6 +246,7 @@ fn drive(
     judge: &Judge,
     mut queues: Queues,
     seen: &Receiver<Seen>,
+    activity: &Activity,
     progress: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
 ) -> Result<Finished, SweepError> {
     let (mut observations, mut sent) = (Observations::default(), HashSet::new());
@@ -252,7 +271,13 @@ fn drive(
             if last_progress.elapsed() >= interval {
                 let (cells, mut blobs) = judge.settled();
                 blobs.retain(|blob| sent.insert(blob.digest()));
-                if progress(&Progress { total, cells, blobs }).is_break() {
+                let is_on_card =
+                    |trial: &Trial| trial.engine == Engine::Gpu && !observations.trials.contains_key(trial);
+                let on_card = || queues.trials.iter().any(is_on_card).then(|| "running on the card".to_owned());
+                let doing = (started.elapsed() >= QUIET_START).then(|| activity.describe().or_else(on_card)).flatten();
+                // A slip in the repro ends the sweep with no report.
+                let conviction = judge.conviction().filter(|_| queues.runner.slip().is_none());
+                if progress(&Progress { total, cells, blobs, doing, conviction }).is_break() {
                     return Err(SweepError::Cancelled);
                 }
                 last_progress = Instant::now();

@@ -9,7 +9,7 @@ mod overview;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
-use warpdiff_repro::report::Cell;
+use warpdiff_repro::report::{Cell, Verdict};
 
 pub use self::kind::Kind;
 use self::outlines::{ReportOutline, ReproOutline};
@@ -100,6 +100,11 @@ pub struct Progress {
     pub cells: Vec<Cell>,
     /// What it is doing now.
     pub message: Option<String>,
+    /// `reproduced`, as soon as it is certain that a sweep's report will say so.
+    #[schema(value_type = Option<String>)]
+    pub verdict: Option<Verdict>,
+    /// The failure that made it so.
+    pub headline: Option<String>,
     /// The best result so far, which a cancelled run keeps as its result.
     #[schema(value_type = Option<Object>)]
     pub best: Option<Value>,

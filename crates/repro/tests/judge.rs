@@ -56,6 +56,11 @@ fn finding(kind: FindingKind) -> Finding {
 
 /// Judges a kernel with the one buffer `out`, on a machine whose card is sm_90.
 fn judge(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> Report {
+    judge_early(settings, out, see).0
+}
+
+/// Also answers how many trials were seen before the verdict was known.
+fn judge_early(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> (Report, Option<usize>) {
     let toml = format!("source = 'k.cu'\n{settings}\nargs = [{{ name = 'out', {out} }}]");
     let repro = Repro::from_toml(&toml, [("k.cu".to_owned(), "".into())].into()).unwrap();
     let listed = |selection: &Selection, default: &[&str]| match selection {
@@ -102,20 +107,36 @@ fn judge(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> Report {
         }
     };
     let (judge, mut observations) = (Judge::new(&repro, &plan), Observations::default());
+    let mut known_after = None;
     loop {
         match judge.judge(&observations) {
             Judgement::Final(report, blobs) => {
                 assert!(report.digests().all(|digest| blobs.iter().any(|blob| blob.digest() == digest)));
                 assert_eq!(serde_json::from_value::<Report>(serde_json::to_value(&report).unwrap()).unwrap(), *report);
-                return *report;
+                assert!(known_after.is_none() || report.verdict == Verdict::Reproduced, "a verdict was taken back");
+                return (*report, known_after);
             }
             Judgement::Wanting(wanted) => {
-                let seen: Vec<_> = wanted.trials.iter().map(|trial| (trial.clone(), observe(trial))).collect();
-                assert!(!seen.is_empty(), "the judge is stuck");
-                observations.trials.extend(seen);
+                known_after = known_after.or(judge.conviction().map(|_| observations.trials.len()));
+                let next = wanted.trials.first().expect("the judge is stuck");
+                observations.trials.insert(next.clone(), observe(next));
             }
         }
     }
+}
+
+#[test]
+fn a_failure_that_nothing_can_excuse_is_told_before_the_rest() {
+    let out = "type = 'i32', len = 1, expect = '1'";
+    let (_, known_after) = judge_early("block = [32, 64]\nthreads = 1", out, |_| right_if(false));
+    assert_eq!(known_after, Some(1));
+    // Whether sm_80 is only too old shows once sm_90 has been built.
+    let too_old =
+        |trial: &Trial| if trial.point.arch == "sm_80" { Ended(Status::CompileError) } else { right_if(true) };
+    let (report, known_after) = judge_early("block = [32]\nthreads = 1", out, too_old);
+    assert_eq!((report.verdict, known_after), (Verdict::NotReproduced, None));
+    let (report, known_after) = judge_early("threads = 1", out, |trial| right_if(trial.point.block[0] != 32));
+    assert!(report.verdict != Verdict::Reproduced && known_after.is_none(), "{}", report.summary);
 }
 
 fn on_gpu(trial: &Trial) -> bool {

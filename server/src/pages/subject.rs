@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use axum::http::StatusCode;
-use warpdiff_protocol::{Kind, Run};
+use warpdiff_protocol::{Kind, Run, Standing};
 use warpdiff_repro::report::Cell;
 use warpdiff_repro::{Digest, Report};
 
@@ -87,7 +87,9 @@ impl ShownRun {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark::of_run(self.run.standing.state, self.report().map(|report| report.verdict))
+        let Standing { state, progress, .. } = &self.run.standing;
+        let early = || progress.as_ref()?.verdict;
+        Mark::of_run(*state, self.report().map(|report| report.verdict).or_else(early))
     }
 
     /// The address of this run, which a later run does not change.

@@ -132,6 +132,7 @@ impl Store {
                 (Some(all), Some(more)) => {
                     (all.done, all.total) = (all.done.saturating_add(more.done), all.total.saturating_add(more.total));
                     all.cells.extend(more.cells);
+                    (all.verdict, all.headline) = (all.verdict.or(more.verdict), all.headline.take().or(more.headline));
                 }
                 (all, more) => *all = all.take().or(more),
             }

@@ -44,6 +44,22 @@ fn a_sweep_fans_out_to_each_gpu_model_and_device_is_an_axis() {
 }
 
 #[test]
+fn a_verdict_shows_before_the_report_and_goes_with_a_job_that_fails() {
+    let site = Site::start();
+    let [h100, a100] = ["H100", "A100"].map(|card| join_with(&site, Some(card), &[]));
+    let id = site.submit(&repro());
+    let [first, second] = [h100, a100].map(|worker| id_of(&site.lease(&worker)));
+    let progress = json!({ "done": 1, "total": 2, "verdict": "reproduced", "headline": "It fails on <b>." });
+    assert_eq!(site.write(&second, "heartbeat", json!({ "progress": { "total": 1 } })), 204);
+    assert_eq!(site.write(&first, "heartbeat", json!({ "progress": progress })), 204);
+    let (status, page) = (site.status(&id), || site.get(&format!("/r/{id}")).text().to_owned());
+    assert_eq!(json!([status["progress"]["verdict"], status["report"]]), json!(["reproduced", null]));
+    assert!(["<h2>Reproduced</h2>", "It fails on &#60;b", "1 of 3 cells"].iter().all(|it| page().contains(it)));
+    assert_eq!(site.write(&first, "outcome", json!({ "failed": "it broke" })), 204);
+    assert!(!page().contains("Reproduced"));
+}
+
+#[test]
 fn a_job_goes_to_the_worker_that_suits_it_best() {
     let site = Site::start();
     let (gpu, cpu) = (join_with(&site, Some("H100"), &["13.0.88"]), join_with(&site, None, &["12.4.131", "13.0.88"]));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Kind, Progress};
 use warpdiff_repro::capture::CaptureRequest;
-use warpdiff_repro::report::{Cell, Engine, Status};
+use warpdiff_repro::report::{Cell, Engine, Status, Verdict};
 use warpdiff_repro::{Blob, Repro, ReproError};
 use warpdiff_tools::{history, recheck};
 
@@ -52,7 +52,13 @@ impl Task<'_> {
         move |news| {
             best = news.best.as_ref().and_then(|better| serde_json::to_value(better).ok()).or(best.take());
             let message = Some(news.note.clone()).filter(|note| !note.is_empty());
-            self.tell(Progress { done: news.done, total: news.total, message, best: best.clone(), cells: Vec::new() })
+            self.tell(Progress {
+                done: news.done,
+                total: news.total,
+                message,
+                best: best.clone(),
+                ..Progress::default()
+            })
         }
     }
 }
@@ -78,7 +84,10 @@ fn sweep(task: Task) -> Result<Done, SweepError> {
         recheck::with_toolkits(&history::with_newest_toolkit(task.repro, newest_toolkit.as_slice()), &toolkits)?;
     let finished = task.machine.sweep(&repro, &task.options, &mut |progress| {
         let (done, total, cells) = (progress.cells.len() as u64, progress.total as u64, progress.cells.clone());
-        (task.watcher)(Progress { done, total, cells, ..Progress::default() }, &progress.blobs)
+        // If this job is lost, the next attempt has to come to the same verdict.
+        let headline = progress.conviction.clone().filter(|it| it.is_emulated).map(|it| it.headline);
+        let (verdict, message) = (headline.as_ref().map(|_| Verdict::Reproduced), progress.doing.clone());
+        (task.watcher)(Progress { done, total, cells, message, verdict, headline, best: None }, &progress.blobs)
     })?;
     let report = &finished.report;
     let failed_on_card =

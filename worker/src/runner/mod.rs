@@ -53,6 +53,8 @@ pub(crate) struct Runner<'a> {
     shims: OnceMap<(Version, Vec<PathBuf>), Result<Shim, String>>,
     function: OnceLock<Result<HostReference, String>>,
     function_timeouts: AtomicU32,
+    /// Held during a call of it so large that two might not fit in memory.
+    large_function: Mutex<()>,
     outputs: Mutex<Outputs>,
     overruns: Overruns,
 }
@@ -113,6 +115,7 @@ impl<'a> Runner<'a> {
             shims: OnceMap::default(),
             function: OnceLock::new(),
             function_timeouts: AtomicU32::new(0),
+            large_function: Mutex::default(),
             outputs: Mutex::default(),
             overruns: Overruns::new(repro.timeout()),
         }
@@ -207,7 +210,11 @@ impl<'a> Runner<'a> {
 
     pub fn build_function(&self) -> Result<&HostReference, String> {
         let name = self.repro.reference_name().ok_or("the repro has no reference")?;
-        let function = self.function.get_or_init(|| self.children.host_reference(self.repro.files(), name));
+        let function = self.function.get_or_init(|| {
+            let built = self.children.host_reference(self.repro.files(), name);
+            tracing::debug!("the reference is built");
+            built
+        });
         function.as_ref().map_err(|log| translate::clipped(log))
     }
 
@@ -218,6 +225,7 @@ impl<'a> Runner<'a> {
         if self.function_timeouts.load(Ordering::Relaxed) >= MAX_FUNCTION_TIMEOUTS {
             return Err(format!("the reference ran past its time limit for {MAX_FUNCTION_TIMEOUTS} other launches"));
         }
+        let _alone = capacity::is_large(launch.invocation.size()).then(|| lock(&self.large_function));
         let began = Instant::now();
         let buffers = function.run(&launch.invocation).map_err(|why| {
             self.function_timeouts.fetch_add((began.elapsed() >= self.children.time_limit()).into(), Ordering::Relaxed);

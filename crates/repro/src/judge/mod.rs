@@ -8,6 +8,7 @@ mod axis;
 mod cause;
 mod compare;
 mod disorder;
+mod early;
 mod guesses;
 mod merge;
 mod observation;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 use crate::report::{Cell, Report};
 use crate::{Blob, Digest, Prepared, Repro};
 use assess::Assessment;
+pub use early::Conviction;
 pub use merge::merge;
 pub use observation::{Contents, Observation, Observations};
 pub use plan::{Alternative, Build, Interleaving, Plan, Point, Trial, Variation};
@@ -64,6 +66,7 @@ struct Memory {
     assessments: RefCell<HashMap<Trial, Rc<Assessment>>>,
     comparisons: RefCell<HashMap<ComparisonKey, Rc<compare::Comparison>>>,
     disorders: RefCell<HashMap<(Trial, usize, bool), disorder::Disorder>>,
+    conviction: RefCell<Option<Conviction>>,
 }
 
 /// The buffer and rule, then the initial, expected and actual contents.
@@ -111,11 +114,19 @@ impl<'a> Judge<'a> {
         match report {
             Ok((report, blobs)) => Judgement::Final(Box::new(report), blobs),
             Err(Pending) => {
+                if self.conviction().is_none_or(|known| !known.is_emulated) {
+                    inquiry.look_for_conviction();
+                }
                 let mut wanted = inquiry.wanted.into_inner();
                 wanted.trials.sort_by_cached_key(|trial| plan.urgency(repro, trial));
                 Judgement::Wanting(wanted)
             }
         }
+    }
+
+    /// Once it is certain that the report will say `reproduced`.
+    pub fn conviction(&self) -> Option<Conviction> {
+        self.memory.conviction.borrow().clone()
     }
 
     /// The cells that have a status so far, in the report's order, with the blobs that they name.

@@ -256,7 +256,7 @@ impl Point {
         self.alternative.as_ref().map_or(swept, |alternative| &alternative.repro)
     }
 
-    pub(crate) fn describe_build(&self) -> String {
+    pub fn describe_build(&self) -> String {
         let libraries: String = self.libraries.iter().map(|(name, version)| format!(", {name} {version}")).collect();
         let packages: String = self.packages.iter().map(|(name, version)| format!(", {name} {version}")).collect();
         let devices = if self.devices > 1 { format!(", {} devices", self.devices) } else { String::new() };

@@ -24,6 +24,9 @@ impl Inquiry<'_> {
         let standing = |wanted: Standing| points.iter().filter(|point| point.standing == wanted).collect::<Vec<_>>();
         let (failing, passing) = (standing(Standing::Fails), standing(Standing::Passes));
         let cells = || points.iter().flat_map(|point| &point.cells);
+        if cells().any(|cell| cell.cell.status.counts() && cell.cell.status != Status::CompileError) && compiles {
+            self.convict(failing.iter().flat_map(|point| &point.cells));
+        }
         let mut blobs: Vec<Blob> = cells().flat_map(|cell| cell.blobs.clone()).collect();
         let mut report = Report {
             cells: grouped(cells().map(|cell| cell.cell.clone()).collect()),
