@@ -19,7 +19,7 @@ from service import Json, Service, peak_megabytes, running, standard_sweep
 PEERS = Path(__file__).resolve().parent / "peers"
 STANDARD = standard_sweep()
 # Long enough for the worker to replace the children that a sweep used.
-IDLE_SECONDS = 2.5
+IDLE_SECONDS = 3.5
 
 
 def unseen_source() -> str:
@@ -71,7 +71,7 @@ def main() -> None:
     print("| sweep | last GPU cell | full report | worker's peak memory |\n| --- | --- | --- | --- |")
     shapes = [f"{x}x{y}" for x in range(4, 32, 2) for y in (4, 8, 16, 24, 32)]
     sweeps: list[tuple[str, Json, int]] = [
-        ("standard", {}, 7),
+        ("standard", {}, 5),
         ("10x the cells", {"block": shapes}, 3),
         ("10x the data", {"params": {"n": 405}}, 3),
     ]
