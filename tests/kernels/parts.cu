@@ -65,6 +65,16 @@ KERNEL(a_vector_with_an_unused_element) {  // replayed
   int4 read = ((int4*)data)[I];
   fresh[I] = read.x + read.y + read.w;
 }
+KERNEL(fields_on_several_lines) {  // replayed
+  int sum = data[5 * I];
+  sum += data[5 * I + 1];
+  fresh[I] = sum + ((char*)data)[20 * I + 13];
+}
+KERNEL(a_fault_behind_a_long_block) {  // replayed
+  unsigned state = T;
+  for (unsigned round = 0; B == 0 && !fresh && round < 1u << 30; round++) state = state * state + 1 ^ round;
+  fresh[I] = state;
+}
 KERNEL(prints) {  // split
   if (T == 50) printf("%d ", B);
 }

@@ -46,7 +46,6 @@ use self::grid::{Block, Cluster};
 use self::inject::Injector;
 pub(crate) use self::part::{Part, Ran};
 use self::residents::Residents;
-pub(crate) use self::residents::{is_hopeless, too_heavy};
 pub(crate) use self::simd::Recording;
 use self::simd::{FastCode, Patterns, Recorder, Replay};
 use self::tally::Before;

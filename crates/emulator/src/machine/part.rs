@@ -1,6 +1,7 @@
 //! The machine's side of running only a part of a grid.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::simd::{Recorder, Recording};
 use super::tally::Tally;
@@ -13,8 +14,7 @@ pub(crate) struct Part<'a> {
     /// Which clusters, by their turns in the launch's order.
     pub turns: Range<u64>,
     pub recording: Option<&'a Recording>,
-    /// It is told the fuel used so far, and answers whether the part is still wanted.
-    pub is_wanted: &'a dyn Fn(u64) -> bool,
+    pub is_cancelled: &'a AtomicBool,
 }
 
 pub(crate) struct Ran {
@@ -57,7 +57,7 @@ impl<'a> Machine<'a> {
 
     pub(super) fn check_part_is_wanted(&self) -> Flow {
         match &self.part {
-            Some(part) if !(part.is_wanted)(self.fuel_used()) => self.out_of_fuel(),
+            Some(part) if part.is_cancelled.load(Ordering::Relaxed) => self.refused(),
             _ => Ok(()),
         }
     }
@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
         if self.memory.claim(place.buffer, purpose, range) { Ok(()) } else { self.refused() }
     }
 
-    /// The overlay has the reason. The grid is then run another way, so no caller sees this.
+    /// What the part did is then thrown away, so no caller sees this.
     #[cold]
     pub(super) fn refused(&self) -> Flow {
         self.stop(StopKind::Unsupported, "the grid cannot be run in parts")

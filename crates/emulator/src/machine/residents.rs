@@ -65,44 +65,25 @@ impl Residents {
     }
 }
 
-fn progress(shape: &Shape, finished_blocks: u64, instructions: u64) -> String {
-    let all = volume(shape.clusters).saturating_mul(shape.ranks as u64);
-    format!("{finished_blocks} of {all} blocks finished in {instructions} warp instructions")
-}
-
-pub(crate) fn too_heavy(shape: &Shape, finished_blocks: u64, instructions: u64) -> Stop {
-    let progress = progress(shape, finished_blocks, instructions);
-    Stop::new(StopKind::OutOfFuel, format!("too heavy for the emulator's budget: {progress}"))
-}
-
-/// Whether to give up a grid whose first clusters have used this much fuel.
-pub(crate) fn is_hopeless(launch: &Launch, shape: &Shape, started: u64, used: u64) -> bool {
-    launch.gives_up_early
-        && used > launch.fuel / HOPELESS
-        && (used / started.max(1)).saturating_mul(volume(shape.clusters)) / HOPELESS > launch.fuel
-}
-
 impl Machine<'_> {
     pub(super) fn finished_blocks(&self) -> u64 {
         self.residents.finished.saturating_mul(self.shape.ranks as u64)
     }
 
     pub fn progress(&self) -> String {
-        progress(&self.shape, self.finished_blocks(), self.outcome.instructions)
+        let (done, all) = (self.finished_blocks(), self.residents.total.saturating_mul(self.shape.ranks as u64));
+        format!("{done} of {all} blocks finished in {} warp instructions", self.outcome.instructions)
     }
 
     pub(super) fn out_of_fuel(&self) -> Flow {
         let location = (self.path.mask != 0).then(|| self.module.lines.location(self.line())).flatten();
-        Err(Box::new(Stop { location, ..too_heavy(&self.shape, self.finished_blocks(), self.outcome.instructions) }))
+        let message = format!("too heavy for the emulator's budget: {}", self.progress());
+        Err(Box::new(Stop { location, ..Stop::new(StopKind::OutOfFuel, message) }))
     }
 
-    /// A later part knows only its own fuel, so whoever puts the parts together decides.
-    pub(super) fn check_hope(&self) -> Flow {
-        let is_first = self.part.as_ref().is_none_or(|part| part.turns.start == 0);
-        match is_first && is_hopeless(self.launch, &self.shape, self.residents.started, self.fuel_used()) {
-            true => self.out_of_fuel(),
-            false => Ok(()),
-        }
+    fn is_hopeless(&self) -> bool {
+        let (used, fuel, Residents { started, total, .. }) = (self.fuel_used(), self.launch.fuel, &self.residents);
+        used > fuel / HOPELESS && (used / started.max(&1)).saturating_mul(*total) / HOPELESS > fuel
     }
 
     /// Starts up to `count` more clusters.
@@ -111,7 +92,10 @@ impl Machine<'_> {
             if !self.residents.has_room() {
                 break;
             }
-            self.check_hope()?;
+            if self.launch.gives_up_early && self.is_hopeless() {
+                return self
+                    .stop(StopKind::OutOfFuel, format!("too heavy for the emulator's budget: {}", self.progress()));
+            }
             let serial = self.next_cluster();
             let cluster = match self.residents.vacant.pop() {
                 Some(vacant) => vacant,

@@ -7,7 +7,27 @@ use foldhash::HashMap;
 use crate::value::low_bits;
 
 pub(crate) const PAGE: usize = 4096;
-const BITS: usize = u64::BITS as usize;
+pub(crate) const BITS: usize = u64::BITS as usize;
+
+/// For a bitmap with a bit for each byte: the index of each of its words that a range meets, and the bits there.
+#[inline(always)]
+pub(crate) fn masks(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    (start / BITS..end.div_ceil(BITS)).map(move |at| {
+        let first = at * BITS;
+        (at, low_bits((end - first).min(BITS) as u32) & !low_bits(start.saturating_sub(first) as u32))
+    })
+}
+
+/// The other way round.
+#[inline]
+pub(crate) fn runs(at: usize, mut bits: u64) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let skipped = (bits != 0).then(|| bits.trailing_zeros())?;
+        let end = skipped + (bits >> skipped).trailing_ones();
+        bits &= !low_bits(end);
+        Some(at * BITS + skipped as usize..at * BITS + end as usize)
+    })
+}
 
 #[derive(Default)]
 pub(crate) struct ByteSet(HashMap<usize, Box<[u64; PAGE / BITS]>>);
@@ -23,15 +43,11 @@ impl ByteSet {
     }
 
     #[inline]
-    pub fn insert(&mut self, Range { mut start, end }: Range<usize>) {
-        while start < end {
-            let page = self.0.entry(start / PAGE).or_insert_with(|| Box::new([0; _]));
-            let page_end = end.min((start / PAGE + 1) * PAGE);
-            while start < page_end {
-                let count = (page_end - start).min(BITS - start % BITS);
-                page[start % PAGE / BITS] |= low_bits(count as u32) << (start % BITS);
-                start += count;
-            }
+    pub fn insert(&mut self, range: Range<usize>) {
+        for number in range.start / PAGE..range.end.div_ceil(PAGE) {
+            let (page, first) = (self.0.entry(number).or_insert_with(|| Box::new([0; _])), number * PAGE);
+            masks(range.start.saturating_sub(first)..PAGE.min(range.end - first))
+                .for_each(|(at, bits)| page[at] |= bits);
         }
     }
 
@@ -53,17 +69,11 @@ impl ByteSet {
         let mut pages: Vec<_> = self.0.iter().collect();
         pages.sort_unstable_by_key(|&(number, _)| number);
         let mut ranges = Vec::<Range<usize>>::new();
-        for (first, mut bits) in
-            pages.into_iter().flat_map(|(number, page)| (number * PAGE..).step_by(BITS).zip(**page))
-        {
-            while bits != 0 {
-                let (skipped, count) = (bits.trailing_zeros(), (bits >> bits.trailing_zeros()).trailing_ones());
-                let start = first + skipped as usize;
-                match ranges.last_mut() {
-                    Some(last) if last.end == start => last.end += count as usize,
-                    _ => ranges.push(start..start + count as usize),
-                }
-                bits &= !low_bits(skipped + count);
+        let words = pages.into_iter().flat_map(|(number, page)| (number * PAGE / BITS..).zip(page.iter()));
+        for run in words.flat_map(|(at, &bits)| runs(at, bits)) {
+            match ranges.last_mut() {
+                Some(last) if last.end == run.start => last.end = run.end,
+                _ => ranges.push(run),
             }
         }
         ranges

@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod byte_set;
 pub(crate) mod extent;
 pub(crate) mod overlay;
+pub(crate) mod sparse;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

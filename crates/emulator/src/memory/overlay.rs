@@ -9,10 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::byte_set::{ByteSet, PAGE};
+use super::sparse::{mapped_for, sparse_zeros};
 use super::{Buffer, Kind};
 
-/// Bounds the address space that the copies of one thread take, and the memory that those of all threads do.
+/// The memory that the copies of all the threads may take, and the address space that those of one may.
 pub(crate) const MAX_COPIED: usize = 1 << 30;
+const MAX_MAPPED: usize = 3 << 30;
 
 /// What the parts share.
 pub(crate) struct Base {
@@ -26,7 +28,7 @@ pub(crate) struct Base {
 impl Base {
     fn take(&self, bytes: usize) -> Result<(), Refusal> {
         let taken = self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| room.checked_sub(bytes));
-        taken.map(drop).map_err(|_| Refusal::NeedsWholeGrid)
+        taken.map(drop).map_err(|_| Refusal::NoRoom)
     }
 }
 
@@ -53,6 +55,7 @@ pub(crate) struct Update {
 pub(crate) enum Refusal {
     /// This allocation was read in place, and is written too.
     Writes(usize),
+    NoRoom,
     NeedsWholeGrid,
 }
 
@@ -65,7 +68,13 @@ pub(crate) struct Claims {
     pub refusal: Option<Refusal>,
 }
 
-/// Of an allocation, at its full length. Zeroed memory takes room only where it is written.
+impl Claims {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.updates[..]) + self.copied.values().flatten().map(|set| set.extent() / 8).sum::<usize>()
+    }
+}
+
+/// Of an allocation, at its full length.
 struct PrivateCopy {
     allocation: usize,
     buffer: Buffer,
@@ -150,8 +159,9 @@ impl Overlay {
             UNTOUCHED if writes() || self.base.written.contains(&allocation) => {
                 let known = self.copies.iter().position(|copy| copy.allocation == allocation);
                 let buffers = self.copies.iter().map(|copy| &self.base.allocations[copy.allocation]).chain([original]);
-                if known.is_none() && buffers.map(Buffer::size_with_marks).sum::<usize>() > MAX_COPIED {
-                    return Err(Refusal::NeedsWholeGrid);
+                let mapped = buffers.map(|buffer| mapped_for(buffer.bytes.len()) * buffer.bytes_per_byte());
+                if known.is_none() && (mapped.sum::<usize>() > MAX_MAPPED || original.size_with_marks() > MAX_COPIED) {
+                    return Err(Refusal::NoRoom);
                 }
                 *state = FIRST_COPY + known.unwrap_or(self.copies.len()) as u32;
                 self.copies.extend(known.is_none().then(|| PrivateCopy::new(allocation, original)));
@@ -197,10 +207,10 @@ impl PrivateCopy {
         let buffer = Buffer {
             name: name.clone(),
             kind: *kind,
-            bytes: vec![0; bytes.len()],
-            unset: vec![0; unset.len()],
-            origins: vec![0; origins.len()],
-            written: vec![0; written.len()],
+            bytes: sparse_zeros(bytes.len()),
+            unset: sparse_zeros(unset.len()),
+            origins: sparse_zeros(origins.len()),
+            written: sparse_zeros(written.len()),
         };
         Self { allocation, buffer, has_page: vec![false; bytes.len().div_ceil(PAGE)], uses: Uses::default() }
     }

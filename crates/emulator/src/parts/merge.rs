@@ -6,13 +6,18 @@ use std::sync::Arc;
 
 use super::Merged;
 use crate::check::Found;
-use crate::machine::{Ran, Tally, is_hopeless, too_heavy};
+use crate::machine::{Ran, Tally};
 use crate::memory::Buffer;
 use crate::memory::byte_set::ByteSet;
 use crate::memory::overlay::{Base, Claims, Overlay, Refusal, Update, Use, Uses};
 use crate::position::Launched;
 use crate::program::ir::Op;
-use crate::{Outcome, StopKind, volume};
+use crate::{Outcome, Stop, StopKind, volume};
+
+/// The fuel of the whole grid is foretold once one in so many of its clusters have run.
+const TELLING_FRACTION: u128 = 8;
+/// For the claims of the parts that wait for an earlier one.
+const MAX_WAITING_BYTES: usize = 256 << 20;
 
 pub(super) struct Finished {
     pub turns: Range<u64>,
@@ -64,7 +69,11 @@ impl<'a> Merger<'a> {
     pub fn add(&mut self, part: Finished) -> bool {
         self.waiting.insert(part.turns.start, part);
         while self.refusal.is_none() && self.merged.outcome.stop.is_none() {
-            let Some(next) = self.waiting.remove(&self.next_turn) else { return true };
+            let Some(next) = self.waiting.remove(&self.next_turn) else {
+                let waiting_bytes: usize = self.waiting.values().map(|part| part.claims.bytes()).sum();
+                self.refusal = (waiting_bytes > MAX_WAITING_BYTES).then_some(Refusal::NoRoom);
+                return self.refusal.is_none();
+            };
             self.refusal = self.merge(next).err();
         }
         false
@@ -74,17 +83,16 @@ impl<'a> Merger<'a> {
         claims.refusal.take().map_or_else(|| self.check_claims(&claims), Err)?;
         let Launched { launch, shape, .. } = self.launched;
         let fuel_used = self.merged.fuel_used.saturating_add(ran.fuel_used);
-        if turns.start > 0 && fuel_used > launch.fuel {
-            // How far it got depends on when it was told to stop, so none of it counts.
-            self.give_up();
-            return Ok(());
-        }
-        match ran.outcome.stop.as_ref().map(|stop| stop.kind) {
-            // A block of another part might have ended the wait.
-            Some(StopKind::Deadlock | StopKind::EndlessLoop) => return Err(Refusal::NeedsWholeGrid),
-            Some(StopKind::OutOfFuel) if turns.start > 0 => return Err(Refusal::NeedsWholeGrid),
-            _ if !self.merged.found.absorb(found) => return Err(Refusal::NeedsWholeGrid),
-            _ => {}
+        let (done, all) = (u128::from(turns.end), u128::from(volume(shape.clusters)));
+        let expected_fuel = u128::from(fuel_used) * if done * TELLING_FRACTION >= all { all } else { done } / done;
+        // Another part's block might end a wait, or show a fault before the fuel runs out.
+        let is_unended =
+            |stop: &Stop| matches!(stop.kind, StopKind::Deadlock | StopKind::EndlessLoop | StopKind::OutOfFuel);
+        if ran.outcome.stop.as_ref().is_some_and(is_unended)
+            || expected_fuel > launch.fuel.into()
+            || !self.merged.found.absorb(found)
+        {
+            return Err(Refusal::NeedsWholeGrid);
         }
         for (allocation, uses) in claims.copied {
             self.written.entry((thread, allocation)).or_default().absorb(&uses[Use::Write as usize]);
@@ -99,18 +107,7 @@ impl<'a> Merger<'a> {
         outcome.absorb(part);
         *outcome = Outcome { stop, finished_blocks, parts, replayed_blocks, ..std::mem::take(outcome) };
         (self.next_turn, self.merged.fuel_used) = (turns.end, fuel_used);
-        if outcome.stop.is_none()
-            && turns.end < volume(shape.clusters)
-            && is_hopeless(launch, shape, turns.end, fuel_used)
-        {
-            self.give_up();
-        }
         Ok(())
-    }
-
-    fn give_up(&mut self) {
-        let outcome = &mut self.merged.outcome;
-        outcome.stop = Some(too_heavy(&self.launched.shape, outcome.finished_blocks, outcome.instructions));
     }
 
     /// Holds a part's use of global memory against that of the earlier ones.
@@ -140,7 +137,7 @@ impl<'a> Merger<'a> {
         let Op::Atomic(access, updates) = &self.launched.program.code[pc as usize].op else { return Ok(()) };
         let ([_, in_global], allocation) = (&**updates, allocation as usize);
         if !self.updated.claim(allocation, Use::Update, std::iter::once(offset..offset + access.size)) {
-            return Err(Refusal::NeedsWholeGrid);
+            return Err(self.updated.end_part().refusal.unwrap_or(Refusal::NeedsWholeGrid));
         }
         let buffer = self.updated.get_mut(allocation);
         buffer.store(offset, access.size, in_global.apply(buffer.load(offset, access.size).bits, a, b).into());

@@ -3,7 +3,8 @@
 //! A part is some clusters whose turns follow each other. Each sees global memory as it was before the launch, through
 //! an overlay that keeps its writes, and has checkers of its own. If no part touches a byte that another writes, the
 //! order among them cannot matter, and `merge` adds them up in their order. Otherwise all of it is thrown away, and the
-//! grid runs as one. So every race between blocks is reported by the race checker, as in a small grid.
+//! grid runs as one. So every race between blocks is reported by the race checker, as in a small grid. A grid that
+//! may be too heavy for its fuel runs as one too, since which of its faults show then depends on the order of its blocks.
 //!
 //! Where the grid is cut depends on the launch alone, so the outcome is the same with any number of threads.
 
@@ -53,6 +54,8 @@ pub(crate) struct Merged {
 struct Plan {
     clusters: u64,
     clusters_per_part: u64,
+    fuel_per_part: u64,
+    threads: usize,
     recording: Option<Recording>,
 }
 
@@ -69,13 +72,15 @@ impl Grid<'_> {
             return None;
         }
         let mut written = BTreeSet::new();
-        let plan = self.plan(memory, checkers, &mut written)?;
-        for _ in 0..ATTEMPTS {
+        let (mut plan, mut attempts) = (self.plan(memory, checkers, &mut written)?, 0);
+        while attempts < ATTEMPTS {
             match self.attempt(&plan, memory, checkers, &written) {
                 Ok(merged) => return Some(merged),
-                Err(Refusal::Writes(allocation)) => written.insert(allocation),
-                Err(Refusal::NeedsWholeGrid) => break,
-            };
+                Err(Refusal::Writes(allocation)) => (_, attempts) = (written.insert(allocation), attempts + 1),
+                // One thread needs less, and it alone decides.
+                Err(Refusal::NoRoom) if plan.threads > 1 => plan.threads = 1,
+                Err(Refusal::NoRoom | Refusal::NeedsWholeGrid) => break,
+            }
         }
         None
     }
@@ -114,8 +119,11 @@ impl Grid<'_> {
         let (launch, clusters) = (self.launched.launch, volume(self.launched.shape.clusters));
         let is_forced = launch.split == Split::Always;
         let [least, most] = SAMPLE_FUEL_BOUNDS;
-        let (fuel, records) =
-            (clusters.saturating_mul(SAMPLE_FUEL).clamp(least, most), is_forced || clusters >= LEAST_TO_RECORD);
+        let (fuel, records) = (
+            clusters.saturating_mul(SAMPLE_FUEL).clamp(least, most).min(launch.fuel),
+            is_forced || clusters >= LEAST_TO_RECORD,
+        );
+        let (whole_fuel, threads) = (launch.fuel, launch.threads);
         let launch = Launch { fuel, ends_first: false, gives_up_early: false, footprint: false, ..launch.clone() };
         let launched = Launched { launch: &launch, ..*self.launched };
         for _ in 0..SAMPLES {
@@ -126,13 +134,16 @@ impl Grid<'_> {
             written.extend(claims.copied.into_keys());
             match claims.refusal {
                 Some(Refusal::Writes(allocation)) => written.insert(allocation),
-                Some(Refusal::NeedsWholeGrid) => break,
+                Some(Refusal::NoRoom | Refusal::NeedsWholeGrid) => break,
                 None => {
                     let for_fuel =
                         if is_forced || ran.fuel_used > fuel { 1 } else { PART_FUEL.div_ceil(ran.fuel_used.max(1)) };
                     let clusters_per_part = for_fuel.max(clusters.div_ceil(MAX_PARTS));
-                    let plan =
-                        Plan { clusters, clusters_per_part, recording: recording.filter(|_| found.is_nothing()) };
+                    // A part that needs much more than its share shows that the grid may be too heavy.
+                    let share = whole_fuel / clusters.div_ceil(clusters_per_part);
+                    let (fuel_per_part, recording) =
+                        (share.saturating_add(share / 2), recording.filter(|_| found.is_nothing()));
+                    let plan = Plan { clusters, clusters_per_part, fuel_per_part, threads, recording };
                     return (is_forced || plan.parts() > 1 || plan.recording.is_some()).then_some(plan);
                 }
             };

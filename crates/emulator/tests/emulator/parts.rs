@@ -77,21 +77,33 @@ fn each_kind_of_kernel_is_split_and_replayed_where_it_can_be_and_ends_the_same()
 }
 
 #[test]
-fn a_grid_that_runs_out_of_fuel_gets_as_far_on_any_number_of_threads() {
+fn a_grid_that_is_too_heavy_gets_as_far_as_when_it_is_not_split() {
     let module = build("-lineinfo");
-    for (fuel, gives_up_early) in [(2_000_000, false), (2_000_000, true), (50_000, false)] {
-        let launched = |threads| {
-            run(&module, "long_loops", |launch| {
-                (launch.grid[0], launch.block[0], launch.checks, launch.threads) = (2000, 32, true, threads);
-                (launch.fuel, launch.gives_up_early) = (fuel, gives_up_early);
-            })
-        };
-        let (alone, together) = (launched(1), launched(7));
-        let Outcome { stop, finished_blocks, parts, .. } = alone.outcome.clone();
-        assert!(stop.is_some_and(|stop| stop.kind == StopKind::OutOfFuel) && parts > 0);
-        assert_eq!(finished_blocks > 100, fuel > 1_000_000 && !gives_up_early, "{finished_blocks}");
-        assert!(alone.outcome == together.outcome && alone.data == together.data);
+    for (fuel, gives_up_early) in [(1_000_000, false), (1_000_000, true), (50_000, false)] {
+        let adjust =
+            |it: &mut Launch| (it.grid[0], it.block[0], it.fuel, it.gives_up_early) = (2000, 32, fuel, gives_up_early);
+        assert_eq!(compare(&module, "long_loops", adjust).unwrap().stop.unwrap().kind, StopKind::OutOfFuel);
     }
+    let adjust = |it: &mut Launch| (it.grid[0], it.block[0], it.params[1], it.fuel) = (2, 32, vec![0; 8], 6_000_000);
+    assert_eq!(
+        compare(&module, "a_fault_behind_a_long_block", adjust).unwrap().stop.unwrap().kind,
+        StopKind::IllegalAddress
+    );
+}
+
+#[test]
+fn a_footprint_names_the_line_that_read_each_byte() {
+    let module = build("-lineinfo");
+    let lines_read = |split| {
+        let adjust =
+            |it: &mut Launch| (it.grid[0], it.checks, it.footprint, it.split, it.threads) = (40, true, true, split, 3);
+        let Footprint { areas, sites, .. } = run(&module, "fields_on_several_lines", adjust).outcome.footprint.unwrap();
+        let runs = areas.into_iter().filter(|area| area.kind == AccessKind::Read).flat_map(|area| area.runs);
+        runs.map(|(bytes, site)| (bytes, sites[site].location.clone().unwrap().line)).collect::<Vec<_>>()
+    };
+    let whole = lines_read(Split::Never);
+    assert_eq!(whole.len(), 3 * 40 * 32);
+    assert_eq!(lines_read(Split::Always), whole);
 }
 
 /// Of `a` to `d`, which start as the thread, the block, the thread of the grid and one.

@@ -1,15 +1,16 @@
 //! What a launch leaves for the checks between launches: which bytes of global and constant memory it touched, how,
-//! and on which line. It is read off the race checker's shadow when a page of that is given up. Memory that a part
-//! reads in place has no shadow, only a set of bytes for each line.
+//! and on which line. It is read off the race checker's shadow when a page of that is given up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
+use super::readers::Readers;
 use super::record::{Record, Records};
 use super::shadow::Shadow;
 use crate::lines::Line;
 use crate::memory::address;
-use crate::memory::byte_set::ByteSet;
 use crate::outcome::Runs;
 use crate::program::ir::Strength;
 use crate::row::ROW;
@@ -46,8 +47,8 @@ pub(crate) struct Collector {
     runs: BTreeMap<usize, [Runs; KINDS.len()]>,
     firsts: Vec<Record>,
     by_line: HashMap<Line, usize>,
-    /// By allocation and line, with the first read. They are all plain.
-    read_only: BTreeMap<(usize, Line), (Record, ByteSet)>,
+    /// Their reads are all plain, and their lines have sites.
+    pub(super) readers: Readers,
 }
 
 fn kind_of(record: Record) -> AccessKind {
@@ -88,12 +89,6 @@ impl Collector {
         }
     }
 
-    /// The bytes of an allocation that the line of `read` has read in place.
-    #[inline]
-    pub(super) fn read_only(&mut self, allocation: usize, read: Record) -> &mut ByteSet {
-        &mut self.read_only.entry((allocation, read.line())).or_insert_with(|| (read, ByteSet::default())).1
-    }
-
     fn absorb(&mut self, later: Self) {
         let sites: Vec<_> = later.firsts.into_iter().map(|first| self.site(first)).collect();
         for (allocation, by_kind) in later.runs {
@@ -101,12 +96,10 @@ impl Collector {
                 own.extend(theirs.into_iter().map(|(bytes, site)| (bytes, sites[site])));
             }
         }
-        for ((allocation, _), (read, bytes)) in later.read_only {
-            self.read_only(allocation, read).absorb(&bytes);
-        }
+        self.readers.absorb(later.readers);
     }
 
-    fn site(&mut self, record: Record) -> usize {
+    pub(super) fn site(&mut self, record: Record) -> usize {
         site_of(&mut self.firsts, &mut self.by_line, record)
     }
 
@@ -135,14 +128,18 @@ impl Collector {
 
     /// `site` is given a block's serial number, a thread and a line.
     pub fn finish(mut self, site: impl Fn(u64, usize, Line) -> Site) -> Footprint {
-        for ((allocation, _), (read, bytes)) in std::mem::take(&mut self.read_only) {
-            let (site, runs) = (self.site(read), self.runs.entry(allocation).or_default());
-            runs[kind_of(read) as usize].extend(bytes.ranges().into_iter().map(|range| (range, site)));
+        for (allocation, bytes, line) in self.readers.runs() {
+            let (runs, site) =
+                (&mut self.runs.entry(allocation).or_default()[AccessKind::Read as usize], self.by_line[&line]);
+            match runs.last_mut() {
+                Some((last, last_site)) if (last.end, *last_site) == (bytes.start, site) => last.end = bytes.end,
+                _ => runs.push((bytes, site)),
+            }
         }
         let mut areas = Vec::new();
         for (allocation, by_kind) in self.runs {
             for (kind, mut runs) in KINDS.into_iter().zip(by_kind).filter(|(_, runs)| !runs.is_empty()) {
-                // Bytes may be there twice: from two lines or parts, or from a page that was given up and read again.
+                // Bytes may be there twice: from two parts, or from a page that was given up and read again.
                 runs.sort_by_key(|(bytes, _)| bytes.start);
                 let mut end = 0;
                 runs.retain_mut(|(bytes, _)| {

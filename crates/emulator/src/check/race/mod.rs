@@ -13,6 +13,7 @@ mod footprint;
 mod in_flight;
 mod knowledge;
 mod order;
+mod readers;
 mod record;
 mod rows;
 mod shadow;
@@ -39,6 +40,8 @@ use super::Context;
 use crate::event::{AccessEvent, Budget, Element, Flow, Settled, SyncEvent, Touch};
 use crate::lines::Line;
 use crate::memory::address::PARAMETERS;
+use crate::memory::byte_set::{BITS, masks};
+use crate::memory::sparse::sparse_zeros;
 use crate::memory::{BufferId, Kind};
 use crate::position::{Launched, Position};
 use crate::program::ir::{Access, Strength};
@@ -319,9 +322,19 @@ impl<'a> Races<'a> {
         ranges: impl Iterator<Item = Range<usize>>,
     ) {
         let record = self.record(cx, access, false).by(lane, 0);
-        if let (BufferId::Allocation(index), Some(collector)) = (id, &mut self.launch.touched.accesses) {
-            let bytes = collector.read_only(index, record);
-            cx.budget.surcharge += ranges.map(|range| bytes.insert(range)).count() as u64;
+        let (BufferId::Allocation(index), Some(collector)) = (id, &mut self.launch.touched.accesses) else { return };
+        collector.site(record);
+        let was_read = &mut self.shadows.open(id).was_read;
+        if was_read.is_empty() {
+            *was_read = sparse_zeros(cx.memory[id].bytes.len().div_ceil(BITS));
+        }
+        for range in ranges {
+            for (at, bits) in masks(range) {
+                if bits & !was_read[at] != 0 {
+                    was_read[at] |= bits;
+                    collector.readers.add(index, at, bits, record.line());
+                }
+            }
         }
     }
 

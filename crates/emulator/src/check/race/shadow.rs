@@ -90,6 +90,8 @@ pub(crate) struct Shadow {
     /// For each word, a stamp under which further plain reads can add nothing to its cell; else zero. It is empty
     /// until there is one, and like all zeroed memory takes room only where it is written.
     pub(crate) settled: Vec<u32>,
+    /// A bit for each byte that a part of this thread has read in place. The footprint needs only the first such read.
+    pub(super) was_read: Vec<u64>,
     /// By word; empty until a copy to this buffer starts.
     pub(super) in_flight: Vec<InFlight>,
     pub(super) units: UnitShadow,
@@ -241,11 +243,11 @@ impl Shadow {
         words.filter(|words| !words.is_empty())
     }
 
-    /// As new, but that it keeps the tables which are as long as the buffer.
+    /// For the next part. It keeps the tables that are as long as the buffer.
     pub(super) fn reset(&mut self) {
         std::mem::take(&mut self.used_pages).into_iter().for_each(|at| _ = self.take_page(at));
-        let Self { pages, words, settled, .. } = std::mem::take(self);
-        *self = Self { pages, words, settled, ..Self::default() };
+        let Self { pages, words, settled, was_read, .. } = std::mem::take(self);
+        *self = Self { pages, words, settled, was_read, ..Self::default() };
     }
 
     fn take_page(&mut self, at: usize) -> Page {

@@ -94,7 +94,6 @@ impl Machine<'_> {
     }
 
     fn replay_block(&mut self, recording: &Recording, serial: u64, amounts: &[i64]) -> Flow<bool> {
-        self.check_hope()?;
         self.start_replay(serial)?;
         self.replay.is_on = true;
         let has_followed = follow(self, recording, amounts);
