@@ -300,7 +300,7 @@ impl Machine<'_> {
         if overlay.log(Update { allocation, pc, offset: place.offset, operands: [a, b] }) {
             Ok(())
         } else {
-            self.refused()
+            Self::refused()
         }
     }
 

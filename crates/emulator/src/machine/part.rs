@@ -8,7 +8,7 @@ use super::tally::Tally;
 use super::{Flow, Machine};
 use crate::memory::Place;
 use crate::memory::overlay::{Refusal, Use};
-use crate::{Outcome, StopKind};
+use crate::{Outcome, Stop, StopKind};
 
 pub(crate) struct Part<'a> {
     /// Which clusters, by their turns in the launch's order.
@@ -57,7 +57,7 @@ impl<'a> Machine<'a> {
 
     pub(super) fn check_part_is_wanted(&self) -> Flow {
         match &self.part {
-            Some(part) if part.is_cancelled.load(Ordering::Relaxed) => self.refused(),
+            Some(part) if part.is_cancelled.load(Ordering::Relaxed) => Self::refused(),
             _ => Ok(()),
         }
     }
@@ -66,18 +66,18 @@ impl<'a> Machine<'a> {
     pub(super) fn need_whole_grid(&mut self) -> Flow {
         let Some(overlay) = &mut self.memory.overlay else { return Ok(()) };
         overlay.refuse(Refusal::NeedsWholeGrid);
-        self.refused()
+        Self::refused()
     }
 
     #[inline]
     pub(super) fn claim(&mut self, place: Place, bytes: usize, purpose: Use) -> Flow {
         let range = || std::iter::once(place.offset..place.offset + bytes);
-        if self.memory.claim(place.buffer, purpose, range) { Ok(()) } else { self.refused() }
+        if self.memory.claim(place.buffer, purpose, range) { Ok(()) } else { Self::refused() }
     }
 
     /// What the part did is then thrown away, so no caller sees this.
     #[cold]
-    pub(super) fn refused(&self) -> Flow {
-        self.stop(StopKind::Unsupported, "the grid cannot be run in parts")
+    pub(super) fn refused() -> Flow {
+        Err(Box::new(Stop::new(StopKind::Unsupported, "the grid cannot be run in parts")))
     }
 }

@@ -37,6 +37,10 @@ impl ByteSet {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.values().flat_map(|page| page.iter()).map(|bits| bits.count_ones() as usize).sum()
+    }
+
     /// The bytes of the pages on which it has any.
     pub fn extent(&self) -> usize {
         self.0.len() * PAGE
@@ -98,6 +102,7 @@ mod tests {
         #[test]
         fn it_is_a_set(lists in prop::array::uniform2(prop::collection::vec((PAGE - 400..PAGE + 400, 0..150usize), 0..4))) {
             let [(mut one, plain), (other, plain_other)] = lists.map(sets);
+            prop_assert_eq!(one.len(), plain.len());
             prop_assert_eq!(one.overlaps(&other), !plain.is_disjoint(&plain_other));
             one.absorb(&other);
             prop_assert!(one.ranges().is_sorted_by(|a, b| a.end < b.start));

@@ -89,6 +89,7 @@ impl<'a> Merger<'a> {
         let is_unended =
             |stop: &Stop| matches!(stop.kind, StopKind::Deadlock | StopKind::EndlessLoop | StopKind::OutOfFuel);
         if ran.outcome.stop.as_ref().is_some_and(is_unended)
+            || turns.start == 0 && launch.checks && self.is_mostly_read_again(&claims, all / done)
             || expected_fuel > launch.fuel.into()
             || !self.merged.found.absorb(found)
         {
@@ -108,6 +109,15 @@ impl<'a> Merger<'a> {
         *outcome = Outcome { stop, finished_blocks, parts, replayed_blocks, ..std::mem::take(outcome) };
         (self.next_turn, self.merged.fuel_used) = (turns.end, fuel_used);
         Ok(())
+    }
+
+    /// Whether so many parts like this one would each check the same reads of an allocation that is also written, as in a
+    /// product of matrices that share one. One race checker for the whole grid soon skips such reads.
+    fn is_mostly_read_again(&self, claims: &Claims, parts: u128) -> bool {
+        claims.copied.iter().any(|(&allocation, [read, written, _])| {
+            let (read, size) = (read.len(), self.base.allocations[allocation].bytes.len());
+            read > 8 * written.len() && read as u128 * parts > 4 * size as u128
+        })
     }
 
     /// Holds a part's use of global memory against that of the earlier ones.
