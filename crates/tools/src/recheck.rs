@@ -11,9 +11,9 @@ use crate::words::{first_line, numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It passes wherever it failed, and an older toolkit still fails.
+    /// It passes wherever it failed, and an older toolkit failed when it was last tried.
     Fixed,
-    /// It passes wherever it failed, but no toolkit fails now. So the toolkit need not be the reason.
+    /// It passes wherever it failed, and so does a toolkit that failed there. So the toolkit need not be the reason.
     NoLongerReproduced,
     /// It passes wherever it failed, but is older than every toolkit that was tried.
     NotYetBroken,
@@ -40,11 +40,6 @@ impl Outcome {
             Self::StillFixed => "still_fixed",
             Self::NotTested => "not_tested",
         }
-    }
-
-    /// Whether the new report is about the same fault, and so may stand in place of the old.
-    pub fn is_conclusive(self) -> bool {
-        !matches!(self, Self::NotTested | Self::NoLongerCompiles)
     }
 }
 
@@ -92,13 +87,31 @@ pub fn with_toolkits(repro: &Repro, toolkits: &[String]) -> Result<Repro, ReproE
     draft.finish()
 }
 
+/// A cell's place, whatever its toolkit.
+fn spot(cell: &Cell) -> (Coordinates, Engine, Option<String>) {
+    (Coordinates { toolkit: String::new(), ..Coordinates::of(cell) }, cell.engine, cell.device.clone())
+}
+
+/// Whether a toolkit that failed `before` now passes everywhere that it did.
+fn has_cleared_itself(before: &Report, now: &Report) -> bool {
+    let passed: HashSet<_> = graded(now, Grade::Passes).map(|cell| (&cell.toolkit, spot(cell))).collect();
+    let failed_with = |toolkit| graded(before, Grade::Fails).filter(move |cell| cell.toolkit == toolkit);
+    let toolkits: HashSet<&str> = graded(before, Grade::Fails).map(|cell| cell.toolkit.as_str()).collect();
+    toolkits.into_iter().any(|toolkit| failed_with(toolkit).all(|cell| passed.contains(&(&cell.toolkit, spot(cell)))))
+}
+
+/// Whether `now` may stand in place of `before`: it is about the same fault, and leaves out no failure that it did not test.
+pub fn may_replace(before: &Report, now: &Report, outcome: Outcome) -> bool {
+    let engines: HashSet<_> = tried(now).map(|cell| (cell.engine, &cell.device)).collect();
+    !matches!(outcome, Outcome::NotTested | Outcome::NoLongerCompiles)
+        && graded(before, Grade::Fails).all(|cell| engines.contains(&(cell.engine, &cell.device)))
+        && (failures(now).contains(&true) || has_cleared_itself(before, now))
+}
+
 /// What the report `now` says of `toolkit`, against the report `before`; and a sentence on it.
 ///
 /// Only a pass at every place that failed clears it: with that target, shape and so on, and on that card.
 pub fn judge(before: &Report, now: &Report, toolkit: &str) -> (Outcome, String) {
-    let spot = |cell: &Cell| -> (Coordinates, Engine, Option<String>) {
-        (Coordinates { toolkit: String::new(), ..Coordinates::of(cell) }, cell.engine, cell.device.clone())
-    };
     let of_toolkit = |grade| graded(now, grade).filter(|cell| cell.toolkit == toolkit);
     let failed: Vec<&Cell> = graded(before, Grade::Fails).collect();
     let nearest = neighbour(tried(before), toolkit).unwrap_or(toolkit);
@@ -116,9 +129,9 @@ pub fn judge(before: &Report, now: &Report, toolkit: &str) -> (Outcome, String) 
     let Some(untried) = failed.iter().find(|cell| !passed.contains(&spot(cell))) else {
         return told(match () {
             _ if !was_failing => Outcome::StillFixed,
-            _ if failures(now).contains(&true) && is_oldest => Outcome::NotYetBroken,
-            _ if failures(now).contains(&true) => Outcome::Fixed,
-            _ => Outcome::NoLongerReproduced,
+            _ if !failures(now).contains(&true) && has_cleared_itself(before, now) => Outcome::NoLongerReproduced,
+            _ if is_oldest => Outcome::NotYetBroken,
+            _ => Outcome::Fixed,
         });
     };
     let mut same_place = now.cells.iter().filter(|cell| cell.toolkit == toolkit && spot(cell) == spot(untried));
@@ -158,6 +171,27 @@ mod tests {
             (mended, "13.5 gpu mismatch", Outcome::BrokenAgain),
         ] {
             assert_eq!(judge(&report(before), &report(now), "13.5").0, outcome, "{now}");
+        }
+    }
+
+    #[test]
+    fn a_report_replaces_another_only_if_it_tested_what_failed() {
+        let (broken, on_both) = ("13.0 gpu mismatch", "13.0 gpu mismatch, 13.0 emulator fault");
+        for (before, now, outcome, replaces) in [
+            (broken, "13.0 gpu mismatch, 13.5 gpu match", Outcome::Fixed, true),
+            (broken, "13.0 gpu match, 13.5 gpu match", Outcome::NoLongerReproduced, true),
+            (broken, "13.5 gpu match", Outcome::Fixed, false),
+            ("13.9 gpu mismatch", "13.5 gpu match", Outcome::NotYetBroken, false),
+            ("12.4 gpu mismatch, 13.0 gpu match", "13.0 gpu match, 13.5 gpu match", Outcome::StillFixed, false),
+            (on_both, "13.5 gpu mismatch, 13.5 emulator fault", Outcome::StillFails, true),
+            (on_both, "13.5 emulator fault", Outcome::StillFails, false),
+        ] {
+            let (before, after) = (report(before), report(now));
+            assert_eq!(
+                (judge(&before, &after, "13.5").0, may_replace(&before, &after, outcome)),
+                (outcome, replaces),
+                "{now}"
+            );
         }
     }
 

@@ -166,12 +166,14 @@ pub(super) async fn conclude(
     let sql = "SELECT id, toolkit FROM rechecks WHERE run_id = $1";
     let found: Option<(i64, String)> = sqlx::query_as(sql).bind(run).fetch_optional(&mut *connection).await?;
     let Some((id, toolkit)) = found else { return Ok(false) };
-    let (outcome, detail) = match report {
-        Ok(now) => recheck::judge(&unpack(last_report(&mut *connection, repro).await?).await?, now, &toolkit),
-        Err(why) => (Outcome::NotTested, why.to_owned()),
+    let now = match report {
+        Ok(now) => now,
+        Err(why) => return record(connection, id, Outcome::NotTested, why).await.map(|()| false),
     };
+    let before = unpack(last_report(&mut *connection, repro).await?).await?;
+    let (outcome, detail) = recheck::judge(&before, now, &toolkit);
     record(connection, id, outcome, &detail).await?;
-    if !outcome.is_conclusive() || report.is_ok_and(|report| report.verdict == Verdict::Inconclusive) {
+    if now.verdict == Verdict::Inconclusive || !recheck::may_replace(&before, now, outcome) {
         return Ok(false);
     }
     let sql = "UPDATE runs SET provisional = false
