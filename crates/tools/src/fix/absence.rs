@@ -1,12 +1,17 @@
 //! When a cell that does not show a problem is evidence that it does not have it.
 
-use warpdiff_repro::Report;
+use std::collections::BTreeSet;
+
 use warpdiff_repro::report::{Basis, Cell, Finding, FindingKind, ProgramOutput, Status};
+use warpdiff_repro::{Report, Repro};
 
 /// A failure that comes and goes has gone once its staying away by chance is this unlikely.
 const CHANCE: f64 = 0.01;
 /// The checkers keep no more findings of one kind.
 const MOST_OF_A_KIND: usize = 32;
+const INPUTS: [&str; 7] = ["kernel", "args", "symbols", "threads", "grid", "argv", "stdin"];
+/// The keys of a buffer that say what is right.
+const RULES: [&str; 3] = ["expect", "check", "compare"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Symptom<'a> {
@@ -35,6 +40,21 @@ impl Symptom<'_> {
     }
 }
 
+/// Why the copy's fields would hide a symptom of the original's, mended or not.
+pub(super) fn why_asked_less(symptom: Symptom, old: &Repro, new: &Repro) -> Option<&'static str> {
+    let differs = |field: &str| old.fields().get(field) != new.fields().get(field);
+    let is_of_launch = matches!(symptom, Symptom::Stop { status: Status::LaunchError | Status::CompileError, .. });
+    if old.files() == new.files() && !is_of_launch && INPUTS.into_iter().any(differs) {
+        return Some("the code is the same, and only what it is run on differs");
+    }
+    let Symptom::Buffer { name, .. } = symptom else { return None };
+    let rules = |repro: &Repro| {
+        let mut buffers = ["args", "symbols"].into_iter().filter_map(|it| repro.fields().get(it)?.as_array()).flatten();
+        buffers.find(|buffer| buffer["name"] == name).map(|buffer| RULES.map(|rule| buffer.get(rule).cloned()))
+    };
+    rules(old).zip(rules(new)).filter(|(was, is)| was != is).map(|_| "the values are held to another rule")
+}
+
 /// A report, and one of its cells.
 type CellOf<'a> = (&'a Report, usize);
 
@@ -56,6 +76,15 @@ pub(super) fn why_silent(symptom: Symptom, shown: CellOf, partner: CellOf) -> Op
         let launches = |it: &ProgramOutput| -> u64 { it.launches.iter().map(|launch| u64::from(launch.count)).sum() };
         if launches(other) == 0 && launches(own) > 0 {
             return Some("the cell launches no kernel");
+        }
+        // One that takes its place under another name may be the mended kernel.
+        if kernels(other).is_subset(&kernels(own)) && kernels(other) != kernels(own) {
+            return Some("one of the kernels is no longer launched");
+        }
+        let says_the_same = (own.stdout_digest, &own.stderr) == (other.stdout_digest, &other.stderr);
+        if symptom == Symptom::Output && own.exit_status != other.exit_status && says_the_same && !own.stdout.is_empty()
+        {
+            return Some("the output is the same, and only the exit status differs");
         }
         // A program that makes all its launches, and then says that their results are wrong, was checked whole.
         let failed = partner.0.cells[partner.1].status != Status::Match && other.exit_status != Some(0);
@@ -85,6 +114,10 @@ pub(super) fn why_silent(symptom: Symptom, shown: CellOf, partner: CellOf) -> Op
     };
     reason
         .or((!is_of_checker && may_be_luck(own, other)).then_some("too few repeats for a failure that comes and goes"))
+}
+
+fn kernels(program: &ProgramOutput) -> BTreeSet<&str> {
+    program.launches.iter().map(|launch| launch.kernel.as_str()).collect()
 }
 
 fn needs_checkers(kind: FindingKind) -> bool {

@@ -191,7 +191,7 @@ pub fn compare(before: Run, after: Run) -> Comparison {
     let (before, after) = (Run { repro: &old, ..before }, Run { repro: &new, ..after });
     let edit = lines::Edit::between(&old, &new);
     let mut cells = pairs::pair(before, after);
-    let (problems, failures) = problems::follow(before.report, after.report, &edit, &cells);
+    let (problems, failures) = problems::follow(before, after, &edit, &cells);
     for failure in &failures {
         let worst = &mut cells[failure.cell].fate;
         *worst = Some(worst.map_or(failure.fate, |known| known.min(failure.fate)));

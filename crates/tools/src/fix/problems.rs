@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use warpdiff_repro::report::{Cell, Finding, FindingKind, Level, Status};
 use warpdiff_repro::{Grade, Report};
 
-use super::absence::{Symptom, why_silent};
+use super::absence::{Symptom, why_asked_less, why_silent};
 use super::lines::{Edit, Place};
-use super::{CellFate, CellPair, Fate, PairedCell, Problem, Sighting};
+use super::{CellFate, CellPair, Fate, PairedCell, Problem, Run, Sighting};
 use crate::words::first_line;
 
 /// Findings are compared in pairs. Those beyond this many are matched only if their lines are unchanged.
@@ -131,8 +131,8 @@ fn matches(old: &[Seen], new: &[Seen], edit: &Edit, renamed: &dyn Fn(&str, &str)
 
 /// The problems, and apart from them the fates in those cells that they fail on either side.
 pub(super) fn follow(
-    before: &Report,
-    after: &Report,
+    Run { repro: original, report: before }: Run,
+    Run { repro: copy, report: after }: Run,
     edit: &Edit,
     pairs: &[CellPair],
 ) -> (Vec<Problem>, Vec<CellFate>) {
@@ -144,8 +144,13 @@ pub(super) fn follow(
     let (mut problems, mut failures) = (Vec::new(), Vec::new());
     for (old, new) in kept.chain(fresh) {
         let (mut cells, mut failed, mut fails) = (Vec::new(), false, false);
+        let asked_less = old.and_then(|old| why_asked_less(old.symptom, original, copy));
         for (at, pair) in pairs.iter().enumerate() {
-            let Some((fate, reason)) = fate_in(pair, (before, old), (after, new)) else { continue };
+            let (fate, reason) = match fate_in(pair, (before, old), (after, new)) {
+                Some((Fate::Gone, _)) if asked_less.is_some() => (Fate::NotChecked, asked_less),
+                Some(found) => found,
+                None => continue,
+            };
             let (was, is) = (old.is_some_and(|it| it.fails(pair.before)), new.is_some_and(|it| it.fails(pair.after)));
             cells.push(CellFate { cell: at, fate, reason });
             failures.extend(cells.last().filter(|_| was || is).cloned());

@@ -170,6 +170,56 @@ fn a_program_that_stops_launching_is_not_fixed() {
 }
 
 #[test]
+fn a_copy_that_asks_less_is_not_fixed() {
+    let output = |values: &str, mismatched: u8| {
+        json!([{
+            "name": "b", "type": "i32", "len": 4, "mismatched": mismatched, "head": [], "compare": "", "unwritten": 0,
+            "digest": Digest::of(values.as_bytes()), "reference": "expect", "within_tolerance": 0, "differences": [],
+        }])
+    };
+    let before = &report(&[cell(json!({ "status": "mismatch", "outputs": output("old", 1) }))], &[]);
+    let after = &report(&[cell(json!({ "outputs": output("new", 0) }))], &[]);
+    let with = |source: &str, len: u32, compare: Value| {
+        let args = json!([{ "name": "a", "len": len }, { "name": "b", "len": 4, "expect": "i", "compare": compare }]);
+        Repro::from_json(json!({ "source": "k.cu", "block": 32, "args": args, "files": { "k.cu": source } })).unwrap()
+    };
+    let (original, edited) = (&with(KERNEL, 4, json!("exact")), KERNEL.replace('9', "0"));
+    for (repro, outcome) in [
+        (with(&edited, 8, json!("exact")), Outcome::Fixed),
+        (with(KERNEL, 8, json!("exact")), Outcome::Undecided),
+        (with(&edited, 4, json!({ "atol": 1000 })), Outcome::Undecided),
+    ] {
+        let found = compare(Run { repro: original, report: before }, Run { repro: &repro, report: after });
+        assert_eq!(found.outcome, outcome, "{:?}", repro.fields());
+    }
+}
+
+#[test]
+fn a_program_is_not_fixed_by_dropping_a_kernel_or_its_exit_status() {
+    let program = |kernels: &[&str], stdout: &str, exit_status: i32| {
+        let launch =
+            |it| json!({ "kernel": it, "grid": [1, 1, 1], "block": [1, 1, 1], "dynamic_shared": 0, "count": 1 });
+        let program = json!({
+            "exit_status": exit_status, "stdout": stdout, "stdout_digest": Digest::of(stdout.as_bytes()), "stderr": "",
+            "masked": [], "reference": "automatic", "mismatched_lines": 0, "differences": [], "errors": [],
+            "launches": kernels.iter().map(launch).collect::<Vec<_>>(),
+        });
+        report(
+            &[cell(json!({ "program": program, "status": if exit_status == 0 { "match" } else { "mismatch" } }))],
+            &[],
+        )
+    };
+    for (after, outcome) in [
+        (program(&["init", "sum"], "right", 0), Outcome::Fixed),
+        (program(&["init", "mended_sum"], "right", 0), Outcome::Fixed),
+        (program(&["init"], "right", 0), Outcome::Undecided),
+        (program(&["init", "sum"], "wrong", 0), Outcome::Undecided),
+    ] {
+        assert_eq!(unedited(&program(&["init", "sum"], "wrong", 1), &after).outcome, outcome, "{:?}", after.cells[0]);
+    }
+}
+
+#[test]
 fn a_new_toolkit_changes_a_repro_only_if_it_shows_another_fault() {
     let cells = [cell(json!({ "toolkit": "13.0" })), cell(json!({ "toolkit": "13.5" }))];
     let before = report(&cells[..1], &[finding("race", "k.cu", &[3], &[0])]);
