@@ -73,6 +73,12 @@ fn a_header_of_the_repro_s_own_is_found_before_the_precompiled_one() {
 }
 
 #[test]
+fn a_macro_that_breaks_the_toolkit_s_header_does_so_as_with_nvcc() {
+    let report = emulate("int main() {}", "flags = '-DnumThreads=256'");
+    assert_eq!(each(&report, "cells", "status"), ["compile_error"]);
+}
+
+#[test]
 fn launches_that_the_host_does_not_wait_for_keep_their_arguments_their_order_and_their_errors() {
     let source = "#include <cstdio>\nstruct Odd { char a; double b; };\n\
         __global__ void step(long *x, char c, Odd odd) { *x = *x * 3 % 1000003 + c + odd.a + (long)odd.b; }\n\

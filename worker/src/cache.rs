@@ -7,6 +7,8 @@ use warpdiff_repro::Digest;
 
 /// Of each kind of file.
 const MOST_KEPT: usize = 128;
+/// A job's macros can swell a header.
+const MAX_BYTES: usize = 8 << 20;
 
 pub(crate) fn cache_folder() -> Option<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -29,7 +31,7 @@ impl Entry {
 
     /// Without a cache the next run only takes longer, so a failure is not told.
     pub fn write(&self, bytes: &[u8]) {
-        drop(self.0.as_ref().map(|path| keep(path, bytes)));
+        drop(self.0.as_ref().filter(|_| bytes.len() <= MAX_BYTES).map(|path| keep(path, bytes)));
     }
 }
 

@@ -276,7 +276,7 @@ fn drive(
                 let on_card = || queues.trials.iter().any(is_on_card).then(|| "running on the card".to_owned());
                 let doing = (started.elapsed() >= QUIET_START).then(|| activity.describe().or_else(on_card)).flatten();
                 // A slip in the repro ends the sweep with no report.
-                let conviction = judge.conviction().filter(|_| queues.runner.slip().is_none());
+                let conviction = judge.conviction().filter(|_| !queues.runner.may_slip());
                 if progress(&Progress { total, cells, blobs, doing, conviction }).is_break() {
                     return Err(SweepError::Cancelled);
                 }

@@ -21,7 +21,7 @@ use crate::child::host_compiler;
 const INCLUDE: &str = r#" -include "cuda_runtime.h" "#;
 const MACROS: &str = "prelude-macros.h";
 /// Changes with what an entry holds.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// The functions that the language, or code that nvcc generates, calls without the source naming them.
 const IMPLIED: &str = "begin end get malloc free memcpy memmove memset printf vprintf exit atexit";
@@ -61,6 +61,9 @@ impl Prelude {
     }
 
     fn make(command: &str, shell: &Shell) -> Option<Self> {
+        if may_be_broken_by_macros(command, shell)? {
+            return None;
+        }
         let script = format!("{command} -dD /dev/null -o text && {command} -dM /dev/null -o macros");
         let [output, defined] = shell.run_apart(&script, ["text", "macros"])?;
         let header = &output[included(&output, "/cuda_runtime.h")?];
@@ -68,8 +71,7 @@ impl Prelude {
         let is_macro = |line: &str| line.starts_with("#define ") || line.starts_with("#undef ");
         let text: String = header.lines().flat_map(|line| [if is_macro(line) { "" } else { line }, "\n"]).collect();
 
-        let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-        let implied = words.filter(|word| IMPLIED_PREFIXES.iter().any(|prefix| word.starts_with(prefix)));
+        let implied = words(&text).filter(|word| IMPLIED_PREFIXES.iter().any(|prefix| word.starts_with(prefix)));
         let mut kept = implied.chain([IMPLIED]).collect::<Vec<_>>().join(" ");
         if !command.contains("-D__CUDA_ARCH__=") {
             let include = Path::new(marker(header.lines().next()?)?.1).parent()?;
@@ -102,6 +104,25 @@ impl Prelude {
         text.insert_str(0, &output[..place.start]);
         Some(text + rest)
     }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+}
+
+/// Whether a `-D` names a word of the header's own code. That may be an error in a function that would be left out.
+fn may_be_broken_by_macros(command: &str, shell: &Shell) -> Option<bool> {
+    let arguments = shlex::split(command)?;
+    let apart = arguments.windows(2).filter(|pair| pair[0] == "-D").map(|pair| pair[1].as_str());
+    let definitions = arguments.iter().filter_map(|argument| argument.strip_prefix("-D")).chain(apart);
+    let is_users = |name: &&str| !name.is_empty() && !name.starts_with("__") && *name != "CUDA_DOUBLE_MATH_FUNCTIONS";
+    let names: BTreeSet<&str> = definitions.filter_map(|it| words(it).next()).filter(is_users).collect();
+    if names.is_empty() {
+        return Some(false);
+    }
+    let undefined: String = names.iter().flat_map(|&name| [" -U", name]).collect();
+    let [text] = shell.run_apart(&format!("{command}{undefined} -P /dev/null -o text"), ["text"])?;
+    Some(words(&text).any(|word| names.contains(word)))
 }
 
 fn stamp(files: &str) -> String {

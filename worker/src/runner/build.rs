@@ -139,6 +139,12 @@ impl Runner<'_> {
         }
     }
 
+    /// Whether a set of flags may yet turn out to be a slip. Only a kernel's can.
+    pub fn may_slip(&self) -> bool {
+        let slips = lock(&self.builds.slips);
+        !slips.is_empty() && !self.repro.axes().flags.iter().all(|flags| matches!(slips.get(flags), Some(None)))
+    }
+
     /// A flag that one toolkit lacks, or a kernel that one target lacks, is a finding. One that all lack is a slip.
     pub fn slip(&self) -> Option<ReproError> {
         let slips = lock(&self.builds.slips);

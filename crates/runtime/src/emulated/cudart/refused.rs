@@ -77,7 +77,7 @@ mod tests {
     /// Whether a call of it, with arguments of zero, gets as far as its own code.
     fn is_answered(function: &str) -> bool {
         let (mut shim, channel) = UnixStream::pair().unwrap();
-        let call = [bytes_of(&[1, 0, 0, 0]), function.into()].concat();
+        let call = [bytes_of(&[1, 0, 0, 0, 0]), function.into()].concat();
         shim.write_all(&[bytes_of(&[0, call.len() as u64]), call].concat()).unwrap();
         shim.shutdown(Shutdown::Write).unwrap();
         let setup = Setup {
