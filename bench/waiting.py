@@ -140,10 +140,10 @@ def kernels(bench: Bench) -> None:
     two, one = (bench.run(bench.write(MATMUL / "matmul.cu", fields), cores=cores).seconds for cores in (2, 1))
     row("eight slow `reference` functions on two cores", two, "on one", one)
 
-    # Half of `in` is missing.
-    faulty = bench.matmul("block = ['16x16', '8x8', '4x4', '32x32']\nparams = { n = [64, 256, 384] }")
+    # At the smallest size `in` is one too short.
+    faulty = bench.matmul("block = ['16x16', '8x8', '4x4', '32x32']\nparams = { n = [64, 384, 512] }")
     toml = faulty / "repro.toml"
-    toml.write_text(toml.read_text().replace("'2 * n * n'", "'2 * n * n - 1'"))
+    toml.write_text(toml.read_text().replace("'2 * n * n'", "'2 * n * n - (n == 64)'"))
     ran = bench.run(faulty, watched=True, status=1)
     row("a sweep's first verdict", ran.reproduced_after or ran.seconds, "its report", ran.seconds)
 

@@ -12,7 +12,7 @@ use warpdiff_runtime::Runtime;
 
 use super::compile::{lacking, nvcc_of};
 use super::flags::Flags;
-use super::{Builder, Folder, Host, HostLines, Made, Recipe, native_sources};
+use super::{Builder, Folder, Host, HostLines, Made, Recipe};
 use crate::child::shortened;
 use warpdiff_runtime::modules::Names;
 
@@ -59,19 +59,20 @@ impl Builder<'_> {
         if let Some(why) = host.imports.lacking_on_emulator().filter(|_| runtime == Runtime::Emulated) {
             return Err(CompileFailure::Unsupported(why));
         }
-        let (mut linkage, mut objects) = (host.imports.linkage(runtime), host.objects.clone());
+        let (linkage, mut objects, mut renames) = (host.imports.linkage(runtime), host.objects.clone(), String::new());
         for (unit, object) in objects.iter_mut().enumerate().filter(|_| runtime == Runtime::Emulated) {
             if host.names.changed_in(unit).next().is_some() {
                 *object = self.with_own_registrations(toolkit, unit, object)?;
-                linkage.watches += &registrations(unit, &host.names);
+                renames += &registrations(unit, &host.names);
             }
         }
+        if !renames.is_empty() {
+            objects.push(self.compile_glue(toolkit, &format!("#include \"call.h\"\n{renames}"))?.into());
+        }
+        objects.insert(0, self.wrappers(toolkit, &linkage.watches)?);
         objects.push(self.native(toolkit, runtime)?);
-        let (path, watches) = (folder.join("program"), folder.join("watches.cpp"));
-        fs::write(&watches, &linkage.watches)?;
-        let mut policy = self.tool_policy(toolkit, &folder)?;
-        policy.args =
-            vec!["-I".into(), native_sources(self.tree()?).into(), "-o".into(), path.clone().into(), watches.into()];
+        let (path, mut policy) = (folder.join("program"), self.tool_policy(toolkit, &folder)?);
+        policy.args = vec!["-o".into(), path.clone().into()];
         for (index, object) in objects.iter().enumerate() {
             let file = folder.join(&format!("{index}.o"));
             fs::write(&file, object)?;
