@@ -345,6 +345,14 @@ impl Builder<'_> {
         Ok(policy)
     }
 
+    /// For a step whose output other jobs will use: it works in `folder`, and may read nothing of this job's.
+    pub(super) fn apart(&self, mut policy: Policy, folder: &Folder) -> Result<Policy, CompileFailure> {
+        let (root, ours) = (self.tree()?.root(), native_sources(self.tree()?));
+        policy.read.retain(|path| !path.starts_with(root) || *path == ours);
+        policy.directory.clone_from(&folder.0);
+        Ok(policy)
+    }
+
     pub(super) fn run_tool(&self, name: &str, policy: Policy) -> Result<Result<String, String>, CompileFailure> {
         Ok(match self.run_since(Instant::now(), name, policy)? {
             Ok(log) => Ok(self.tidy(&log)?),

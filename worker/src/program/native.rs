@@ -34,7 +34,7 @@ impl Builder<'_> {
         let (folder, sources) = (self.folder()?, native_sources(self.tree()?));
         let (unit, object) = (folder.join("glue.cpp"), folder.join("glue.o"));
         fs::write(&unit, text)?;
-        let mut policy = self.tool_policy(toolkit, &folder)?;
+        let mut policy = self.apart(self.tool_policy(toolkit, &folder)?, &folder)?;
         policy.args = vec!["-c".into(), "-I".into(), sources.into(), unit.into(), "-o".into(), object.clone().into()];
         self.run_tool("g++", policy)?.map_err(|log| CompileFailure::Internal(shortened(log)))?;
         Ok(fs::read(object)?)
@@ -45,7 +45,8 @@ impl Builder<'_> {
         let (unit, object) = (folder.join("unit.cpp"), folder.join("unit.o"));
         fs::write(&unit, runtime.units().iter().map(|name| format!("#include \"{name}\"\n")).collect::<String>())?;
         let files = ["-I".into(), sources.into(), unit.into(), "-o".into(), object.clone().into()];
-        self.nvcc(toolkit, &folder, FLAGS.map(Into::into).into_iter().chain(files))?.map_err(|log| {
+        let policy = self.nvcc_policy(toolkit, &folder, FLAGS.map(Into::into).into_iter().chain(files))?;
+        self.run_tool("nvcc", self.apart(policy, &folder)?)?.map_err(|log| {
             CompileFailure::Internal(format!(
                 "warpdiff's runtime does not build with toolkit {}:\n{log}",
                 toolkit.version()

@@ -203,10 +203,8 @@ impl Shell<'_> {
 
     /// Runs it in an empty folder, with no leave to read the job's files, and answers what it wrote to these.
     pub fn run_apart<const N: usize>(&self, script: &str, outputs: [&str; N]) -> Option<[String; N]> {
-        let (folder, root) = (self.builder.folder().ok()?, self.builder.tree().ok()?.root());
-        let mut policy = self.policy(script, &folder).ok()?;
-        policy.read.retain(|path| !path.starts_with(root));
-        policy.directory.clone_from(&folder.0);
+        let folder = self.builder.folder().ok()?;
+        let policy = self.builder.apart(self.policy(script, &folder).ok()?, &folder).ok()?;
         // A warning would be lost to every later build.
         self.builder.run_since(self.began, "nvcc", policy).ok()?.ok().filter(String::is_empty)?;
         outputs.iter().map(|name| text_of(&folder.join(name))).collect::<Option<Vec<_>>>()?.try_into().ok()
@@ -270,8 +268,14 @@ mod tests {
             assert!(folder.join("prelude-macros.h").exists() && ours.0.contains("\"unused\""), "{}", ours.0);
             assert!(ours == made(builder.nvcc(toolkit, &folder, args(options)).unwrap().unwrap()), "{options}");
             if options.contains("sm_75") {
+                let (builder, folder) = (&builder, &folder);
+                let shell = Shell { builder, toolkit, folder, began: Instant::now(), environment: Vec::new() };
+                let copy = format!("cat {}/main.cu > copy", builder.tree().unwrap().sources().display());
+                assert!(shell.run_apart(&copy, ["copy"]).is_none() && shell.run_apart("true > a", ["a"]).is_some());
+                assert!(shell.run(&copy.replace(" > copy", "")).is_ok_and(|text| text.contains("main()")));
+
                 let newer = args(&options.replace("sm_75", "sm_90"));
-                assert!(ours == made(builder.in_steps(toolkit, &folder, "main.cu", newer, false).unwrap().unwrap()));
+                assert!(ours == made(builder.in_steps(toolkit, folder, "main.cu", newer, false).unwrap().unwrap()));
                 assert!(text_of(&folder.join("main.ptx")).unwrap().contains(".target sm_90"));
             }
         }
