@@ -94,7 +94,7 @@ fn judge_early(settings: &str, out: &str, see: impl Fn(&Trial) -> Seen) -> (Repo
             Binary::Ptx
         };
         Observation {
-            cell: Cell { status: Status::Match, binary, ..Cell::default() },
+            cell: Cell { status: Status::Match, binary, checked: trial.checks && !on_gpu(trial), ..Cell::default() },
             prepared: Some(inputs.prepare(&signature, trial.point.block, &trial.point.params).unwrap()),
             written: vec![Digest::of(&repeats[0].iter().map(|&value| u8::from(value != POISON)).collect::<Vec<_>>())],
             results: repeats
@@ -351,13 +351,23 @@ fn the_next_candidate_stands_in_for_a_reference_that_cannot_run() {
 }
 
 #[test]
+fn no_reference_is_made_for_a_buffer_that_is_ignored() {
+    let report = judge("block = 32", "len = 1, compare = 'ignore'", |trial| {
+        assert_eq!(trial.build, Build::AsGiven);
+        right_if(true)
+    });
+    assert!(report.headline.contains("nothing could be compared"), "{}", report.headline);
+}
+
+#[test]
 fn without_the_emulator_the_cards_cells_are_compared_with_each_other() {
     let unsupported = |on_card: fn(&Trial) -> Seen| {
         move |trial: &Trial| if on_gpu(trial) { on_card(trial) } else { Ended(Status::Unsupported) }
     };
     let agreeing = judge("block = 32", "len = 1", unsupported(|_| right_if(true)));
     assert_clear(&agreeing, None);
-    assert!(agreeing.headline.contains("compared with each other"));
+    assert!(agreeing.headline.contains("compared with each other; no checker ran"), "{}", agreeing.headline);
+    assert!(!judge("block = 32", "len = 1", |_| right_if(true)).headline.contains("no checker"));
     let differing = judge("block = [32, 48]", "len = 1", unsupported(|trial| right_if(width(trial) == 32)));
     assert_reproduced(&differing, Cause::Unknown, &["block"]);
     assert_eq!(

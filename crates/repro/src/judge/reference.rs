@@ -2,7 +2,7 @@
 
 use super::plan::{Build, Interleaving, Point, Trial, WARP};
 use super::{Inquiry, Observation, Pending, all};
-use crate::format::argument::BufferSpec;
+use crate::format::argument::{BufferSpec, Compare};
 use crate::report::{Engine, Status};
 use crate::{Blob, Digest, Prepared};
 
@@ -56,7 +56,8 @@ impl<'a> Inquiry<'a> {
 
     /// The first candidate, asked for before any cell has run.
     pub(super) fn want_usual_references(&self) {
-        let stated = |spec: &BufferSpec| spec.expect.is_some() || spec.check.is_some();
+        let stated =
+            |spec: &BufferSpec| spec.expect.is_some() || spec.check.is_some() || spec.compare == Compare::Ignore;
         let all_stated = self.repro.reference_name().is_some() || self.repro.buffers().all(|(_, spec)| stated(spec));
         if !self.repro.is_script() && (self.repro.is_program() || !all_stated) {
             for params in self.repro.axes().param_sets() {

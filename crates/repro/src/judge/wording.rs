@@ -200,7 +200,9 @@ pub(super) fn success_headline(points: &[Judged]) -> String {
     let values = |axis: Axis| list(&distinct(passing.iter().map(|point| axis.value(&point.point))));
     let is_program = cells().any(|cell| cell.cell.program.is_some());
     let shapes = if is_program { String::new() } else { format!(" at block {},", values(Axis::Block)) };
-    format!("No fault in {engines}: right{shapes} on {}{caveat}.", values(Axis::Arch))
+    let unchecked =
+        if cells().any(|cell| cell.cell.checked) { "" } else { "; no checker ran, so a race may be unseen" };
+    format!("No fault in {engines}: right{shapes} on {}{caveat}{unchecked}.", values(Axis::Arch))
 }
 
 fn counted(count: usize, noun: &str) -> String {
