@@ -152,7 +152,8 @@ pub(crate) fn ranges(offsets: &Row, lanes: u32, bytes: usize) -> impl Iterator<I
 }
 
 vectorised! {
-    fn continuing(offsets: &Row, bytes: u32) -> u32 {
+    /// The lanes whose offset is at most `bytes` past that of the lane before. It says nothing of lane 0.
+    pub(crate) fn continuing(offsets: &Row, bytes: u32) -> u32 {
         let mut before = Row::default();
         before.0[1..].copy_from_slice(&offsets.0[..ROW - 1]);
         lanes_where(|lane| offsets.0[lane].wrapping_sub(before.0[lane]) <= bytes)

@@ -46,8 +46,13 @@ impl Tally {
 
     /// So many threads have run these instructions of the kernel itself.
     pub fn count(&mut self, ran: Range<u32>, threads: u32) {
-        self.steps[ran.start as usize][0] += i64::from(threads);
-        self.steps[ran.end as usize][0] -= i64::from(threads);
+        self.step(&ran, threads, false);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, ran: &Range<u32>, threads: u32, is_called: bool) {
+        self.steps[ran.start as usize][usize::from(is_called)] += i64::from(threads);
+        self.steps[ran.end as usize][usize::from(is_called)] -= i64::from(threads);
     }
 
     /// Adds another of the same program, so many times.
@@ -91,8 +96,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub fn count(&mut self, ran: Range<u32>, threads: u32) {
         let is_called = self.path.frame.caller != Line::default();
-        self.tally.steps[ran.start as usize][usize::from(is_called)] += i64::from(threads);
-        self.tally.steps[ran.end as usize][usize::from(is_called)] -= i64::from(threads);
+        self.tally.step(&ran, threads, is_called);
         if is_called || self.injector.is_some() {
             self.count_apart(ran, threads.into());
         }

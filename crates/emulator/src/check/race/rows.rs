@@ -13,7 +13,7 @@ use super::{FUEL, Races};
 use crate::check::Context;
 use crate::event::{Flow, Gathered, Touch};
 use crate::memory::{BufferId, Place};
-use crate::row::{LANE_NUMBERS, ROW, Row, lanes_where, ranges};
+use crate::row::{LANE_NUMBERS, ROW, Row, continuing, ranges};
 use crate::value::{Lanes, Mask, first};
 
 /// Fewer words than this are quicker one by one.
@@ -59,7 +59,7 @@ impl Races<'_> {
         }
         // Two lanes stand for all that read one address.
         if row.run.is_none() && self.order.is_uniform(cx) {
-            let repeats = repeats(row.offsets) & lanes & lanes << 1;
+            let repeats = continuing(row.offsets, 0) & lanes & lanes << 1;
             lanes &= !(repeats & repeats << 1);
         }
         let elements = std::array::from_fn(|at| if row.access.uses(at) { lanes } else { 0 });
@@ -101,13 +101,6 @@ impl Races<'_> {
             }
         }
         alike
-    }
-}
-
-vectorised! {
-    /// The lanes that have the offset of the lane before.
-    fn repeats(offsets: &Row) -> u32 {
-        lanes_where(|lane| offsets.0[lane] == offsets.0[lane.saturating_sub(1)])
     }
 }
 
