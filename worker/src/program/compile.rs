@@ -14,7 +14,9 @@ use warpdiff_sandbox::Policy;
 use warpdiff_syntax::cpp::includes::{Include, resolve};
 use warpdiff_syntax::flags::{self, Role};
 
+use super::fatbin::Fatbin;
 use super::flags::{Flags, RELOCATABLE};
+use super::steps::Compiled;
 use super::units::{Language, Project, Unit};
 use super::{Builder, Folder, Made, Recipe, configured, native_sources};
 use crate::child::{blame, compiler_policy, host_compiler, shortened};
@@ -35,6 +37,8 @@ const REACHES_OUT: [&str; 2] = ["Unresolved extern function", "is treated as a s
 pub(crate) struct Host {
     /// One for each unit, in order, and then that of the device link.
     pub(super) objects: Vec<Bytes>,
+    /// For each unit whose object file is shared with another target, and holds that one's device code.
+    pub(super) fatbins: Vec<Option<Fatbin>>,
     /// Of the objects.
     pub(super) digest: Digest,
     pub(super) relocatable: bool,
@@ -58,6 +62,7 @@ struct Part {
     flags: Flags,
     ptx: Option<String>,
     object: Option<Bytes>,
+    fatbin: Option<Fatbin>,
 }
 
 impl Part {
@@ -65,6 +70,7 @@ impl Part {
         self.log.len()
             + self.ptx.as_ref().map_or(0, String::len)
             + self.object.as_ref().map_or(0, |object| object.len())
+            + self.fatbin.as_ref().map_or(0, |fatbin| fatbin.code.len())
     }
 }
 
@@ -101,7 +107,13 @@ impl Builder<'_> {
             let mut parts = self.compile_units(recipe, &project, &[], true, &step)?;
             let relocatable = parts.iter().any(|part| part.flags.is_relocatable());
             let mut objects: Vec<Bytes> = parts.iter_mut().filter_map(|part| part.object.take()).collect();
+            let mut fatbins: Vec<_> = parts.iter_mut().map(|part| part.fatbin.take()).collect();
             if relocatable {
+                for (object, fatbin) in objects.iter_mut().zip(fatbins.drain(..)) {
+                    if let Some(fatbin) = fatbin {
+                        *object = self.embed(recipe.toolkit, object, &fatbin)?;
+                    }
+                }
                 objects.push(self.link_device_code(recipe.toolkit, &target, &objects)?);
             }
             let mut imports = Imports::default();
@@ -116,7 +128,8 @@ impl Builder<'_> {
                 usage.extend(usage_in(&part.log).into_iter().map(named));
             }
             let digest = Digest::of(&objects.iter().flat_map(|object| Digest::of(object).0).collect::<Vec<u8>>());
-            Ok(Arc::new(Host { objects, digest, relocatable, names, imports, code, usage, took: began.elapsed() }))
+            let took = began.elapsed();
+            Ok(Arc::new(Host { objects, fatbins, digest, relocatable, names, imports, code, usage, took }))
         })
     }
 
@@ -151,7 +164,7 @@ impl Builder<'_> {
             let (folder, mut flags) = (self.folder()?, Flags::of_unit(&unit.flags, &recipe.flags)?);
             added.iter().for_each(|flag| flags.add(flag));
             let compiled = self.compile_unit(recipe, unit, flags, &folder, &step(&folder));
-            let (Ok((log, _)) | Err(CompileFailure::Source { log })) = &compiled else {
+            let (Ok((Compiled { log, .. }, _)) | Err(CompileFailure::Source { log })) = &compiled else {
                 return compiled.map(|_| parts);
             };
             // With no build file, nobody has said how the units were linked.
@@ -161,12 +174,12 @@ impl Builder<'_> {
             if project.units.len() > 1 && (reaches_out || is_relocatable) && !is_asked && added.is_empty() {
                 return self.compile_units(recipe, project, &[RELOCATABLE], with_objects, step);
             }
-            let (log, flags) = compiled?;
+            let (Compiled { log, fatbin }, flags) = compiled?;
             let mut files = fs::read_dir(&folder.0)?.flatten().map(|entry| entry.path());
             let ptx = files.find(|path| path.extension().is_some_and(|it| it == "ptx")).map(fs::read).transpose()?;
             let ptx = ptx.map(|ptx| self.tidy(&String::from_utf8_lossy(&ptx))).transpose()?;
             let object = with_objects.then(|| fs::read(folder.join(OBJECT))).transpose()?.map(Bytes::from);
-            parts.push(Part { unit: index, log, flags, ptx, object });
+            parts.push(Part { unit: index, log, flags, ptx, object, fatbin });
             if parts.iter().map(Part::size).sum::<usize>() > MAX_BUILD_BYTES {
                 return Err(CompileFailure::Internal(format!(
                     "the build makes more than {} MiB",
@@ -246,7 +259,7 @@ impl Builder<'_> {
         mut flags: Flags,
         folder: &Folder,
         step: &[OsString],
-    ) -> Result<(String, Flags), CompileFailure> {
+    ) -> Result<(Compiled, Flags), CompileFailure> {
         if recipe.toolkit.libraries().iter().any(|headers| headers.library == Library::Cutlass) {
             flags.add_what_cutlass_needs();
         }
@@ -258,16 +271,16 @@ impl Builder<'_> {
         };
         let attempt = |flags: &Flags, source: &Path| self.nvcc(recipe.toolkit, folder, args(flags, source));
         let log = loop {
-            let (source, embeds_code) = (Path::new(&unit.file), self.for_card || flags.is_relocatable());
+            let source = Path::new(&unit.file);
             if unit.language == Language::Cuda {
-                match self.in_steps(recipe.toolkit, folder, &unit.file, args(&flags, source), embeds_code)? {
-                    Ok(log) => return Ok((log, flags)),
+                match self.in_steps(recipe.toolkit, folder, &unit.file, args(&flags, source))? {
+                    Ok(compiled) => return Ok((compiled, flags)),
                     Err(log) if flags.add_what_is_asked_for(&log) => continue,
                     Err(_) => {}
                 }
             }
             match attempt(&flags, source)? {
-                Ok(log) => return Ok((log, flags)),
+                Ok(log) => return Ok((Compiled { log, fatbin: None }, flags)),
                 Err(log) if flags.add_what_is_asked_for(&log) => {}
                 Err(log) => break shortened(Assembly::messages(&log)),
             }

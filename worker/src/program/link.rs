@@ -11,6 +11,7 @@ use warpdiff_repro::{Bytes, Digest};
 use warpdiff_runtime::Runtime;
 
 use super::compile::{lacking, nvcc_of};
+use super::fatbin::Fatbin;
 use super::flags::Flags;
 use super::{Builder, Folder, Host, HostLines, Made, Recipe};
 use crate::child::shortened;
@@ -32,6 +33,32 @@ pub(crate) struct Executable {
     _folder: Folder,
 }
 
+/// What one link needs done to an object file that several share.
+enum Change<'a> {
+    /// Only a card runs the device code that is inside it.
+    Embed(&'a Fatbin),
+    /// It is to call these [`registrations`] in place of the runtime's.
+    Register(String),
+}
+
+impl<'a> Change<'a> {
+    fn of(host: &'a Host, unit: usize, runtime: Runtime) -> Option<Self> {
+        match runtime {
+            Runtime::Nvidia => host.fatbins.get(unit)?.as_ref().map(Self::Embed),
+            Runtime::Emulated => {
+                host.names.changed_in(unit).next().map(|_| Self::Register(registrations(unit, &host.names)))
+            }
+        }
+    }
+
+    fn digest(&self) -> Digest {
+        match self {
+            Self::Embed(fatbin) => Digest::of(&fatbin.code),
+            Self::Register(glue) => Digest::of(glue.as_bytes()),
+        }
+    }
+}
+
 impl Builder<'_> {
     /// Does the part of linking that need not wait for the program. A failure shows in the link itself.
     pub fn link_ahead(&self, toolkit: &Toolkit) {
@@ -41,9 +68,10 @@ impl Builder<'_> {
     /// Builds with the same host code share one.
     pub fn executable(&self, recipe: &Recipe, runtime: Runtime) -> Made<Executable> {
         let (host, for_linker) = (self.host(recipe)?, Flags::new(&recipe.flags)?.for_linker());
-        let renamed: Vec<String> = (0..host.objects.len()).map(|unit| registrations(unit, &host.names)).collect();
-        let inputs = Digest::of(format!("{:?}", (host.digest, &for_linker, renamed)).as_bytes());
-        let link = || self.link(recipe.toolkit, &host, for_linker, runtime, inputs);
+        let changes: Vec<_> = (0..host.objects.len()).map(|unit| Change::of(&host, unit, runtime)).collect();
+        let digests: Vec<_> = changes.iter().map(|change| change.as_ref().map(Change::digest)).collect();
+        let inputs = Digest::of(format!("{:?}", (host.digest, &for_linker, digests)).as_bytes());
+        let link = || self.link(recipe.toolkit, &host, &changes, for_linker, runtime, inputs);
         self.executables.get_or_make((recipe.toolkit.version(), inputs, runtime), link)
     }
 
@@ -51,6 +79,7 @@ impl Builder<'_> {
         &self,
         toolkit: &Toolkit,
         host: &Host,
+        changes: &[Option<Change>],
         for_linker: Vec<String>,
         runtime: Runtime,
         inputs: Digest,
@@ -60,10 +89,16 @@ impl Builder<'_> {
             return Err(CompileFailure::Unsupported(why));
         }
         let (linkage, mut objects, mut renames) = (host.imports.linkage(runtime), host.objects.clone(), String::new());
-        for (unit, object) in objects.iter_mut().enumerate().filter(|_| runtime == Runtime::Emulated) {
-            if host.names.changed_in(unit).next().is_some() {
-                *object = self.with_own_registrations(toolkit, unit, object)?;
-                renames += &registrations(unit, &host.names);
+        for (unit, (object, change)) in objects.iter_mut().zip(changes).enumerate() {
+            match change {
+                Some(Change::Embed(fatbin)) => *object = self.embed(toolkit, object, fatbin)?,
+                Some(Change::Register(glue)) => {
+                    let options =
+                        REGISTRATIONS.map(|call| format!("--redefine-sym={call}=warpdiff{unit}{call}").into());
+                    *object = self.objcopy(toolkit, &self.folder()?, object, options.into())?;
+                    renames += glue;
+                }
+                None => {}
             }
         }
         if !renames.is_empty() {
@@ -113,15 +148,19 @@ impl Builder<'_> {
         Ok(Arc::new(Executable { inputs, path, libraries, lines: Mutex::default(), _folder: folder }))
     }
 
-    /// The unit's object file, calling the functions of [`registrations`] in place of the runtime's.
-    fn with_own_registrations(&self, toolkit: &Toolkit, unit: usize, object: &Bytes) -> Result<Bytes, CompileFailure> {
-        let folder = self.folder()?;
+    pub(super) fn objcopy(
+        &self,
+        toolkit: &Toolkit,
+        folder: &Folder,
+        object: &Bytes,
+        options: Vec<OsString>,
+    ) -> Result<Bytes, CompileFailure> {
         let (before, after) = (folder.join("before.o"), folder.join("after.o"));
         fs::write(&before, object)?;
-        let mut policy = self.tool_policy(toolkit, &folder)?;
+        let mut policy = self.tool_policy(toolkit, folder)?;
         let beside = Some(policy.program.with_file_name("objcopy")).filter(|path| path.exists());
         policy.program = beside.unwrap_or_else(|| "/usr/bin/objcopy".into());
-        policy.args = REGISTRATIONS.map(|call| format!("--redefine-sym={call}=warpdiff{unit}{call}").into()).into();
+        policy.args = options;
         policy.args.extend([before.into(), after.clone().into()]);
         self.run_tool("objcopy", policy)?.map_err(CompileFailure::Internal)?;
         Ok(fs::read(after)?.into())

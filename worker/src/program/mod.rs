@@ -14,6 +14,7 @@ mod build_files;
 mod compile;
 pub(crate) mod device;
 mod ending;
+mod fatbin;
 mod flags;
 mod folder;
 mod host_lines;
@@ -65,8 +66,6 @@ impl Recipe<'_> {
 pub(crate) struct Builder<'a> {
     repro: &'a Repro,
     children: Children,
-    /// Only a card runs the device code that is inside the host's. Without one, targets can share their host code.
-    for_card: bool,
     lasting: OnceMap<String, Made<Folder>>,
     /// One for all builds: nvcc puts a hash of the source's path into names, which must agree between them.
     tree: OnceLock<Result<SourceTree, String>>,
@@ -80,11 +79,10 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(repro: &'a Repro, children: Children, for_card: bool) -> Self {
+    pub fn new(repro: &'a Repro, children: Children) -> Self {
         Self {
             repro,
             children,
-            for_card,
             steps: OnceMap::default(),
             lasting: OnceMap::default(),
             tree: OnceLock::new(),

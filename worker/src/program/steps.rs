@@ -18,6 +18,7 @@ use warpdiff_cuda::{CompileFailure, Toolkit};
 use warpdiff_repro::{Bytes, Digest};
 use warpdiff_sandbox::Policy;
 
+use super::fatbin::{Fatbin, section_of};
 use super::prelude::Prelude;
 use super::{Builder, Folder, set};
 
@@ -28,6 +29,12 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Beyond this much preprocessed text, a build keeps to one core and to one compiler's memory.
 const MAX_BYTES_SIDE_BY_SIDE: usize = 3 << 20;
 const MODULE_ID: &str = "--module_id_file_name";
+
+pub(super) struct Compiled {
+    pub log: String,
+    /// The build's device code, if its object file holds another's.
+    pub fatbin: Option<Fatbin>,
+}
 
 /// The log of a shared step, and the files that it made.
 pub(super) type Shared = Result<(String, Vec<Bytes>), Stop>;
@@ -59,15 +66,14 @@ pub(super) struct Shell<'a> {
 }
 
 impl Builder<'_> {
-    /// The log of what `nvcc` does with these arguments, which keep its files in `folder`. After an error it has to be run.
+    /// Does what `nvcc` does with these arguments, which keep its files in `folder`. After an error it has to be run.
     pub(super) fn in_steps(
         &self,
         toolkit: &Toolkit,
         folder: &Folder,
         source: &str,
         mut args: Vec<OsString>,
-        embeds_code: bool,
-    ) -> Result<Result<String, String>, CompileFailure> {
+    ) -> Result<Result<Compiled, String>, CompileFailure> {
         args.push("--dryrun".into());
         let (began, policy) = (Instant::now(), self.nvcc_policy(toolkit, folder, args)?);
         let listing = self.run_since(began, "nvcc", policy)?.unwrap_or_default();
@@ -75,8 +81,8 @@ impl Builder<'_> {
         let lines = lines.unwrap_or_default();
         let environment: Vec<_> = lines.iter().map_while(|line| assignment(line)).collect();
         let steps = &lines[environment.len()..];
-        match (Shell { builder: self, toolkit, folder, began, environment }).build(steps, source, embeds_code) {
-            Ok(log) => self.tidy(&log).map(Ok),
+        match (Shell { builder: self, toolkit, folder, began, environment }).build(steps, source) {
+            Ok(Compiled { log, fatbin }) => Ok(Ok(Compiled { log: self.tidy(&log)?, fatbin })),
             Err(Stop::LeftToNvcc(log)) => Ok(Err(log)),
             Err(Stop::Failed(failure)) => Err(failure),
         }
@@ -88,7 +94,7 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Shell<'_> {
-    fn build(&self, steps: &[&str], source: &str, embeds_code: bool) -> Result<String, Stop> {
+    fn build(&self, steps: &[&str], source: &str) -> Result<Compiled, Stop> {
         match *steps {
             [for_host, front_end, for_device, ref device @ .., compile] if front_end.starts_with("cudafe++ ") => {
                 let (mut log, text) = self.preprocess(for_host, source)?;
@@ -104,20 +110,35 @@ impl Shell<'_> {
                     Some((log, own_id)) if Some(&own_id) == bytes_of(&id).as_ref() => log,
                     _ => self.preprocess(for_device, source)?.0 + &self.run(&device_script)?,
                 };
-
-                let included = |option| device.iter().find_map(|step| text_of(&self.file_of(step, option).ok()?));
-                let stub = expected(included("--stub_file_name"))?;
-                let fatbin = if embeds_code { expected(included("--embedded-fatbin"))? } else { String::new() };
-                // The source is preprocessed by now, so the target changes nothing.
-                let options: Vec<&str> = compile.split(' ').filter(|it| !it.starts_with("-D__CUDA_ARCH")).collect();
-                let inputs = self.digest(&[&front_end_inputs.to_string(), &options.join(" "), &stub, &fatbin]);
-                Ok(log + &self.run_once(compile, inputs, &[&self.file_of(compile, "-o")?])?)
+                let host = self.compile_host(compile, device, front_end_inputs)?;
+                Ok(Compiled { log: log + &host.log, ..host })
             }
             [preprocess, ref device @ ..] if device.iter().all(|step| !step.starts_with("cudafe++ ")) => {
-                Ok(self.preprocess(preprocess, source)?.0 + &self.run(&device.join(" && "))?)
+                let log = self.preprocess(preprocess, source)?.0 + &self.run(&device.join(" && "))?;
+                Ok(Compiled { log, fatbin: None })
             }
             _ => expected(None),
         }
+    }
+
+    /// g++'s step, once the device's have run.
+    fn compile_host(&self, step: &str, device: &[&str], front_end_inputs: Digest) -> Result<Compiled, Stop> {
+        let made = |option| expected(device.iter().find_map(|step| self.file_of(step, option).ok()));
+        let (stub, fatbin) = (expected(text_of(&made("--stub_file_name")?))?, made("--create")?);
+        // The source is preprocessed by now, so the target changes nothing.
+        let options: Vec<&str> = step.split(' ').filter(|it| !it.starts_with("-D__CUDA_ARCH")).collect();
+        let inputs = self.digest(&[&front_end_inputs.to_string(), &options.join(" "), &stub]);
+        let (object, own) = (self.file_of(step, "-o")?, expected(bytes_of(&fatbin))?);
+        // This leaves the device code that the object file was made with.
+        let log = self.run_once(step, inputs, &[&object, &fatbin])?;
+        let embedded = expected(bytes_of(&fatbin))?;
+        if embedded == own {
+            return Ok(Compiled { log, fatbin: None });
+        }
+        Ok(match section_of(&expected(bytes_of(&object))?, &embedded) {
+            Some(section) => Compiled { log, fatbin: Some(Fatbin { section, code: own.into() }) },
+            None => Compiled { log: self.run(step)?, fatbin: None },
+        })
     }
 
     /// The device's steps need only the module's id from `cudafe++`, and cicc can nearly always work that out too.
@@ -221,6 +242,7 @@ fn text_of(path: &Path) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use object::{Object, ObjectSection};
     use warpdiff_cuda::Toolkits;
     use warpdiff_repro::Repro;
     use warpdiff_sandbox::Sandbox;
@@ -251,7 +273,7 @@ mod tests {
         let files = [("main.cu".to_owned(), Bytes::from(SOURCE))].into();
         let repro = Repro::from_toml("source = 'main.cu'", files).unwrap();
         let (toolkits, children) = (Toolkits::discover(), Children::new(Sandbox::confined().unwrap(), "unused".into()));
-        let builder = Builder::new(&repro, children, false);
+        let builder = Builder::new(&repro, children);
         for (version, options) in [
             ("13.0", "-arch=sm_75 -c -lineinfo"),
             ("13.5", "-arch=sm_90 -ptx -G"),
@@ -264,7 +286,7 @@ mod tests {
                 line.split(' ').map(OsString::from).collect::<Vec<_>>()
             };
             let made = |log: String| (log, fs::read(folder.join("out")).unwrap());
-            let ours = made(builder.in_steps(toolkit, &folder, "main.cu", args(options), false).unwrap().unwrap());
+            let ours = made(builder.in_steps(toolkit, &folder, "main.cu", args(options)).unwrap().unwrap().log);
             assert!(folder.join("prelude-macros.h").exists() && ours.0.contains("\"unused\""), "{}", ours.0);
             assert!(ours == made(builder.nvcc(toolkit, &folder, args(options)).unwrap().unwrap()), "{options}");
             if options.contains("sm_75") {
@@ -275,9 +297,42 @@ mod tests {
                 assert!(shell.run(&copy.replace(" > copy", "")).is_ok_and(|text| text.contains("main()")));
 
                 let newer = args(&options.replace("sm_75", "sm_90"));
-                assert!(ours == made(builder.in_steps(toolkit, folder, "main.cu", newer, false).unwrap().unwrap()));
+                assert!(ours == made(builder.in_steps(toolkit, folder, "main.cu", newer).unwrap().unwrap().log));
                 assert!(text_of(&folder.join("main.ptx")).unwrap().contains(".target sm_90"));
             }
         }
+    }
+
+    /// Whether the second target shared the first's compile. Either way it must end with the sections that nvcc gives it.
+    fn second_target_shares(version: &str, flags: &str, addition: &str) -> bool {
+        let source = format!("__global__ void k(int* x) {{ *x = __CUDACC_VER_MAJOR__; }}\n{addition}");
+        let repro = Repro::from_toml("source = 'main.cu'", [("main.cu".to_owned(), Bytes::from(&*source))].into());
+        let (repro, toolkits) = (repro.unwrap(), Toolkits::discover());
+        let builder = Builder::new(&repro, Children::new(Sandbox::confined().unwrap(), "unused".into()));
+        let (toolkit, folder) = (toolkits.choose(version, true, None).unwrap(), builder.folder().unwrap());
+        let args = |arch: &str| {
+            let line = format!("-arch={arch} {flags} --keep --keep-dir {0} -o {0}/out main.cu", folder.0.display());
+            line.split(' ').map(OsString::from).collect::<Vec<_>>()
+        };
+        let made = || Bytes::from(fs::read(folder.join("out")).unwrap());
+        let in_steps = |arch| builder.in_steps(toolkit, &folder, "main.cu", args(arch)).unwrap().unwrap().fatbin;
+        assert!(in_steps("sm_75").is_none());
+        let (first, fatbin) = (made(), in_steps("sm_90"));
+        let ours = fatbin.as_ref().map_or_else(made, |fatbin| builder.embed(toolkit, &made(), fatbin).unwrap());
+        builder.nvcc(toolkit, &folder, args("sm_90")).unwrap().unwrap();
+        let loaded = |object: &Bytes| -> Vec<_> {
+            let file = object::File::parse(&**object).unwrap();
+            let sections = file.sections().filter(|it| it.kind() != object::SectionKind::Metadata);
+            sections.map(|it| (it.name().unwrap().to_owned(), it.data().unwrap().to_vec())).collect()
+        };
+        assert!(loaded(&ours) == loaded(&made()) && loaded(&ours) != loaded(&first), "{version} {flags}");
+        fatbin.is_some()
+    }
+
+    #[test]
+    fn a_target_gets_its_own_device_code_into_the_shared_object_file() {
+        assert!(second_target_shares("12.4", "-c", "") && second_target_shares("13.5", "-dc", ""));
+        let own_data = r#"asm(".section .nv_fatbin, \"a\"; .quad 7; .text");"#;
+        assert!(!second_target_shares("13.0", "-c", &format!("#ifndef __CUDA_ARCH__\n{own_data}\n#endif")));
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Runner<'a> {
         Self {
             repro,
             setup,
-            builder: Builder::new(repro, children.clone(), setup.card.is_ok()),
+            builder: Builder::new(repro, children.clone()),
             children,
             inputs: Inputs::new(repro, capacity::for_a_sweep()),
             builds: Builds::default(),
