@@ -7,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use warpdiff_cuda::Gpu;
 
 use crate::case::toolkit;
-use crate::{Assembler, Case, emulate, in_parallel, on_card};
+use rayon::prelude::*;
+
+use crate::{Assembler, Case, emulate, on_card};
 
 /// Follows the name of a kernel whose optimised cubin gave another output than the one recorded.
 const MISCOMPILED: &str = "miscompiled";
@@ -81,8 +83,7 @@ impl Answers {
             ensure!(hash(&emulate(case)?) == *recorded, "the output is not the card's");
             Ok(())
         };
-        let lines = in_parallel(cases, |case| check(case).err().map(|error| format!("{}: {error}", case.name())));
-        lines.into_iter().flatten().collect()
+        cases.par_iter().filter_map(|case| Some(format!("{}: {}", case.name(), check(case).err()?))).collect()
     }
 }
 

@@ -5,14 +5,12 @@ mod case;
 mod engines;
 mod forms;
 mod kernels;
-mod parallel;
 mod random;
 mod values;
 
 pub use answers::{Answers, provenance, record};
 pub use case::Case;
 pub use engines::{Assembler, emulate, on_card};
-pub use parallel::in_parallel;
 
 /// The threads in each block of every case.
 const BLOCK: usize = 128;

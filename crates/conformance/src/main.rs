@@ -3,7 +3,8 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use warpdiff_conformance::{Answers, Assembler, Case, emulate, in_parallel, on_card, provenance, record};
+use rayon::prelude::*;
+use warpdiff_conformance::{Answers, Assembler, Case, emulate, on_card, provenance, record};
 use warpdiff_cuda::Gpu;
 
 const USAGE: &str = "usage: warpdiff-conformance COMMAND
@@ -44,11 +45,11 @@ fn main() -> Result<()> {
 fn record_in_batches(cases: &[Case], size: usize) -> Result<()> {
     print!("{}", provenance(cases)?);
     let program = std::env::current_exe()?;
-    let run = |batch: &&[Case]| {
+    let run = |batch: &[Case]| {
         Command::new(&program).arg("record-batch").args(batch.iter().map(Case::name)).stderr(Stdio::inherit()).output()
     };
     let mut complete = true;
-    for output in in_parallel(&cases.chunks(size).collect::<Vec<_>>(), run) {
+    for output in cases.par_chunks(size).map(run).collect::<Vec<_>>() {
         let output = output?;
         print!("{}", String::from_utf8_lossy(&output.stdout));
         complete &= output.status.success();

@@ -31,7 +31,7 @@ pub use error::ReproError;
 pub use expression::mix;
 pub use format::{
     Axes, Files, LaunchSpec, MAX_FILES_BYTES, MAX_UNITS, Overrides, Param, ProgramSpec, Repro, ScriptSpec, Selection,
-    Subject, arch_number, is_python_file, json_to_toml, toml_to_json,
+    Subject, arch_number, is_python_file, json_to_toml, toml_to_json, virtual_target,
 };
 pub use inputs::{Inputs, Prepared};
 pub use invocation::{Argument, Buffer, BufferRole, Invocation, Pointer};

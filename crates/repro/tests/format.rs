@@ -53,6 +53,14 @@ fn a_launch_follows_the_block_and_the_params() {
 }
 
 #[test]
+fn a_large_buffer_is_filled_in_order_and_names_its_first_error() {
+    let filled = |fill: &str| prepare(&format!("args = [{{ len = 200001, fill = '{fill}' }}]"), &[floats()]);
+    assert!(values(&filled("i").unwrap(), 0, F32).into_iter().eq((0..=200_000).map(f64::from)));
+    let error = filled("1 / (i < 98300)").err().unwrap().to_string();
+    assert!(error.contains("divides by zero at i = 98300"), "{error}");
+}
+
+#[test]
 fn default_shapes_have_the_launchs_dimensions() {
     for (extent, baseline) in [("", [256, 1, 1]), ("threads = [9, 9]", [16, 16, 1]), ("grid = '2x2x2'", [8, 8, 4])] {
         let blocks = repro(extent).unwrap().axes().blocks.clone();

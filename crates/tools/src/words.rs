@@ -1,5 +1,6 @@
 //! Small pieces of text that several tools write.
 
+pub(crate) use warpdiff_repro::judge::counted;
 use warpdiff_syntax::flags::{Flag, read_line};
 
 /// "a, b and c".
@@ -9,11 +10,6 @@ pub(crate) fn list<T: AsRef<str>>(items: &[T]) -> String {
         Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         _ => items.concat(),
     }
-}
-
-/// "1 cell", "2 cells".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn capitalised(text: &str) -> String {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use warpdiff_cuda::{Assembly, CompileFailure, MathLibrary, Nvcc, Toolkit, Usage, is_library_header};
-use warpdiff_repro::{Blob, Bytes, Digest, Library};
+use warpdiff_repro::{Blob, Bytes, Digest, Library, virtual_target};
 use warpdiff_runtime::{Imports, SOURCES, STAND_INS, foreign_library};
 use warpdiff_sandbox::Policy;
 use warpdiff_syntax::cpp::includes::{Include, resolve};
@@ -83,11 +83,6 @@ pub(super) fn nvcc_of(toolkit: &Toolkit) -> Result<Nvcc, CompileFailure> {
         };
         CompileFailure::UnknownTarget(format!("toolkit {version} has no nvcc, which a whole program needs; {mend}"))
     })
-}
-
-/// `sm_90a` gives `compute_90a`.
-fn virtual_target(arch: &str) -> String {
-    arch.replace("sm_", "compute_")
 }
 
 /// The arguments of a call that makes `output`, and keeps all its files in `folder`.

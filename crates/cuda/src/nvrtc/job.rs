@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use warpdiff_repro::Signature;
+use warpdiff_repro::{Signature, virtual_target};
 
 use warpdiff_syntax::cpp::includes::Include;
 
@@ -176,7 +176,7 @@ impl<'a> Job<'a> {
     /// A compile of its own, so that the probe leaves no trace in the code that runs.
     fn signature(&self, kernel_address: &str) -> Result<Signature, CompileFailure> {
         let mut probe = self.clone();
-        probe.flags.set("gpu-architecture", Some(&self.request.arch.replace("sm_", "compute_")));
+        probe.flags.set("gpu-architecture", Some(&virtual_target(&self.request.arch)));
         probe.flags.set("pre-include", Some(signature::HEADER));
         probe.flags.set("define-macro", Some("__WD_DEFINE_PROBE"));
         let unreadable = |why: &str| CompileFailure::Internal(format!("could not read the kernel's parameters: {why}"));

@@ -174,6 +174,11 @@ pub fn arch_number(arch: &str) -> Option<u32> {
     digits.parse().ok().filter(|number| (10..1000).contains(number) && !digits.starts_with(['+', '0']))
 }
 
+/// `compute_90a` for `sm_90a`.
+pub fn virtual_target(arch: &str) -> String {
+    arch.replace("sm_", "compute_")
+}
+
 fn toolkit(field: &Field) -> Result<String, ReproError> {
     version(field).ok_or_else(|| field.expected(r#"a version such as "12.4" or "13.0.88", or "all""#))
 }

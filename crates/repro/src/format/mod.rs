@@ -22,7 +22,7 @@ use crate::expression::Context;
 use crate::report::NO_BLOCK;
 use crate::{Limits, ReproError, Size};
 use argument::{Arg, ArgKind, BufferSpec, Reader};
-pub use axes::{Axes, Param, Selection, arch_number};
+pub use axes::{Axes, Param, Selection, arch_number, virtual_target};
 pub use document::{json_to_toml, toml_to_json};
 use field::{Field, Table};
 pub use files::{Files, MAX_FILES_BYTES};

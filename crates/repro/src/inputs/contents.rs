@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
+
 use crate::data::literals;
 use crate::expression::{Expression, Scope};
 use crate::format::argument::{Arg, BufferSpec, Values};
 use crate::format::whole_number;
 use crate::{Blob, Digest, Element, Limits, Repro, ReproError, Size};
+
+/// A longer buffer is filled on all cores, this many elements at a time.
+const CHUNK: usize = 1 << 15;
 
 /// A description and type, with the values that it may mention.
 type Key = (String, Element, Option<[u32; 3]>, Vec<i64>);
@@ -90,7 +95,7 @@ fn generate(
     spec: &BufferSpec,
     element: Element,
     len: usize,
-    mut scope: Scope,
+    scope: Scope,
 ) -> Result<Vec<u8>, String> {
     match values {
         Values::File(data) => data.bytes(element, arg.reinterpret, spec.len.is_some()),
@@ -99,16 +104,25 @@ fn generate(
             Ok(repeated(element, element.literal(expression.evaluate(&scope)?)?, len))
         }
         Values::Each(expression) => {
-            let mut bytes = Vec::with_capacity(len * element.size());
-            for index in 0..len as u64 {
-                scope.index = index;
-                let bits = expression.evaluate(&scope).map_err(str::to_owned).and_then(|number| element.cast(number));
-                element
-                    .push(bits.map_err(|why| format!("{why} at i = {index}{}", scope.place(expression)))?, &mut bytes);
-            }
-            Ok(bytes)
+            let mut bytes = vec![0; len * element.size()];
+            let chunks = bytes.par_chunks_mut(CHUNK * element.size()).enumerate();
+            let error = chunks.find_map_first(|(number, chunk)| {
+                fill(chunk, expression, element, Scope { index: (number * CHUNK) as u64, ..scope }).err()
+            });
+            error.map_or(Ok(bytes), Err)
         }
     }
+}
+
+/// `scope` has the index of the first element.
+fn fill(bytes: &mut [u8], expression: &Expression, element: Element, mut scope: Scope) -> Result<(), String> {
+    for place in bytes.chunks_exact_mut(element.size()) {
+        let bits = expression.evaluate(&scope).map_err(str::to_owned).and_then(|number| element.cast(number));
+        let bits = bits.map_err(|why| format!("{why} at i = {}{}", scope.index, scope.place(expression)))?;
+        place.copy_from_slice(&bits.to_le_bytes()[..place.len()]);
+        scope.index += 1;
+    }
+    Ok(())
 }
 
 /// In elements; none for a raw file whose type is not known yet. All that give a length must agree on it.

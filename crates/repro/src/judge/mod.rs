@@ -38,6 +38,7 @@ pub use observation::{Contents, Observation, Observations};
 pub use plan::{Alternative, Build, Interleaving, Plan, Point, Trial, Variation};
 use points::Judged;
 pub use program::{Activity, Ending, Execution, Obstacle, ObstacleKind, Suspect};
+pub use wording::counted;
 
 pub struct Judge<'a> {
     repro: &'a Repro,

@@ -205,7 +205,8 @@ pub(super) fn success_headline(points: &[Judged]) -> String {
     format!("No fault in {engines}: right{shapes} on {}{caveat}{unchecked}.", values(Axis::Arch))
 }
 
-fn counted(count: usize, noun: &str) -> String {
+/// "1 cell", "2 cells".
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

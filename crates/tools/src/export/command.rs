@@ -1,8 +1,8 @@
 //! The shell commands that build and run a standalone export. People paste them, so nothing in a repro may make them
 //! run another program or write another file.
 
-use warpdiff_repro::ReproError;
 use warpdiff_repro::report::{Binary, Cell};
+use warpdiff_repro::{ReproError, virtual_target};
 use warpdiff_syntax::flags::{self, Flag, Role};
 
 use crate::words::quoted;
@@ -12,7 +12,7 @@ pub(super) fn build_flags(cell: &Cell, given: &[Flag], is_program: bool) -> Resu
     let asked_for = cell.log.lines().filter_map(|line| line.strip_prefix("note: built with ")?.split(',').next());
     let all: Vec<Flag> = given.iter().cloned().chain(asked_for.flat_map(flags::read_line)).collect();
     // PTX alone makes the driver assemble it, as it did for this cell.
-    let target = if cell.binary == Binary::Jit { cell.arch.replace("sm_", "compute_") } else { cell.arch.clone() };
+    let target = if cell.binary == Binary::Jit { virtual_target(&cell.arch) } else { cell.arch.clone() };
     let mut words = vec![format!("-arch={target}")];
     words.extend(all.iter().all(|flag| flag.name != "std").then(|| "-std=c++17".to_owned()));
     words.extend(all.iter().all(|flag| flag.name != "device-debug").then(|| "-lineinfo".to_owned()));
