@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{Environments, Kind, MachineFacts, Problem, Progress};
 
@@ -105,7 +106,7 @@ pub struct Heartbeat {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// The result. The blobs that it names were sent first.
-    Done(Value),
+    Done(Box<RawValue>),
     Rejected(Problem),
     /// What went wrong on the worker, for the operator. The job is tried again.
     Failed(String),

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use serde::Deserialize as _;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use sqlx::PgConnection;
 use warpdiff_protocol::fleet::Outcome;
 use warpdiff_protocol::{Kind, Problem, Progress};
@@ -104,11 +103,12 @@ impl Store {
 }
 
 /// Refuses a report that the page could not open.
-async fn keep_result(connection: &mut PgConnection, job: &HeldJob, result: Value) -> Result<()> {
+async fn keep_result(connection: &mut PgConnection, job: &HeldJob, result: Box<RawValue>) -> Result<()> {
     let is_sweep = job.kind == Kind::Sweep;
     let finished = blocking(move || {
         let not_a_report = |error| Error::invalid(Problem::in_field("done", format!("not a report: {error}")));
-        let report = is_sweep.then(|| Report::deserialize(&result)).transpose().map_err(not_a_report)?;
+        let report =
+            is_sweep.then(|| serde_json::from_str::<Report>(result.get())).transpose().map_err(not_a_report)?;
         Ok(Finished { packed: packed(&result)?, report })
     })
     .await?;

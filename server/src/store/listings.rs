@@ -7,7 +7,7 @@ use sqlx::{PgConnection, Row as _};
 use warpdiff_protocol::{Found, Listing};
 use warpdiff_repro::Report;
 
-use super::runs::state_named;
+use super::runs::{latest_report, state_named};
 use super::{Store, from_json, unpack, unpack_some};
 use crate::error::{Result, blocking};
 use crate::id::Id;
@@ -52,15 +52,9 @@ async fn terms_of(document: Value) -> Result<Vec<String>> {
 
 /// Makes a listing's terms and tags from its repro and its latest report. The caller has locked it.
 async fn index(connection: &mut PgConnection, repro: &str) -> Result<()> {
-    let (document, report): (Vec<u8>, Option<Vec<u8>>) = sqlx::query_as(
-        "SELECT document, (SELECT result FROM runs
-                           WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional
-                           ORDER BY created_at DESC LIMIT 1)
-         FROM repros WHERE id = $1",
-    )
-    .bind(repro)
-    .fetch_one(&mut *connection)
-    .await?;
+    let sql = "SELECT document FROM repros WHERE id = $1";
+    let document = sqlx::query_scalar(sql).bind(repro).fetch_one(&mut *connection).await?;
+    let report = latest_report(&mut *connection, repro, None).await?;
     let (terms, report) = (terms_of(unpack(document).await?).await?, unpack_some::<Report>(report).await?);
     let summary = report.as_ref().map(summarise);
     sqlx::query(

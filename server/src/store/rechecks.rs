@@ -8,6 +8,7 @@ use warpdiff_repro::report::Verdict;
 use warpdiff_repro::{Report, Repro};
 use warpdiff_tools::recheck::{self, Outcome};
 
+use super::runs::latest_report;
 use super::{Store, admission, plain_text, unpack};
 use crate::error::{Error, Result, blocking};
 
@@ -118,9 +119,7 @@ impl Store {
 
 /// Packed. An open repro has one.
 async fn last_report(connection: impl PgExecutor<'_>, repro: &str) -> Result<Vec<u8>> {
-    let sql = "SELECT result FROM runs WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional
-               ORDER BY created_at DESC LIMIT 1";
-    Ok(sqlx::query_scalar(sql).bind(repro).fetch_one(connection).await?)
+    Ok(latest_report(connection, repro, None).await?.ok_or(sqlx::Error::RowNotFound)?)
 }
 
 async fn queue(connection: &mut PgConnection, id: i64, repro: &str, toolkit: &str, wanted: Vec<String>) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sqlx::Row as _;
 use sqlx::postgres::PgRow;
+use sqlx::{PgExecutor, Row as _};
 use warpdiff_protocol::{History, Kind, Progress, Queue, Run, RunEntry, Standing, State};
 use warpdiff_repro::Report;
 
@@ -24,6 +24,18 @@ enum Purpose {
 
 pub(super) fn state_named(name: &str) -> Result<State> {
     Ok(serde_json::from_value(Value::from(name))?)
+}
+
+/// Packed. It is the repro's own, and not that of the run `except`.
+pub(super) async fn latest_report(
+    connection: impl PgExecutor<'_>,
+    repro: &str,
+    except: Option<&str>,
+) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT result FROM runs
+               WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional AND id IS DISTINCT FROM $2
+               ORDER BY created_at DESC LIMIT 1";
+    Ok(sqlx::query_scalar(sql).bind(repro).bind(except).fetch_optional(connection).await?)
 }
 
 /// An open run stands as queued until its jobs are added.
@@ -176,10 +188,7 @@ impl Store {
     where
         T: DeserializeOwned + Send + 'static,
     {
-        let sql = "SELECT result FROM runs
-                   WHERE repro_id = $1 AND kind = 'sweep' AND state = 'done' AND NOT provisional AND id IS DISTINCT FROM $2
-                   ORDER BY created_at DESC LIMIT 1";
-        unpack_some(sqlx::query_scalar(sql).bind(repro).bind(run).fetch_optional(&self.pool).await?).await
+        unpack_some(latest_report(&self.pool, repro, run).await?).await
     }
 
     pub(crate) async fn history(&self, repro: &Id) -> Result<History> {

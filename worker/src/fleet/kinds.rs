@@ -6,6 +6,7 @@ use anyhow::anyhow;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use warpdiff_protocol::fleet::SweepRequest;
 use warpdiff_protocol::{Kind, Progress};
 use warpdiff_repro::capture::CaptureRequest;
@@ -64,7 +65,7 @@ impl Task<'_> {
 }
 
 pub(crate) struct Done {
-    pub result: Value,
+    pub result: Box<RawValue>,
     /// All that the result names.
     pub blobs: Vec<Blob>,
     /// Nothing went wrong on the card, so it needs no check.
@@ -73,7 +74,7 @@ pub(crate) struct Done {
 
 impl Done {
     pub fn new(result: &impl Serialize) -> Result<Self, SweepError> {
-        let result = serde_json::to_value(result).map_err(|error| anyhow!(error))?;
+        let result = to_raw_value(result).map_err(|error| anyhow!(error))?;
         Ok(Self { result, blobs: Vec::new(), card_is_clear: false })
     }
 }
