@@ -1,6 +1,6 @@
 """What someone waits for under `warpdiff run` with no GPU, each beside its peer. It needs gcc, and nvcc on the PATH.
 
-Usage: python3 bench/waiting.py WARPDIFF [TABLE...], where a table is `programs`, `kernels` or `growth`
+Usage: python3 bench/waiting.py WARPDIFF [TABLE...], where a table is `programs`, `kernels`, `growth` or `cores`
 """
 
 import json
@@ -171,10 +171,28 @@ def growth(bench: Bench) -> None:
         print(f"| {name} | {seconds} | {megabytes} |", flush=True)
 
 
+def cores(bench: Bench) -> None:
+    # With a value or a rule for every buffer, the checked launch is the only one.
+    arguments = [
+        "{ len = 'n * n', expect = 'n * (1 + i % n % 3)' }",
+        "{ len = '2 * n * n', fill = '1 + (i >= n * n) * (i % n % 3)', compare = 'ignore' }",
+        "{ value = 'n' }",
+    ]
+    fields = "kernel = 'matmul'\narch = 'sm_80'\nblock = '16x16'\nthreads = ['n', 'n']\nparams = { n = 1536 }"
+    repro = bench.write(BENCH / "kernels.cu", f"{fields}\ntimeout = 60\nargs = [{', '.join(arguments)}]")
+    print("| cores | one checked launch | as fast | the whole run | as fast |\n| --- | --- | --- | --- | --- |")
+    times = []
+    for count in sorted({1, max(1, len(CORES) // 2), len(CORES)}):
+        runs = [bench.run(repro, cores=count) for _ in range(3)]
+        times.append((median(ran.cell_seconds for ran in runs), median(ran.seconds for ran in runs)))
+        shown = (f"{now:.2f} s | {one / now:.1f}" for now, one in zip(times[-1], times[0], strict=True))
+        print(f"| {count} | {' | '.join(shown)} |", flush=True)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(sys.argv[1], Path(folder))
-        for table in (programs, kernels, growth):
+        for table in (programs, kernels, growth, cores):
             if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
                 table(bench)
                 print()
