@@ -131,6 +131,17 @@ fn repeats_that_disagree_are_kept_apart() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_buffer_that_only_some_repeats_change_is_fresh_in_all() {
+    let (mut fixture, source) = (Fixture::new(), "__global__ void k(int* a) { *a += clock64() >> 9 & 1; }");
+    let [cubin, _] = fixture.requests(source, "", &invocation(&[&[7]]));
+    let outcome = fixture.session.run(&GpuRequest { repeat: 300, ..cubin });
+    let mut values: Vec<i32> = outcome.results.iter().map(|(buffers, _)| ints(buffers)[0][0]).collect();
+    values.sort();
+    assert_eq!((values, outcome.order.len()), (vec![7, 8], 300));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn stray_accesses_fault_and_cost_only_their_cell() {
     let mut fixture = Fixture::new();
     for (statement, length, words) in [

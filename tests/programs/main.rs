@@ -45,6 +45,7 @@ fn kinds_found_in(report: &Value, cell: usize) -> Vec<&str> {
 on_both_engines!(
     the_noise_of_a_forum_post_raises_no_alarm,
     the_runtime_gives_known_values,
+    targets_that_share_their_host_code_run_their_own_kernels,
     wrong_calls_fail_as_they_do_on_a_card,
     the_driver_and_nvrtc_answer_as_on_a_card,
     thrust_and_cub_give_known_values,
@@ -84,6 +85,22 @@ fn the_runtime_gives_known_values(options: &[&str]) {
     assert_verdict(&report, "not_reproduced");
     let want = "managed 15\nstreams 1163\ngraph 1103\ncooperative 1104\nshared 31\npitched 24\nregistered 9\n";
     assert_eq!(stdout(&report), want);
+}
+
+fn targets_that_share_their_host_code_run_their_own_kernels(options: &[&str]) {
+    let source = "__managed__ int arch;
+        __global__ void k() {
+        #ifdef __CUDA_ARCH__
+          arch = __CUDA_ARCH__;
+        #endif
+        }
+        int main() { k<<<1, 1>>>(); return cudaDeviceSynchronize() || arch == 800; }";
+    let fields = "arch = ['sm_75', 'sm_80', 'sm_90']\nflags = ['', '-rdc=true']\nrepeat = 1";
+    let report = run(write_repro(source, fields).path(), options);
+    assert_verdict(&report, "reproduced");
+    for cell in report["cells"].as_array().unwrap() {
+        assert_eq!(cell["status"], if cell["arch"] == "sm_80" { "mismatch" } else { "match" }, "{cell}");
+    }
 }
 
 fn wrong_calls_fail_as_they_do_on_a_card(options: &[&str]) {

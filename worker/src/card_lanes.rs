@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use warpdiff_repro::judge::{Observation, Trial};
 use warpdiff_repro::report::Engine;
 
 use crate::budget::Budget;
+use crate::child::Image;
 use crate::reporter::{Reporter, Seen};
 use crate::runner::{Gpu, Runner, lock};
 use crate::turns::{Turn, Turns};
@@ -34,6 +35,18 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// A trial, after its place in the order in which they are to run.
 type Numbered = (usize, Trial);
+
+pub(crate) enum Built {
+    Trial(Numbered),
+    /// The trial's PTX, ahead of the rest of its build.
+    Ptx(Trial, Image),
+}
+
+impl Built {
+    fn into_trial(self) -> Option<Numbered> {
+        if let Self::Trial(numbered) = self { Some(numbered) } else { None }
+    }
+}
 
 pub(crate) struct CardWork<'a> {
     pub runner: &'a Runner<'a>,
@@ -54,9 +67,9 @@ struct Lanes<'a> {
 }
 
 impl CardWork<'_> {
-    /// Returns when `trials` has ended, and each has run or `running` has said no.
-    pub fn run(&self, card: &Turns, trials: Receiver<Trial>) {
-        let (account, (send_built, built)) = (card.account(), mpsc::channel());
+    /// Returns when both channels have ended, and each trial has run or `running` has said no.
+    pub fn run(&self, card: &Turns, trials: Receiver<Trial>, (send_built, built): (Sender<Built>, Receiver<Built>)) {
+        let account = card.account();
         thread::scope(|scope| {
             let reporter = self.reporter.clone();
             // Waiting for a build is no time of the card's.
@@ -64,7 +77,7 @@ impl CardWork<'_> {
                 let _tells_of_a_panic = reporter;
                 for (number, trial) in trials.into_iter().take_while(|_| (self.running)()).enumerate() {
                     drop(self.budget.allows(Engine::Gpu).map(|()| self.runner.compile_ahead(&trial)));
-                    drop(send_built.send((number, trial)));
+                    drop(send_built.send(Built::Trial((number, trial))));
                 }
             });
             // A card that is free is taken at once, so that a context warms up while the first builds compile.
@@ -74,7 +87,7 @@ impl CardWork<'_> {
                     due = self.use_turn(&turn, due, &built);
                 }
                 if due.is_empty() {
-                    due.extend(built.recv());
+                    due.extend(built.iter().find_map(Built::into_trial));
                 }
                 if due.is_empty() || !(self.running)() {
                     return;
@@ -85,7 +98,7 @@ impl CardWork<'_> {
     }
 
     /// Gives back the trials that are left for the next turn.
-    fn use_turn(&self, turn: &Turn, due: BTreeMap<usize, Trial>, built: &Receiver<Numbered>) -> BTreeMap<usize, Trial> {
+    fn use_turn(&self, turn: &Turn, due: BTreeMap<usize, Trial>, built: &Receiver<Built>) -> BTreeMap<usize, Trial> {
         let (stints, observed, is_ending, put_off) = Default::default();
         let lanes = Lanes { work: self, turn, stints, observed, is_ending, put_off };
         lanes.deal_out(due.into_iter(), built);
@@ -100,7 +113,7 @@ impl CardWork<'_> {
 }
 
 impl<'a> Lanes<'a> {
-    fn deal_out(&self, mut due: impl Iterator<Item = Numbered>, built: &Receiver<Numbered>) {
+    fn deal_out(&self, mut due: impl Iterator<Item = Numbered>, built: &Receiver<Built>) {
         let runner = self.work.runner;
         thread::scope(|scope| {
             let start = |gpu: Gpu<'a>| {
@@ -110,7 +123,7 @@ impl<'a> Lanes<'a> {
             };
             let (mut lanes, mut homes, mut dealt) = (vec![start(Gpu::open(runner))], HashMap::new(), 0);
             while (self.work.running)() && !self.is_ending.load(SeqCst) {
-                let (number, trial) = match due.next().map_or_else(|| built.recv_timeout(POLL), Ok) {
+                let next = match due.next().map(Built::Trial).map_or_else(|| built.recv_timeout(POLL), Ok) {
                     Ok(next) => next,
                     Err(RecvTimeoutError::Disconnected) => break,
                     Err(RecvTimeoutError::Timeout) => {
@@ -121,15 +134,16 @@ impl<'a> Lanes<'a> {
                         continue;
                     }
                 };
-                let builds = homes.len();
-                let home = *homes.entry(runner.build_key(&trial).ok()).or_insert_with(|| {
+                let (builds, Built::Trial((_, trial)) | Built::Ptx(trial, _)) = (homes.len(), &next);
+                let home = *homes.entry(runner.build_key(trial).ok()).or_insert_with(|| {
                     lanes.extend((builds == lanes.len()).then(|| Gpu::spare(runner)).flatten().map(start));
                     builds % lanes.len()
                 });
-                let lane = if home > 0 && self.work.is_small(&trial) { home } else { 0 };
+                let is_trial = matches!(next, Built::Trial(_));
+                let lane = if is_trial && home > 0 && !self.work.is_small(trial) { 0 } else { home };
                 // A lane ends early only with the sweep.
-                drop(lanes[lane].send((number, trial)));
-                dealt += 1;
+                drop(lanes[lane].send(next));
+                dealt += usize::from(is_trial);
             }
         });
         lock(&self.put_off).extend(due);
@@ -147,14 +161,24 @@ impl<'a> Lanes<'a> {
         self.is_ending.load(SeqCst)
     }
 
-    fn work_in_lane(&self, mut gpu: Gpu, trials: &Receiver<Numbered>, reporter: &Reporter) {
+    fn work_in_lane(&self, mut gpu: Gpu, trials: &Receiver<Built>, reporter: &Reporter) {
         let CardWork { runner, budget, running, .. } = self.work;
         let (mut builds, mut stint) = (HashSet::new(), None::<Turn>);
-        while let Ok((number, trial)) = trials.try_recv().or_else(|_| {
+        while let Ok(next) = trials.try_recv().or_else(|_| {
             stint = None;
             trials.recv()
         }) && running()
         {
+            let (number, trial) = match next {
+                Built::Trial(numbered) => numbered,
+                Built::Ptx(_, ptx) => {
+                    stint = None;
+                    if !self.must_give_way() {
+                        drop(budget.spend(Engine::Gpu, || gpu.assemble_early(ptx)));
+                    }
+                    continue;
+                }
+            };
             let is_new = builds.insert((runner.build_key(&trial).ok(), trial.through_jit));
             stint.take_if(|stint| is_new || stint.age() > STINT);
             if is_new && !self.must_give_way() {

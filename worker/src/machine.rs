@@ -15,6 +15,8 @@ use crate::turns::Turns;
 
 /// A build for each default target, and the reference's.
 const WARM_COMPILERS: usize = 8;
+/// With a card, the older targets' PTX is also compiled apart, for the JIT.
+const WARM_COMPILERS_WITH_CARD: usize = 12;
 /// One for each shape of a usual sweep.
 const WARM_EMULATORS: usize = 8;
 
@@ -134,7 +136,8 @@ impl Machine {
     pub fn keep_warm(&self) {
         let toolkit = default_toolkit(&Toolkits::discover(), self.card().ok()).cloned();
         let cards = self.cards().as_deref().unwrap_or_default();
-        self.children.keep_warm(toolkit.as_slice(), WARM_COMPILERS.min(cores()), cards);
+        let compilers = if cards.is_empty() { WARM_COMPILERS } else { WARM_COMPILERS_WITH_CARD };
+        self.children.keep_warm(toolkit.as_slice(), compilers.min(cores()), cards);
         self.children.keep_emulators_warm(WARM_EMULATORS.min(cores()));
     }
 

@@ -23,7 +23,7 @@ use warpdiff_repro::{Blob, Digest, Limits, Prepared, Report, Repro, ReproError};
 use crate::Machine;
 use crate::activity::{Activity, Step};
 use crate::budget::Budget;
-use crate::card_lanes::CardWork;
+use crate::card_lanes::{Built, CardWork};
 use crate::reporter::{Reporter, Seen};
 use crate::runner::{BuildKey, Runner, lock};
 use crate::setup::Setup;
@@ -97,6 +97,7 @@ pub enum SweepError {
 
 enum Task {
     Compile(Trial),
+    CompilePtx(Trial),
     Emulate(Trial),
 }
 
@@ -142,6 +143,7 @@ impl Machine {
         let (cpu_tasks, account) = (&Mutex::new(cpu_tasks), &CORES.account());
         let ((host, launches), activity) = (mpsc::channel::<Arc<Prepared>>(), &Activity::default());
         let (launches, references_running) = (&Mutex::new(launches), &AtomicUsize::new(0));
+        let built = mpsc::channel();
         thread::scope(|scope| {
             let _stop = StopOnDrop(stop.clone());
             for _ in 0..repro.reference_name().map_or(0, |_| cores()) {
@@ -161,7 +163,7 @@ impl Machine {
                 });
             }
             for _ in 0..cores() {
-                let reporter = Reporter(results.clone());
+                let (reporter, to_card) = (Reporter(results.clone()), built.0.clone());
                 scope.spawn(move || {
                     for task in std::iter::from_fn(|| lock(cpu_tasks).recv().ok()).take_while(|_| running()) {
                         let Some(_turn) = account.take(running) else { return };
@@ -169,6 +171,9 @@ impl Machine {
                             Task::Compile(trial) => {
                                 let compile = || budget.spend(Engine::Emulator, || runner.compile_ahead(&trial));
                                 drop(activity.during(Step::compiling(&trial), compile));
+                            }
+                            Task::CompilePtx(trial) => {
+                                drop(runner.early_ptx(&trial).map(|ptx| to_card.send(Built::Ptx(trial, ptx))));
                             }
                             Task::Emulate(trial) => {
                                 let emulate = || budget.observe(&trial, || runner.on_emulator(&trial));
@@ -183,7 +188,7 @@ impl Machine {
             scope.spawn(move || {
                 // With no card these trials are only skipped, which need wait for nobody.
                 let card = if setup.card.is_ok() { &self.turns } else { &Turns::default() };
-                CardWork { runner, budget, running, reporter }.run(card, gpu_trials);
+                CardWork { runner, budget, running, reporter }.run(card, gpu_trials, built);
             });
             let queues = Queues {
                 runner,
@@ -218,15 +223,19 @@ impl Queues<'_> {
     /// waits on another's build, and cells are settled from the start.
     fn submit(&mut self, wanted: Wanted) -> anyhow::Result<()> {
         let trials: Vec<Trial> = wanted.trials.into_iter().filter(|trial| self.trials.insert(trial.clone())).collect();
-        let opens_a_build: Vec<bool> =
-            trials.iter().map(|trial| self.runner.build_key(trial).is_ok_and(|key| self.builds.insert(key))).collect();
+        let mut opened = HashSet::new();
+        let opens =
+            |trial| self.runner.build_key(trial).is_ok_and(|key| !self.builds.contains(&key) && opened.insert(key));
+        let opens_a_build: Vec<bool> = trials.iter().map(opens).collect();
+        self.builds.extend(opened.iter().cloned());
+        let early = self.for_early_jit(&trials, opened);
         let mut compiles = trials
             .iter()
             .zip(&opens_a_build)
             .filter(|(_, opens)| **opens)
             .map(|(trial, _)| Task::Compile(trial.clone()));
         let lead = if trials.iter().any(|trial| trial.engine == Engine::Gpu) { usize::MAX } else { cores() };
-        let mut sent = compiles.by_ref().take(lead).all(|task| self.cpu.send(task).is_ok());
+        let mut sent = compiles.by_ref().take(lead).chain(early).all(|task| self.cpu.send(task).is_ok());
         for (trial, &opens) in trials.iter().zip(&opens_a_build) {
             sent &= compiles.by_ref().take(opens.into()).all(|task| self.cpu.send(task).is_ok());
             sent &= match trial.engine {
@@ -239,6 +248,18 @@ impl Queues<'_> {
         }
         anyhow::ensure!(sent, "a thread of the sweep has ended");
         Ok(())
+    }
+
+    /// One for each of these new builds that the JIT will assemble, while warm compilers are left over.
+    fn for_early_jit(&self, trials: &[Trial], mut builds: HashSet<BuildKey>) -> Vec<Task> {
+        let (count, mut tasks) = (builds.len(), Vec::new());
+        for trial in trials.iter().filter(|trial| trial.engine == Engine::Gpu) {
+            let is_first = self.runner.build_key(trial).is_ok_and(|key| builds.remove(&key));
+            if is_first && self.runner.suits_early_jit(trial, count + tasks.len()) {
+                tasks.push(Task::CompilePtx(trial.clone()));
+            }
+        }
+        tasks
     }
 }
 

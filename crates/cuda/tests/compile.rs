@@ -43,6 +43,17 @@ fn file_names(ptx: &str) -> Vec<&str> {
     ptx.lines().filter(|line| line.trim().starts_with(".file")).filter_map(|line| line.split('"').nth(1)).collect()
 }
 
+/// The early JIT is of no use otherwise.
+#[test]
+fn the_virtual_target_gives_the_same_ptx() {
+    let whole = named("__global__ void k(float* x, int n) { for (int i = 0; i < n; i++) x[i] *= x[n]; }", "k");
+    let early = CompileRequest { arch: "compute_80".into(), signature: false, ..whole.clone() };
+    each_toolkit(|toolkit| {
+        let (whole, early) = (compiled(toolkit, &whole), compiled(toolkit, &early));
+        assert_eq!((early.ptx, early.jit, early.cubin), (whole.ptx, whole.jit, None));
+    });
+}
+
 #[test]
 fn ordinary_includes_work() {
     let source = include_str!("sources/includes.cu");

@@ -124,8 +124,8 @@ impl GpuSession {
     }
 
     /// Loads code ahead of the request that needs it, which meets any failure again.
-    pub(crate) fn load(&mut self, image: Image) {
-        let failure = self.step::<()>(&Step::Load(image)).err();
+    pub(crate) fn load(&mut self, image: Image, limit: Duration) {
+        let failure = self.step_within::<()>(&Step::Load(image), limit).err();
         self.recover_from(failure.as_ref());
     }
 
@@ -200,10 +200,12 @@ impl GpuSession {
     }
 
     fn step<T: DeserializeOwned>(&mut self, step: &Step) -> Result<T, GpuFailure> {
-        let limit = self.children.time_limit;
+        self.step_within(step, self.children.time_limit)
+    }
+
+    fn step_within<T: DeserializeOwned>(&mut self, step: &Step, limit: Duration) -> Result<T, GpuFailure> {
         let child = self.child()?;
-        child.send(step, limit).map_err(|error| internal(obituary("the GPU process", &error, child)))?;
-        self.answer()
+        child.call(step, limit).unwrap_or_else(|error| Err(internal(obituary("the GPU process", &error, child))))
     }
 
     fn answer<T: DeserializeOwned>(&mut self) -> Result<T, GpuFailure> {

@@ -42,8 +42,9 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
     let Some(ordinal) = channel.receive()? else { return Ok(()) };
     let mut gpu = Gpu::open(ordinal);
     let mut current: Option<Box<GpuRequest>> = None;
-    let mut results = Vec::new();
+    let (mut results, mut repeats, mut next) = (Vec::new(), 0, None);
     while let Some(step) = channel.receive()? {
+        let prepared = next.take();
         match (step, &mut gpu, &current) {
             (_, Err(failure), _) => channel.send(&Err::<(), _>(failure))?,
             (Step::WarmUp, Ok(gpu), _) => channel.send(&gpu.warm_up())?,
@@ -55,7 +56,7 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
                         buffer.contents = before.contents.clone();
                     }
                 }
-                current = Some(request);
+                (repeats, current) = (request.repeat, Some(request));
                 results.clear();
                 channel.send(&Ok::<_, GpuFailure>(()))?;
             }
@@ -63,8 +64,15 @@ pub(super) fn serve(mut channel: Channel) -> io::Result<()> {
                 channel.send(&Err::<(), _>(GpuFailure::new(GpuFailureKind::Internal, "no request was sent")))?
             }
             (Step::Repeat, Ok(gpu), Some(request)) => {
-                if tell(&mut channel, gpu.prepare(request))? && tell(&mut channel, gpu.launch(request))? {
-                    channel.send(&gpu.collect(request).map(|buffers| classify(buffers, &mut results)))?;
+                let prepared = prepared.unwrap_or_else(|| gpu.prepare(request));
+                if tell(&mut channel, prepared)? && tell(&mut channel, gpu.launch(request))? {
+                    let buffers = gpu.collect(request);
+                    let changed: Vec<bool> = buffers.iter().flatten().map(Option::is_some).collect();
+                    repeats = repeats.saturating_sub(1);
+                    // The next is prepared while the parent reads this one.
+                    if tell(&mut channel, buffers.map(|buffers| classify(buffers, &mut results)))? && repeats > 0 {
+                        next = Some(gpu.prepare_again(request, &changed));
+                    }
                 }
             }
         }

@@ -68,6 +68,10 @@ impl Children {
         lock(&self.pool).waiting.len()
     }
 
+    pub(crate) fn warm_compilers(&self, toolkit: &Toolkit) -> usize {
+        lock(&self.pool).count(&Purpose::Compiler(toolkit.clone()))
+    }
+
     /// A waiting child, or else a new one.
     pub(super) fn fresh(&self, purpose: &Purpose) -> Result<Fresh, String> {
         self.waiting(purpose, 0).map_or_else(|| self.start(purpose, false), Ok)
@@ -102,10 +106,11 @@ fn keep(pool: &Weak<Mutex<Pool>>, spawner: &Children) {
             Some((Ok(fresh), purpose)) => lock(&pool).waiting.push((purpose, fresh)),
             // A job that needs such a child meets the same failure, and reports it.
             Some((Err(_), purpose)) => lock(&pool).wanted.retain(|(wanted, _)| *wanted != purpose),
-            None => {}
+            None => {
+                drop(pool);
+                thread::sleep(POLL);
+            }
         }
-        drop(pool);
-        thread::sleep(POLL);
     }
 }
 
@@ -114,9 +119,12 @@ impl Pool {
         if self.last_taken.is_some_and(|taken| taken.elapsed() < LULL) {
             return None;
         }
-        let count = |purpose| self.waiting.iter().filter(|(other, _)| other == purpose).count();
-        let lacking = self.wanted.iter().filter(|(purpose, wanted)| count(purpose) < *wanted);
-        lacking.map(|(purpose, _)| purpose).min_by_key(|purpose| count(purpose)).cloned()
+        let lacking = self.wanted.iter().filter(|(purpose, wanted)| self.count(purpose) < *wanted);
+        lacking.map(|(purpose, _)| purpose).min_by_key(|purpose| self.count(purpose)).cloned()
+    }
+
+    fn count(&self, purpose: &Purpose) -> usize {
+        self.waiting.iter().filter(|(other, _)| other == purpose).count()
     }
 }
 

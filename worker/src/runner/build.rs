@@ -95,9 +95,8 @@ impl Runner<'_> {
         })
     }
 
-    /// Reading the signature can take a second compile, so only one build of each family does it.
-    fn compile(&self, toolkit: &Toolkit, key: BuildKey, family: Family) -> Result<Built, CompileFailure> {
-        let request = CompileRequest {
+    pub(super) fn compile_request(&self, key: BuildKey) -> CompileRequest {
+        CompileRequest {
             files: self.repro.files().clone(),
             source: self.repro.source_name().to_owned(),
             kernel: key.kernel,
@@ -105,7 +104,12 @@ impl Runner<'_> {
             arch: key.arch,
             flags: key.flags,
             signature: false,
-        };
+        }
+    }
+
+    /// Reading the signature can take a second compile, so only one build of each family does it.
+    fn compile(&self, toolkit: &Toolkit, key: BuildKey, family: Family) -> Result<Built, CompileFailure> {
+        let request = self.compile_request(key);
         let compile =
             |signature: bool| self.children.compile(toolkit, &CompileRequest { signature, ..request.clone() });
         let slot = self.builds.signatures.get_or_make(family, Arc::default);

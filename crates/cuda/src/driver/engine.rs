@@ -16,8 +16,8 @@ use crate::JitOptions;
 const CACHED_MODULES: usize = 64;
 const WARM_BUFFERS: usize = 4;
 
-/// Each repeat is [`Self::prepare`], [`Self::launch`] and [`Self::collect`], all with the same request. After a
-/// fault the context is lost, and so is the process's use of the driver.
+/// Each repeat is [`Self::prepare`] or [`Self::prepare_again`], [`Self::launch`] and [`Self::collect`], all with the same
+/// request. After a fault the context is lost, and so is the process's use of the driver.
 pub struct Gpu {
     card: Card,
     device: CUdevice,
@@ -27,9 +27,17 @@ pub struct Gpu {
     modules: Vec<Module>,
     /// By position among the invocation's buffers that are not symbols.
     memory: Vec<Guarded>,
-    /// The kernel and the address of each buffer, once prepared.
-    prepared: Option<(Kernel, Vec<CUdeviceptr>)>,
+    prepared: Option<Prepared>,
     heap_used: bool,
+}
+
+struct Prepared {
+    /// Its position among the modules.
+    module: usize,
+    kernel: Kernel,
+    resources: KernelResources,
+    /// Of each buffer.
+    addresses: Vec<CUdeviceptr>,
 }
 
 impl Gpu {
@@ -82,12 +90,11 @@ impl Gpu {
 
     /// Loads the kernel, and gives every buffer and module variable its initial contents.
     pub fn prepare(&mut self, request: &GpuRequest) -> Result<KernelResources, GpuFailure> {
-        let module = self.position_of(&request.image)?;
-        let module = &self.modules[module];
+        let position = self.position_of(&request.image)?;
+        let module = &self.modules[position];
         let kernel = Kernel(module.function(&request.entry)?);
         let resources = kernel.resources()?;
         kernel.allow_shared(&self.card, request.invocation.shared_opt_in, resources.static_shared)?;
-        module.restore_variables()?;
 
         let (mut symbols, mut slot, mut addresses) = (request.symbols.iter(), 0, Vec::new());
         for buffer in &request.invocation.buffers {
@@ -105,20 +112,32 @@ impl Gpu {
             addresses.push(self.memory[slot].address(length));
             slot += 1;
         }
-        for (buffer, &address) in request.invocation.buffers.iter().zip(&addresses) {
-            if buffer.role != BufferRole::SymbolAsDeclared {
+        self.heap_used = module.uses_heap;
+        self.prepared = Some(Prepared { module: position, kernel, resources, addresses });
+        self.restore(request, |_| true)
+    }
+
+    /// After a repeat that left the canaries whole, and changed these buffers. The others need no copy.
+    pub fn prepare_again(&mut self, request: &GpuRequest, changed: &[bool]) -> Result<KernelResources, GpuFailure> {
+        if self.heap_used { self.prepare(request) } else { self.restore(request, |index| changed[index]) }
+    }
+
+    fn restore(&self, request: &GpuRequest, is_stale: impl Fn(usize) -> bool) -> Result<KernelResources, GpuFailure> {
+        let prepared = self.prepared()?;
+        self.modules[prepared.module].restore_variables()?;
+        for (index, (buffer, &address)) in request.invocation.buffers.iter().zip(&prepared.addresses).enumerate() {
+            let is_due = if buffer.role.is_symbol() { buffer.role == BufferRole::Symbol } else { is_stale(index) };
+            if is_due {
                 self.staging.upload(address, &buffer.contents)?;
             }
         }
         self.staging.wait()?;
-        self.heap_used = module.uses_heap;
-        self.prepared = Some((kernel, addresses));
-        Ok(resources)
+        Ok(prepared.resources)
     }
 
     /// Blocks until the kernel ends, and answers with the milliseconds that it took.
     pub fn launch(&self, request: &GpuRequest) -> Result<f64, GpuFailure> {
-        let (kernel, addresses) = self.prepared()?;
+        let Prepared { kernel, addresses, .. } = self.prepared()?;
         kernel.run(&self.card, &request.invocation, request.invocation.relocated(addresses), &self.stopwatch)
     }
 
@@ -127,7 +146,7 @@ impl Gpu {
         let (buffers, mut slots) = (&request.invocation.buffers, self.memory.iter());
         let guards: Vec<Option<&Guarded>> =
             buffers.iter().map(|buffer| if buffer.role.is_symbol() { None } else { slots.next() }).collect();
-        let ranges = buffers.iter().zip(&guards).zip(&self.prepared()?.1).map(|((buffer, guard), &address)| {
+        let ranges = buffers.iter().zip(&guards).zip(&self.prepared()?.addresses).map(|((buffer, guard), &address)| {
             let length = buffer.contents.len();
             guard.map_or((address, length), |guard| guard.watched(length))
         });
@@ -145,7 +164,7 @@ impl Gpu {
         contents.collect()
     }
 
-    fn prepared(&self) -> Result<&(Kernel, Vec<CUdeviceptr>), GpuFailure> {
+    fn prepared(&self) -> Result<&Prepared, GpuFailure> {
         self.prepared.as_ref().ok_or_else(|| GpuFailure::new(GpuFailureKind::Internal, "no kernel is prepared"))
     }
 

@@ -129,9 +129,11 @@ impl Toolkit {
 
     /// Loads NVRTC into this process and takes it through one small compile, so that the next starts quickly.
     pub fn warm_up(&self) -> Result<(), CompileFailure> {
-        let mut options = vec!["--gpu-architecture=sm_80".to_owned()];
+        let mut options =
+            ["--gpu-architecture=sm_80", "--std=c++17", "--generate-line-info"].map(String::from).to_vec();
         options.extend(self.has_cache().then(|| "--no-cache".to_owned()));
-        let source = "__global__ void warm_up(float* x) { x[threadIdx.x] *= x[0]; }";
+        let source =
+            "__global__ void warm_up(float* x, int n) { for (int i = 0; i < n; i++) x[threadIdx.x] += x[i] * i; }";
         library::Nvrtc::load(self)?.compile("warm_up.cu", source, &options, &[], false).map(drop)
     }
 
