@@ -6,7 +6,7 @@ use std::process::Command;
 use warpdiff_cuda::{
     Card, CompileRequest, Environment, Fit, Toolkit, Toolkits, Version, conda_command, pip_command, release_for,
 };
-use warpdiff_repro::Invocation;
+use warpdiff_repro::{Invocation, Signature};
 use warpdiff_sandbox::Sandbox;
 use warpdiff_server::postgres::Installation;
 use warpdiff_worker::child::{Children, host_compiler};
@@ -124,7 +124,7 @@ fn cross_check(toolkits: &[Version], sm: u32, driver: (u32, u32)) -> Vec<Finding
 
 fn try_host_compiler(children: &Children) -> Finding {
     let files = [("probe.cpp".to_owned(), "void reference() {}".into())].into();
-    children.host_reference(&files, "probe.cpp")?.run(&Invocation::default())?;
+    children.host_reference(&files, "probe.cpp")?.run(&Invocation::default(), &Signature::default())?;
     Ok(host_compiler().unwrap_or_default().display().to_string())
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use children::{buffer, confined, ints, invocation, scalar, toolkits, unconfined};
 use warpdiff_repro::BufferRole::{Symbol, SymbolAsDeclared};
+use warpdiff_repro::Signature;
 use warpdiff_worker::child::{Children, CompileFailure, CompileRequest, HostReference};
 
 fn build(children: &Children, source: &str) -> Result<HostReference, String> {
@@ -20,7 +21,7 @@ fn answer(children: &Children, body: &str) -> Result<i32, String> {
     let headers = "arpa/inet.h fcntl.h signal.h stdio.h stdlib.h sys/un.h unistd.h";
     let includes: String = headers.split(' ').map(|header| format!("#include <{header}>\n")).collect();
     let reference = build(children, &format!("{includes}void reference(int* out) {{ {body} }}"))?;
-    Ok(ints(&reference.run(&invocation(&[&[0]]))?)[0][0])
+    Ok(ints(&reference.run(&invocation(&[&[0]]), &Signature::default())?)[0][0])
 }
 
 /// The condition must hold without confinement, or its failing would prove nothing.
@@ -119,7 +120,7 @@ fn a_reference_gets_its_arguments_and_symbols() {
     call.buffers.push(buffer("scale", Symbol, &[10, 100]));
     call.buffers.push(buffer("state::calls", SymbolAsDeclared, &[0]));
     call.buffers.push(buffer("absent", Symbol, &[1]));
-    let results = ints(&build(&confined(), source).unwrap().run(&call).unwrap());
+    let results = ints(&build(&confined(), source).unwrap().run(&call, &Signature::default()).unwrap());
     assert_eq!(results, [&[2, 3][..], &[-1, 45, 905], &[10, 100], &[42], &[]]);
 }
 
@@ -131,15 +132,24 @@ fn a_reference_that_does_not_fit_says_why() {
 
     let reference = build(&children, "void reference(int* out, int n) { out[n] = 1; }").unwrap();
     let mut call = invocation(&[&[0; 8]]);
-    assert_eq!(reference.run(&call).unwrap_err(), "`reference` takes 2 parameters, but the kernel takes 1");
-    assert!(reference.run(&invocation(&[&[0], &[0]])).unwrap_err().contains("has 4 bytes, but the kernel's has 8"));
+    assert_eq!(
+        reference.run(&call, &Signature::default()).unwrap_err(),
+        "`reference` takes 2 parameters, but the kernel takes 1"
+    );
+    assert!(
+        reference
+            .run(&invocation(&[&[0], &[0]]), &Signature::default())
+            .unwrap_err()
+            .contains("has 4 bytes, but the kernel's has 8")
+    );
     call.arguments.push(scalar(8));
-    assert!(reference.run(&call).unwrap_err().contains("SIGSEGV"));
+    assert!(reference.run(&call, &Signature::default()).unwrap_err().contains("SIGSEGV"));
 
+    *call.arguments.last_mut().unwrap() = scalar(0);
     let check = |parameters: &str| {
         let request = CompileRequest::of_text(&format!("__global__ void k({parameters}) {{}}"), "sm_80");
         let compiled = children.compile(&toolkits()[0], &CompileRequest { signature: true, ..request }).unwrap();
-        reference.check(&compiled.signature.unwrap())
+        reference.run(&call, &compiled.signature.unwrap()).map(drop)
     };
     assert_eq!(check("int2*, unsigned"), Ok(()));
     assert_eq!(check("int*, float").unwrap_err(), "parameter 2 of `reference` must be `float`, as the kernel's is");

@@ -17,8 +17,8 @@ use crate::turns::Turns;
 const WARM_COMPILERS: usize = 8;
 /// With a card, the older targets' PTX is also compiled apart, for the JIT.
 const WARM_COMPILERS_WITH_CARD: usize = 12;
-/// One for each shape of a usual sweep.
-const WARM_EMULATORS: usize = 8;
+/// One for each shape of a usual sweep, and some to read the other targets' PTX meanwhile.
+const WARM_EMULATORS: usize = 12;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]

@@ -173,7 +173,9 @@ impl Machine {
                                 drop(activity.during(Step::compiling(&trial), compile));
                             }
                             Task::CompilePtx(trial) => {
-                                drop(runner.early_ptx(&trial).map(|ptx| to_card.send(Built::Ptx(trial, ptx))));
+                                if let Some(ptx) = runner.early_ptx(&trial) {
+                                    drop(to_card.send(Built::Ptx(trial, ptx)));
+                                }
                             }
                             Task::Emulate(trial) => {
                                 let emulate = || budget.observe(&trial, || runner.on_emulator(&trial));
@@ -255,7 +257,7 @@ impl Queues<'_> {
         let (count, mut tasks) = (builds.len(), Vec::new());
         for trial in trials.iter().filter(|trial| trial.engine == Engine::Gpu) {
             let is_first = self.runner.build_key(trial).is_ok_and(|key| builds.remove(&key));
-            if is_first && self.runner.suits_early_jit(trial, count + tasks.len()) {
+            if is_first && self.runner.plan_early_jit(trial, count + tasks.len()) {
                 tasks.push(Task::CompilePtx(trial.clone()));
             }
         }

@@ -66,9 +66,9 @@ impl Children {
             }
             None => Task::ListTargets,
         };
-        child
-            .call(&(toolkit, task), self.time_limit)
-            .unwrap_or_else(|error| Err(blame("NVRTC", &error, &child.take_output())))
+        let answer = child.call(&(toolkit, task), self.time_limit);
+        self.discard(tree);
+        answer.unwrap_or_else(|error| Err(blame("NVRTC", &error, &child.take_output())))
     }
 }
 

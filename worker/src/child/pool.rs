@@ -35,6 +35,8 @@ pub(super) struct Fresh {
 pub(super) struct Pool {
     wanted: Vec<(Purpose, usize)>,
     waiting: Vec<(Purpose, Fresh)>,
+    /// The folders of compilers that have answered.
+    spent: Vec<SourceTree>,
     last_taken: Option<Instant>,
     has_keeper: bool,
 }
@@ -72,6 +74,14 @@ impl Children {
         lock(&self.pool).count(&Purpose::Compiler(toolkit.clone()))
     }
 
+    /// Removing a compiler's folder takes a tenth of a small compile, so the keeper does it, if there is one.
+    pub(super) fn discard(&self, tree: Option<SourceTree>) {
+        let mut pool = lock(&self.pool);
+        if pool.has_keeper {
+            pool.spent.extend(tree);
+        }
+    }
+
     /// A waiting child, or else a new one.
     pub(super) fn fresh(&self, purpose: &Purpose) -> Result<Fresh, String> {
         self.waiting(purpose, 0).map_or_else(|| self.start(purpose, false), Ok)
@@ -101,6 +111,8 @@ impl Children {
 
 fn keep(pool: &Weak<Mutex<Pool>>, spawner: &Children) {
     while let Some(pool) = pool.upgrade() {
+        let spent = std::mem::take(&mut lock(&pool).spent);
+        drop(spent);
         let lacking = lock(&pool).most_lacking();
         match lacking.map(|purpose| (spawner.start(&purpose, true), purpose)) {
             Some((Ok(fresh), purpose)) => lock(&pool).waiting.push((purpose, fresh)),

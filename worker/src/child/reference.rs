@@ -135,33 +135,12 @@ fn writable_globals(executable: &[u8]) -> HashMap<String, Global> {
 }
 
 impl HostReference {
-    /// Whether it takes the kernel's types. [`Self::run`] can compare only sizes, and so takes a `float` for an `int`.
-    pub fn check(&self, kernel: &Signature) -> Result<(), String> {
-        let (_, shapes) = self.start(0)?;
-        check_sizes(&shapes, kernel.parameters.iter().map(|parameter| parameter.size))?;
-        for (index, (shape, parameter)) in shapes.iter().zip(&kernel.parameters).enumerate() {
-            let (is_pointer, element) = match parameter.kind {
-                ParameterKind::Scalar(element) => (false, Some(element)),
-                ParameterKind::Pointer(element) => (true, element),
-                ParameterKind::Aggregate(_) | ParameterKind::Opaque => continue,
-            };
-            // Plain C++ has no 16-bit floats, so a reference takes their bits.
-            let numbers_agree = shape.number.zip(element).is_none_or(|((size, is_float), element)| {
-                size == element.size() && (is_float == element.is_float() || size == 2)
-            });
-            if shape.is_pointer != is_pointer || !numbers_agree {
-                let (position, spelling) = (index + 1, &parameter.spelling);
-                return Err(format!("parameter {position} of `reference` must be `{spelling}`, as the kernel's is"));
-            }
-        }
-        Ok(())
-    }
-
     /// Each buffer's final contents. A symbol for which the reference has no global comes back empty.
-    pub fn run(&self, invocation: &Invocation) -> Result<Vec<Bytes>, String> {
+    pub fn run(&self, invocation: &Invocation, kernel: &Signature) -> Result<Vec<Bytes>, String> {
         let places = self.places(invocation)?;
         let (mut child, shapes) = self.start(invocation.size())?;
         check_sizes(&shapes, invocation.arguments.iter().map(|argument| argument.bytes.len()))?;
+        check_types(&shapes, kernel)?;
         let contents = call(&mut child, invocation, &places, self.children.time_limit);
         contents.map_err(|error| obituary("the reference", &error, &mut child))
     }
@@ -194,6 +173,26 @@ impl HostReference {
         });
         Ok((child, shapes.collect()))
     }
+}
+
+/// Whether it takes the kernel's types.
+fn check_types(shapes: &[Shape], kernel: &Signature) -> Result<(), String> {
+    for (index, (shape, parameter)) in shapes.iter().zip(&kernel.parameters).enumerate() {
+        let (is_pointer, element) = match parameter.kind {
+            ParameterKind::Scalar(element) => (false, Some(element)),
+            ParameterKind::Pointer(element) => (true, element),
+            ParameterKind::Aggregate(_) | ParameterKind::Opaque => continue,
+        };
+        // Plain C++ has no 16-bit floats, so a reference takes their bits.
+        let numbers_agree = shape.number.zip(element).is_none_or(|((size, is_float), element)| {
+            size == element.size() && (is_float == element.is_float() || size == 2)
+        });
+        if shape.is_pointer != is_pointer || !numbers_agree {
+            let (position, spelling) = (index + 1, &parameter.spelling);
+            return Err(format!("parameter {position} of `reference` must be `{spelling}`, as the kernel's is"));
+        }
+    }
+    Ok(())
 }
 
 fn check_sizes(shapes: &[Shape], sizes: impl ExactSizeIterator<Item = usize>) -> Result<(), String> {

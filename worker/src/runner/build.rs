@@ -1,7 +1,8 @@
 //! Compiles each distinct build of a repro once.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use warpdiff_cuda::{CompileFailure, CompileRequest, Compiled, Toolkit};
 use warpdiff_repro::judge::{Build, Observation, Trial};
@@ -30,10 +31,25 @@ pub(crate) struct BuildKey {
 /// A kernel's name and the repro's own flags, which between them settle the signature.
 type Family = (Option<String>, Vec<String>);
 
+/// Reading a signature slows a compile, and can take a second one. So only one of each family does it.
+#[derive(Default)]
+pub(super) struct SharedSignature {
+    known: Mutex<Option<Signature>>,
+    /// It is left to a compile that stops at the PTX, and so ends first.
+    pub comes_early: AtomicBool,
+}
+
+impl SharedSignature {
+    /// Its place, unless it is known or another compile is reading it.
+    pub fn claim(&self) -> Option<MutexGuard<'_, Option<Signature>>> {
+        self.known.try_lock().ok().filter(|known| known.is_none())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Builds {
     pub done: OnceMap<BuildKey, Result<Arc<Built>, CompileFailure>>,
-    signatures: OnceMap<Family, Arc<Mutex<Option<Signature>>>>,
+    signatures: OnceMap<Family, Arc<SharedSignature>>,
     /// By the value of the flags axis: the slip in the repro that explains why nothing was built, or none once
     /// something was, or failed for another reason.
     slips: Mutex<HashMap<String, Option<ReproError>>>,
@@ -42,6 +58,10 @@ pub(super) struct Builds {
 }
 
 impl Runner<'_> {
+    pub(super) fn shared_signature(&self, trial: &Trial) -> Result<Arc<SharedSignature>, ReproError> {
+        Ok(self.builds.signatures.get_or_make(self.family(trial)?, Arc::default))
+    }
+
     fn family(&self, trial: &Trial) -> Result<Family, ReproError> {
         let point = &trial.point;
         Ok((
@@ -68,13 +88,13 @@ impl Runner<'_> {
                 "this needs one kernel, and the repro is a whole program; `warpdiff capture` makes a repro of a launch",
             ));
         }
-        let (key, family) =
-            (self.build_key(trial).map_err(Halt::Rejected)?, self.family(trial).map_err(Halt::Rejected)?);
+        let (key, shared) =
+            (self.build_key(trial).map_err(Halt::Rejected)?, self.shared_signature(trial).map_err(Halt::Rejected)?);
         let built = if self.repro.is_ptx() {
             self.build_ptx(&key)?
         } else {
             let toolkit = self.setup.compiler(&trial.point).map_err(Halt::skipped)?;
-            self.builds.done.get_or_make(key.clone(), || self.compile(toolkit, key, family).map(Arc::new))
+            self.builds.done.get_or_make(key.clone(), || self.compile(toolkit, key, &shared).map(Arc::new))
         };
         self.settle_build(trial, built)
     }
@@ -107,15 +127,14 @@ impl Runner<'_> {
         }
     }
 
-    /// Reading the signature can take a second compile, so only one build of each family does it.
-    fn compile(&self, toolkit: &Toolkit, key: BuildKey, family: Family) -> Result<Built, CompileFailure> {
+    fn compile(&self, toolkit: &Toolkit, key: BuildKey, shared: &SharedSignature) -> Result<Built, CompileFailure> {
         let request = self.compile_request(key);
         let compile =
             |signature: bool| self.children.compile(toolkit, &CompileRequest { signature, ..request.clone() });
-        let slot = self.builds.signatures.get_or_make(family, Arc::default);
-        let (compiled, mut known) = match slot.try_lock().ok().filter(|known| known.is_none()) {
+        let claimed = (!shared.comes_early.load(Ordering::Relaxed)).then(|| shared.claim()).flatten();
+        let (compiled, mut known) = match claimed {
             Some(known) => (compile(true)?, known),
-            None => (compile(false)?, lock(&slot)),
+            None => (compile(false)?, lock(&shared.known)),
         };
         let signature = match known.clone().or(compiled.signature.clone()) {
             Some(signature) => signature,

@@ -1,17 +1,11 @@
 //! Trials on the card: the toolkit's own cubin where the card can run it, else its PTX through the driver's JIT.
 
-use std::time::Duration;
-
 use warpdiff_repro::judge::{Contents, Observation, Trial};
 use warpdiff_repro::report::{Binary, Status};
-use warpdiff_repro::{ReproError, Subject, arch_number, virtual_target};
+use warpdiff_repro::{ReproError, arch_number};
 
-use super::{Halt, Ready, Runner, translate};
+use super::{Halt, Ready, Runner, early_jit, translate};
 use crate::child::{Card, GpuFailureKind, GpuOutcome, GpuRequest, GpuSession, Image};
-
-/// For each of the two steps of an early JIT. Nothing depends on them, and a source that hangs an assembler must not
-/// hold the card.
-const EARLY_JIT_LIMIT: Duration = Duration::from_secs(1);
 
 /// One repro's use of a context on the card. Trials take turns in it.
 pub(crate) struct Gpu<'a> {
@@ -47,7 +41,7 @@ impl<'a> Gpu<'a> {
     /// The context keeps it, and finds it again only for a build that has the very same PTX.
     pub fn assemble_early(&mut self, ptx: Image) {
         if let Ok((_, session)) = &mut self.session {
-            session.load(ptx, EARLY_JIT_LIMIT);
+            session.load(ptx, early_jit::LIMIT);
             tracing::debug!("an early JIT has run");
         }
     }
@@ -88,25 +82,6 @@ impl<'a> Gpu<'a> {
     }
 }
 
-impl Runner<'_> {
-    /// Whether the trial goes through the JIT, and more than so many compilers are warm for it.
-    pub fn suits_early_jit(&self, trial: &Trial, compilers_in_use: usize) -> bool {
-        matches!(self.repro.subject(), Subject::Kernel(_))
-            && self.setup.card.as_ref().is_ok_and(|card| binary_of(trial, card) == Some(Binary::Jit))
-            && self.setup.compiler(&trial.point).is_ok_and(|it| self.children.warm_compilers(it) > compilers_in_use)
-    }
-
-    /// NVRTC gives no PTX until it has a cubin too, which takes it as long as the JIT. Asked for the virtual target, it
-    /// stops at the PTX, so that the two assemblers can work side by side.
-    pub fn early_ptx(&self, trial: &Trial) -> Option<Image> {
-        let mut request = self.compile_request(self.build_key(trial).ok()?);
-        request.arch = virtual_target(&request.arch);
-        let children = self.children.clone().with_time_limit(EARLY_JIT_LIMIT);
-        let compiled = children.compile(self.setup.compiler(&trial.point).ok()?, &request).ok()?;
-        Some(Image::Ptx(compiled.ptx.into(), compiled.jit))
-    }
-}
-
 /// A cubin runs on later cards of its own major version, and PTX on any later card. An `a` target runs on its own
 /// card alone, and an `f` target within its major version.
 pub(crate) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
@@ -119,7 +94,7 @@ pub(crate) fn binary_for(arch: &str, card: u32) -> Option<Binary> {
     }
 }
 
-fn binary_of(trial: &Trial, card: &Card) -> Option<Binary> {
+pub(super) fn binary_of(trial: &Trial, card: &Card) -> Option<Binary> {
     binary_for(&trial.point.arch, card.sm).map(|binary| if trial.through_jit { Binary::Jit } else { binary })
 }
 

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod build;
+mod early_jit;
 mod emulator;
 mod gpu;
 mod once;
@@ -221,13 +222,12 @@ impl<'a> Runner<'a> {
     /// The buffers after the repro's `reference` function.
     pub fn run_function(&self, launch: &Prepared) -> Result<Vec<Blob>, String> {
         let function = self.build_function()?;
-        function.check(&launch.signature)?;
         if self.function_timeouts.load(Ordering::Relaxed) >= MAX_FUNCTION_TIMEOUTS {
             return Err(format!("the reference ran past its time limit for {MAX_FUNCTION_TIMEOUTS} other launches"));
         }
         let _alone = capacity::is_large(launch.invocation.size()).then(|| lock(&self.large_function));
         let began = Instant::now();
-        let buffers = function.run(&launch.invocation).map_err(|why| {
+        let buffers = function.run(&launch.invocation, &launch.signature).map_err(|why| {
             self.function_timeouts.fetch_add((began.elapsed() >= self.children.time_limit()).into(), Ordering::Relaxed);
             translate::clipped(&why)
         })?;

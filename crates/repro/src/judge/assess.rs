@@ -9,8 +9,6 @@ use super::{Build, Inquiry, Observation, Pending, Trial, all};
 use crate::report::{Action, Basis, Cell, Finding, FindingKind, Level, Output, Status};
 use crate::{Blob, Prepared};
 
-const HEAD: usize = 64;
-
 #[derive(Clone, Debug)]
 pub(super) struct Assessment {
     pub trial: Trial,
@@ -152,13 +150,12 @@ impl<'a> Inquiry<'a> {
 
 fn output(subject: &JudgedBuffer, standard: &Standard, comparison: &Comparison, actual: &Blob) -> Output {
     let plan = subject.plan();
-    let values = plan.element.bits_in(actual.bytes());
     Output {
         name: plan.name.clone(),
         element: plan.element,
-        len: values.len() as u64,
+        len: plan.element.bits_in(actual.bytes()).len() as u64,
         mismatched: comparison.mismatched,
-        head: values.take(HEAD).map(|bits| plan.element.json(bits)).collect(),
+        head: comparison.head.clone(),
         digest: actual.digest(),
         reference: standard.basis,
         expected: standard.expected.as_ref().map(Blob::digest),

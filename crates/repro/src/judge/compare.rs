@@ -9,6 +9,7 @@ use crate::inputs::BufferPlan;
 use crate::report::{Difference, Tolerance};
 use crate::{Blob, BufferRole, Bytes, Element, Number, Prepared};
 
+const HEAD: usize = 64;
 const SHOWN_DIFFERENCES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +31,8 @@ pub(super) struct Slack {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Comparison {
+    /// The first values, as a report shows them.
+    pub head: Vec<serde_json::Value>,
     pub mismatched: u64,
     pub within_tolerance: u64,
     pub unwritten: u64,
@@ -146,7 +149,8 @@ impl<'a> Collector<'a> {
     fn new(plan: &'a BufferPlan, actual: &[u8]) -> Self {
         let unwritten = plan.element.bits_in(actual).filter(|&bits| plan.is_unwritten(bits)).count() as u64;
         let pattern = Pattern::new((actual.len() / plan.element.size()) as u64);
-        Self { plan, comparison: Comparison { unwritten, ..Comparison::default() }, pattern, wrong: Vec::new() }
+        let head = plan.element.bits_in(actual).take(HEAD).map(|bits| plan.element.json(bits)).collect();
+        Self { plan, comparison: Comparison { head, unwritten, ..Comparison::default() }, pattern, wrong: Vec::new() }
     }
 
     fn show(&mut self, index: usize, expected: Option<u64>, actual: u64) {
