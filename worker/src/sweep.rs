@@ -252,7 +252,7 @@ impl Queues<'_> {
         Ok(())
     }
 
-    /// One for each of these new builds that the JIT will assemble, while warm compilers are left over.
+    /// One for each of these new builds that the JIT will assemble, while cores and warm compilers are left over.
     fn for_early_jit(&self, trials: &[Trial], mut builds: HashSet<BuildKey>) -> Vec<Task> {
         let (count, mut tasks) = (builds.len(), Vec::new());
         for trial in trials.iter().filter(|trial| trial.engine == Engine::Gpu) {

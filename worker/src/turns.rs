@@ -101,6 +101,10 @@ impl Turns {
         }
     }
 
+    pub fn free_places(&self) -> usize {
+        self.places.saturating_sub(lock(&self.state).holders.len())
+    }
+
     /// For work that begins now and can spread. It is twice an even share, since the other turns may soon end.
     pub fn threads_for_one_turn(&self) -> usize {
         (2 * self.places / lock(&self.state).holders.len().max(1)).clamp(1, self.places)
@@ -269,7 +273,9 @@ mod tests {
 
         let overdue = Instant::now().checked_sub(LONGEST_WAIT).unwrap();
         assert!(cores.may_begin(&lock(&cores.state), &Ticket { number: 0, account: second.number, since: overdue }));
+        assert_eq!(cores.free_places(), 0);
         drop(taken);
+        assert_eq!(cores.free_places(), 1);
         assert!(at_once(&second).is_some());
     }
 }

@@ -14,16 +14,19 @@ use warpdiff_repro::{Subject, virtual_target};
 use super::Runner;
 use super::gpu::binary_of;
 use crate::child::Image;
+use crate::turns::CORES;
 
 /// For a step that nothing depends on. A source that hangs an assembler must not hold the card.
 pub(super) const LIMIT: Duration = Duration::from_secs(1);
 
 impl Runner<'_> {
-    /// Whether [`Self::early_ptx`] is to be called: the trial goes through the JIT, and a warm compiler is left for it.
-    pub fn plan_early_jit(&self, trial: &Trial, compilers_in_use: usize) -> bool {
+    /// Whether [`Self::early_ptx`] is to be called: the trial goes through the JIT, and so many other compiles
+    /// leave a core and a warm compiler for it.
+    pub fn plan_early_jit(&self, trial: &Trial, others: usize) -> bool {
         let suits = matches!(self.repro.subject(), Subject::Kernel(_))
             && self.setup.card.as_ref().is_ok_and(|card| binary_of(trial, card) == Some(Binary::Jit))
-            && self.setup.compiler(&trial.point).is_ok_and(|it| self.children.warm_compilers(it) > compilers_in_use);
+            && self.setup.compiler(&trial.point).is_ok_and(|it| self.children.warm_compilers(it) > others)
+            && CORES.free_places() > others;
         if suits && let Ok(shared) = self.shared_signature(trial) {
             shared.comes_early.store(true, Ordering::Relaxed);
         }
