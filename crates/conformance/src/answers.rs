@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 use warpdiff_cuda::Gpu;
 
 use crate::case::toolkit;
-use rayon::prelude::*;
-
 use crate::{Assembler, Case, emulate, on_card};
 
 /// Follows the name of a kernel whose optimised cubin gave another output than the one recorded.

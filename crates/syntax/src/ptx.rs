@@ -24,6 +24,11 @@ pub fn entries(ptx: &str) -> impl Iterator<Item = &str> {
     declarations.filter_map(|line| line.split_once(".entry ")?.1.trim_start().split(['(', ' ']).next())
 }
 
+/// By its name or by its text.
+pub fn is_ptx_file(name: &str, text: &str) -> bool {
+    name.to_lowercase().ends_with(".ptx") || is_ptx(text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -173,6 +173,6 @@ pub(super) async fn delete(State(app): State<Arc<App>>, At(id): At<Id>, Posted(f
     app.store.delete(&id, form.text("secret")).await?;
     let page =
         MessagePage { heading: "Deleted", message: "The repro, its runs and its outputs are gone.", ways: Vec::new() };
-    let forgotten = [(header::SET_COOKIE, format!("secret=; Path=/r/{id}; Max-Age=0"))];
+    let forgotten = [(header::SET_COOKIE, format!("{REPRO_COOKIE}=; Path=/r/{id}; Max-Age=0"))];
     Ok((forgotten, render(StatusCode::OK, &page)?).into_response())
 }

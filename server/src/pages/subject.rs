@@ -68,8 +68,7 @@ impl ShownRun {
 
     pub(super) fn is_ptx(&self) -> bool {
         let name = self.field("source").unwrap_or_default();
-        name.to_lowercase().ends_with(".ptx")
-            || self.repro.document["files"][name].as_str().is_some_and(warpdiff_syntax::ptx::is_ptx)
+        warpdiff_syntax::ptx::is_ptx_file(name, self.repro.document["files"][name].as_str().unwrap_or_default())
     }
 
     pub(super) fn title(&self) -> Cow<'_, str> {

@@ -142,7 +142,7 @@ impl Repro {
             return Err(ReproError::new("source", format!("a source may hold {}; cut it down", Size(limits.source))));
         }
         let text = files[&source].text();
-        let is_ptx = source.to_lowercase().ends_with(".ptx") || ptx::is_ptx(&text);
+        let is_ptx = ptx::is_ptx_file(&source, &text);
         let script = ScriptSpec::read(&table, &source, &files)?;
         let program = ProgramSpec::read(&table, &source, &files)?.filter(|_| !is_ptx);
         let mut axes = Axes::read(&table, Geometry::dimensions(extent.as_ref()))?;
