@@ -74,7 +74,7 @@ impl Children {
         lock(&self.pool).count(&Purpose::Compiler(toolkit.clone()))
     }
 
-    /// Removing a compiler's folder takes a tenth of a small compile, so the keeper does it, if there is one.
+    /// Removing a compiler's folder takes milliseconds that a build would wait for, so the keeper does it, if there is one.
     pub(super) fn discard(&self, tree: Option<SourceTree>) {
         let mut pool = lock(&self.pool);
         if pool.has_keeper {

@@ -1,8 +1,8 @@
 //! PTX for the driver's JIT, ahead of the rest of its build.
 //!
-//! NVRTC gives no PTX until it has a cubin too, which takes it as long as the JIT. Asked for the virtual target, it stops
-//! at the PTX. So where cores and compilers are idle, a second compile lets the two assemblers work side by side. Cells
-//! still run only what the whole build gives.
+//! NVRTC gives no PTX until it has a cubin too, which takes it nearly as long as the JIT. Asked for the virtual target,
+//! it stops at the PTX. So where cores and compilers are idle, a second compile lets the two assemblers work side
+//! by side. Cells still run only what the whole build gives.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
